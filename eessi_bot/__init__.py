@@ -1,0 +1,1 @@
+"""The programs and the public Python API."""
