@@ -1,0 +1,49 @@
+"""The names of the files that belong to one job, inside its working directory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class JobFiles:
+    directory: Path
+    job_id: str
+
+    def _own(self, suffix: str) -> Path:
+        return self.directory / f"_bot_job{self.job_id}.{suffix}"
+
+    @property
+    def output(self) -> Path:
+        return self.directory / f"slurm-{self.job_id}.out"
+
+    @property
+    def metadata(self) -> Path:
+        return self._own("metadata")
+
+    @property
+    def result(self) -> Path:
+        return self._own("result")
+
+    @property
+    def test(self) -> Path:
+        return self._own("test")
+
+    @property
+    def started(self) -> Path:
+        return self._own("started")
+
+    @property
+    def done(self) -> Path:
+        return self._own("done")
+
+    @property
+    def samples(self) -> Path:
+        return self._own("profile.txt")
+
+    @property
+    def hdf5(self) -> Path:
+        return self._own("profile.h5")
+
+    @property
+    def plot(self) -> Path:
+        return self._own("png")
