@@ -21,7 +21,7 @@ bot_setting() {
 # Replaces $VAR and ${VAR}. Unlike eval it runs nothing, and takes a variable's value literally.
 bot_expand() {
   local bot_rest=$1 bot_name
-  local bot_pattern='\$([A-Za-z_][A-Za-z0-9_]*)|\$\{([A-Za-z_][A-Za-z0-9_]*)\}'
+  local bot_pattern='[$]([A-Za-z_][A-Za-z0-9_]*)|[$][{]([A-Za-z_][A-Za-z0-9_]*)[}]'
   while [[ $bot_rest =~ $bot_pattern ]]; do
     bot_name=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
     printf '%s%s' "${bot_rest%%"${BASH_REMATCH[0]}"*}" "${!bot_name}"
