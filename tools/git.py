@@ -1,0 +1,36 @@
+"""Run git."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from tools import process
+from tools.errors import BotError
+
+_TIMEOUT_S = 1800  # a first fetch of a large repository
+# Inherited from a git hook or alias, these would point every call at another repository.
+_REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
+
+
+class GitError(BotError):
+    pass
+
+
+def git(
+    *args: str, cwd: Path, stdin: bytes | None = None, env: Mapping[str, str] | None = None
+) -> bytes:
+    inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    done = process.run(
+        ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *args],
+        cwd=cwd,
+        stdin=stdin,
+        env={**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **(env or {})},
+        timeout_s=_TIMEOUT_S,
+    )
+    if done.returncode:
+        raise GitError(f"`git {args[0]}` failed.", detail=process.text(done.stderr))
+    return done.stdout
+
+
+def git_text(*args: str, cwd: Path, env: Mapping[str, str] | None = None) -> str:
+    return process.text(git(*args, cwd=cwd, env=env))

@@ -1,0 +1,54 @@
+"""Run another program: an argument list, never a shell, and never for ever."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tools.errors import BotError, TemporaryError
+
+
+class MissingProgramError(BotError):
+    pass
+
+
+def run(
+    argv: Sequence[str | Path],
+    *,
+    timeout_s: float,
+    cwd: Path | None = None,
+    stdin: bytes | None = None,
+    env: Mapping[str, str] | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """The finished program, whatever its exit status."""
+    try:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except (FileNotFoundError, PermissionError) as error:
+        raise MissingProgramError(
+            f"`{argv[0]}` could not be started: {error.strerror} (`{error.filename}`).",
+            "An admin has to install it, or correct its path in app.cfg.",
+        ) from error
+    with child:
+        try:
+            stdout, stderr = child.communicate(stdin, timeout=timeout_s)
+        except BaseException as error:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            if isinstance(error, subprocess.TimeoutExpired):
+                raise TemporaryError(f"`{argv[0]}` did not finish in {timeout_s:g} s.") from error
+            raise
+    return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
+
+
+def text(output: bytes) -> str:
+    return output.decode(errors="replace").strip()
