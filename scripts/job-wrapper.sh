@@ -1,0 +1,72 @@
+# shellcheck shell=bash disable=SC2154
+# The fixed part of every batch script. tools/job_script.py puts before it the site script's
+# directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
+# sampling), bot_started, bot_done and bot_samples.
+#
+# Nothing here may fail the build, and the site script should not notice that it is a child.
+
+start_sampler() {
+  # Slurm signals all of a job's processes, but the sampler must see the end. It stops when the
+  # pipe on descriptor 9 closes, which happens even if this shell is killed.
+  exec 9> >(
+    trap '' HUP INT QUIT TERM USR1 USR2 ALRM XCPU
+    # PATH comes last: it may lead to the bot's own Python, built for another CPU.
+    for python in /usr/bin/python3 /usr/libexec/platform-python python3; do
+      "$python" -IS -c 'import sys; sys.exit(sys.version_info < (3, 6))' &&
+        exec "$python" -IS "$bot_sampler" "$bot_samples" "$bot_interval" $$ "$bot_mark"
+    done >/dev/null 2>&1
+  ) && bot_sampler_pid=$!
+}
+
+stop_sampler() {
+  exec 9>&-
+  for _ in {1..150}; do
+    kill -0 "$bot_sampler_pid" 2>/dev/null || return
+    sleep 0.02
+  done
+  kill -KILL "$bot_sampler_pid"
+}
+
+forward() {
+  bot_interrupted=yes
+  kill -s "$1" "$bot_child" 2>/dev/null
+}
+
+run_site_script() {
+  local signal status
+  (
+    # Bash has a background command ignore these two.
+    trap - INT QUIT
+    export "${bot_mark?}"
+    exec "${bot_interpreter[@]}" "$PWD/$bot_script" "$@"
+  ) <&0 9>&- &
+  bot_child=$!
+  for signal in HUP INT QUIT TERM USR1 USR2 ALRM XCPU URG; do
+    # shellcheck disable=SC2064
+    trap "forward $signal" "$signal"
+  done
+  # A trapped signal ends `wait` early.
+  bot_interrupted=yes
+  while [[ $bot_interrupted ]]; do
+    bot_interrupted=
+    wait "$bot_child"
+    status=$?
+  done
+  return "$status"
+}
+
+# By this the sampler knows orphans and the tasks of srun, which passes on SLURM_* variables even
+# under --export=NONE.
+bot_mark=SLURM_EESSI_BOT_MARK=$SLURM_JOB_ID.$$.$RANDOM
+bot_sampler_pid=
+
+# A requeued job finds the files of its last attempt.
+rm -f -- "$bot_started" "$bot_done" "$bot_samples"
+date +%s >"$bot_started"
+[[ $bot_interval ]] && start_sampler
+run_site_script "$@"
+bot_status=$?
+[[ $bot_sampler_pid ]] && stop_sampler
+rm -f -- "$bot_done"
+echo "$bot_status" >"$bot_done"
+exit "$bot_status"

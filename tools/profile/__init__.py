@@ -1,0 +1,1 @@
+"""What a job used over time: read from either profiler, and drawn."""

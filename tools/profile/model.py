@@ -1,0 +1,121 @@
+"""A job's use of CPU, memory, I/O and GPUs over time, whichever profiler measured it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+_MIN_SAMPLES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """The stretch of time from the sample before, or from the start, until `at_s`.
+
+    `cores` and `gpu_busy` (0 to 1, over all the job's GPUs) are means over that stretch, and the
+    I/O is its sum. The memory figures and `peak_cores` are the highest measured within it.
+    """
+
+    at_s: float
+    cores: float
+    rss_bytes: int
+    read_bytes: int = 0
+    written_bytes: int = 0
+    gpu_busy: float | None = None
+    gpu_memory_bytes: int | None = None
+    peak_cores: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "peak_cores", max(self.peak_cores, self.cores))
+
+
+@dataclass(frozen=True)
+class Granted:
+    cpus: float | None
+    memory_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Samples in order of time. `started_at` is in seconds since the epoch."""
+
+    source: Literal["sampler", "slurm"]
+    started_at: float
+    samples: tuple[Sample, ...]
+
+    @property
+    def duration_s(self) -> float:
+        return self.samples[-1].at_s if self.samples else 0.0
+
+    @property
+    def spans(self) -> list[tuple[float, Sample]]:
+        """Each sample after the seconds that it covers."""
+        starts = (0.0, *(sample.at_s for sample in self.samples))
+        return [(s.at_s - start, s) for start, s in zip(starts, self.samples, strict=False)]
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(span_s * sample.cores for span_s, sample in self.spans)
+
+    @property
+    def peak_cores(self) -> float:
+        return max((sample.peak_cores for sample in self.samples), default=0.0)
+
+    @property
+    def peak_rss_bytes(self) -> int:
+        return max((sample.rss_bytes for sample in self.samples), default=0)
+
+    @property
+    def gpu_busy(self) -> float | None:
+        return _time_average((span_s, sample.gpu_busy) for span_s, sample in self.spans)
+
+    @property
+    def peak_gpu_memory_bytes(self) -> int | None:
+        return _peak_gpu_memory(self.samples)
+
+    @property
+    def read_bytes(self) -> int:
+        return sum(sample.read_bytes for sample in self.samples)
+
+    @property
+    def written_bytes(self) -> int:
+        return sum(sample.written_bytes for sample in self.samples)
+
+    @property
+    def too_short(self) -> bool:
+        return len(self.samples) < _MIN_SAMPLES or not self.duration_s or not self.peak_rss_bytes
+
+    def thinned(self, max_points: int) -> "Profile":
+        """At most so many samples, evenly spread in time, with the same peaks and totals."""
+        if len(self.samples) <= max_points:
+            return self
+        width_s = self.duration_s / max_points or 1.0
+        slots: dict[int, list[tuple[float, Sample]]] = {}
+        for span_s, sample in self.spans:
+            slot = min(int((sample.at_s - span_s / 2) / width_s), max_points - 1)
+            slots.setdefault(slot, []).append((span_s, sample))
+        return replace(self, samples=tuple(map(_merged, slots.values())))
+
+
+def _merged(spans: Sequence[tuple[float, Sample]]) -> Sample:
+    samples = [sample for _, sample in spans]
+    return Sample(
+        at_s=samples[-1].at_s,
+        cores=_time_average((span_s, sample.cores) for span_s, sample in spans) or 0.0,
+        rss_bytes=max(sample.rss_bytes for sample in samples),
+        read_bytes=sum(sample.read_bytes for sample in samples),
+        written_bytes=sum(sample.written_bytes for sample in samples),
+        gpu_busy=_time_average((span_s, sample.gpu_busy) for span_s, sample in spans),
+        gpu_memory_bytes=_peak_gpu_memory(samples),
+        peak_cores=max(sample.peak_cores for sample in samples),
+    )
+
+
+def _time_average(spans: Iterable[tuple[float, float | None]]) -> float | None:
+    known = [(span_s, value) for span_s, value in spans if value is not None]
+    known_s = sum(span_s for span_s, _ in known)
+    return sum(span_s * value for span_s, value in known) / known_s if known_s else None
+
+
+def _peak_gpu_memory(samples: Iterable[Sample]) -> int | None:
+    known = (s.gpu_memory_bytes for s in samples if s.gpu_memory_bytes is not None)
+    return max(known, default=None)
