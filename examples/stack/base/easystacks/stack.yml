@@ -1,0 +1,2 @@
+easyconfigs:
+  - Hello-1.0.eb
