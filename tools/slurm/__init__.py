@@ -1,0 +1,1 @@
+"""Slurm: sbatch options, job states, and the commands that talk to a cluster."""

@@ -1,0 +1,34 @@
+"""What a job state from squeue or sacct says about the job."""
+
+_MAY_BE_REQUEUED = frozenset({"NODE_FAIL", "PREEMPTED"})
+_FINAL = _MAY_BE_REQUEUED | {
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "OUT_OF_MEMORY",
+    "REVOKED",
+    "TIMEOUT",
+}
+
+
+def is_final(state: str | None) -> bool:
+    """Whether the attempt is over. An unknown or unfamiliar state is not final.
+
+    Where `may_be_requeued` holds too, only squeue can tell whether another attempt follows.
+    """
+    return _first_word(state) in _FINAL
+
+
+def may_be_requeued(state: str | None) -> bool:
+    return _first_word(state) in _MAY_BE_REQUEUED
+
+
+def is_running(state: str | None) -> bool:
+    return _first_word(state) == "RUNNING"
+
+
+def _first_word(state: str | None) -> str:
+    # sacct prints `CANCELLED by 1234`, and ends a value that it had to cut with `+`.
+    return (state or "").strip().partition(" ")[0].rstrip("+")
