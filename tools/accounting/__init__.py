@@ -1,0 +1,1 @@
+"""What jobs were granted and what they used, read from sacct."""

@@ -1,0 +1,115 @@
+"""One attempt at a job, and how well it used what it was granted."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+# Slurm adds up a job's usage only when it ends.
+LIVE_STATES = frozenset({"PENDING", "RUNNING", "SUSPENDED"})
+
+_TASK_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
+
+
+@dataclass(slots=True)
+class JobRecord:
+    """Unknown is None, never 0. Amounts are totals over all nodes; times are Unix time.
+
+    A requeue or a reused id repeats `job_id`: an attempt is (cluster, job_id_raw, submit).
+    Efficiencies are fractions, and may exceed 1.
+    """
+
+    job_id: str  # as sacct prints it: 12, 12_3, 12_[4-9%2], 12+1
+    job_id_raw: str | None = None
+    cluster: str | None = None
+    name: str | None = None
+    user: str | None = None
+    account: str | None = None
+    partition: str | None = None
+    qos: str | None = None
+    state: str | None = None
+    cancelled_by: int | None = None  # a uid
+    exit_status: int | None = None
+    exit_signal: int | None = None
+    submit: int | None = None
+    start: int | None = None
+    end: int | None = None
+    elapsed_s: int | None = None
+    time_limit_s: int | None = None
+    cpus: int | None = None
+    nodes: int | None = None
+    node_list: str | None = None  # a hostlist: c[01-03,07]
+    gpus: int | None = None
+    gpu_type: str | None = None  # several are joined by commas
+    memory_bytes: int | None = None  # granted
+    cpu_used_s: float | None = None
+    max_rss_bytes: int | None = None  # of the largest task
+    peak_memory_bytes: int | None = None  # of the largest step, all its tasks together
+    gpu_used_s: float | None = None  # an upper bound: Slurm keeps only high-water marks
+    gpu_memory_bytes: int | None = None
+    step_out_of_memory: bool = False
+    work_dir: str | None = None
+    extra: dict[str, str] = field(default_factory=dict)  # further columns, by sacct's header
+
+    @property
+    def cpu_efficiency(self) -> float | None:
+        return self._share_of_run(self.cpu_used_s, self.cpus)
+
+    @property
+    def gpu_efficiency(self) -> float | None:
+        return self._share_of_run(self.gpu_used_s, self.gpus)
+
+    @property
+    def mem_efficiency(self) -> float | None:
+        if self.state in LIVE_STATES or not self.peak_memory_bytes or not self.memory_bytes:
+            return None
+        return self.peak_memory_bytes / self.memory_bytes
+
+    @property
+    def time_efficiency(self) -> float | None:
+        if self.elapsed_s is None or not self.time_limit_s:
+            return None
+        return self.elapsed_s / self.time_limit_s
+
+    @property
+    def wait_s(self) -> int | None:
+        return None if self.start is None or self.submit is None else self.start - self.submit
+
+    @property
+    def kind(self) -> Literal["regular", "array", "het"]:
+        return "array" if "_" in self.job_id else "het" if "+" in self.job_id else "regular"
+
+    @property
+    def parent_id(self) -> str:
+        """The id of the whole array or heterogeneous job; a regular job's own."""
+        return self.job_id.partition("_")[0].partition("+")[0]
+
+    @property
+    def array_task(self) -> int | None:
+        """None also for tasks that share a record because they never started."""
+        task = self.job_id.partition("_")[2]
+        return int(task) if task.isdecimal() else None
+
+    @property
+    def het_offset(self) -> int | None:
+        offset = self.job_id.partition("+")[2]
+        return int(offset) if offset.isdecimal() else None
+
+    @property
+    def job_count(self) -> int | None:
+        """How many jobs the record stands for; None if sacct cut their range short."""
+        _, bracket, ranges = self.job_id.partition("[")
+        if not bracket:
+            return 1
+        if not ranges.endswith("]"):
+            return None
+        total = 0
+        for part in ranges[:-1].partition("%")[0].split(","):
+            if not (match := _TASK_RANGE.fullmatch(part)):
+                return None
+            total += len(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+        return total
+
+    def _share_of_run(self, used_s: float | None, units: int | None) -> float | None:
+        if self.state in LIVE_STATES or used_s is None or not units or not self.elapsed_s:
+            return None
+        return used_s / (self.elapsed_s * units)
