@@ -1,0 +1,1 @@
+"""Easystack files: what they list, and what a change does to that."""
