@@ -45,7 +45,8 @@ def read(content: bytes) -> Node:
     """The file's one document; an empty file gives a node without a value."""
     if len(content) > MAX_BYTES:
         raise Malformed(None, f"the file is larger than {units.size(MAX_BYTES)}")
-    events = yaml.parse(_decode(content), Loader=_LOADER)
+    text = _decode(content)
+    events = yaml.parse(text, Loader=_LOADER)
     root = None
     try:
         for event in events:
@@ -54,7 +55,7 @@ def read(content: bytes) -> Node:
                     raise Malformed(_line(event), "a second YAML document starts here")
                 root = _Builder(events).node(next(events), 0)
     except yaml.MarkedYAMLError as error:
-        raise _explain(error) from None
+        raise _explain(error, text) from None
     return root or Node(None, 1)
 
 
@@ -155,13 +156,14 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _explain(error: yaml.MarkedYAMLError) -> Malformed:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> Malformed:
     cause = f"invalid YAML: {error.problem}"
     line = error.problem_mark.line + 1 if error.problem_mark else None
     if "mapping values are not allowed" in cause:
         cause += "; is a colon missing after the name above?"
-    elif "cannot start any token" in cause:
-        cause += "; is there a tab in place of spaces?"
+    elif "cannot start any token" in cause and error.problem_mark:
+        found = text[error.problem_mark.index :][:1]
+        cause += "; use spaces, not a tab" if found == "\t" else f": {found!r}"
     elif error.context and error.context_mark:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     return Malformed(line, cause)

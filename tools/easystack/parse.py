@@ -8,6 +8,7 @@ from tools.easystack.document import Malformed, Node
 
 KEY = "easyconfigs"
 
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -23,7 +24,18 @@ class Entry:
 
 def parse(content: bytes) -> list[Entry]:
     """Raises `Malformed` at the first mistake."""
-    root = document.read(content)
+    try:
+        return _entries(document.read(content))
+    except Malformed as error:
+        # Pasted from a web page, and invisible: the mistake alone would make no sense.
+        near = content.splitlines()[error.line - 1 : error.line + 1] if error.line else []
+        if any(_NO_BREAK_SPACE in line.partition(b"#")[0] for line in near):
+            cause = f"{error.cause} (there is a no-break space, U+00A0, here or on the next line)"
+            raise Malformed(error.line, cause) from None
+        raise
+
+
+def _entries(root: Node) -> list[Entry]:
     if not isinstance(root.value, dict) or KEY not in root.value:
         raise Malformed(root.line, f"there is no top-level `{KEY}` list")
     listed = root.value[KEY]
