@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2317
 # The fixed part of every batch script. tools/job_script.py puts before it the site script's
 # directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
 # sampling), bot_started, bot_done and bot_samples.
@@ -29,11 +29,15 @@ stop_sampler() {
 
 forward() {
   bot_interrupted=yes
-  kill -s "$1" "$bot_child" 2>/dev/null
+  if [[ $bot_child ]]; then kill -s "$1" "$bot_child" 2>/dev/null; else bot_early=$1; fi
 }
 
 run_site_script() {
-  local signal status
+  local bot_signal
+  for bot_signal in HUP INT QUIT TERM USR1 USR2 ALRM XCPU URG; do
+    # shellcheck disable=SC2064
+    trap "forward $bot_signal" "$bot_signal"
+  done
   (
     # Bash has a background command ignore these two.
     trap - INT QUIT
@@ -41,31 +45,26 @@ run_site_script() {
     exec "${bot_interpreter[@]}" "$PWD/$bot_script" "$@"
   ) <&0 9>&- &
   bot_child=$!
-  for signal in HUP INT QUIT TERM USR1 USR2 ALRM XCPU URG; do
-    # shellcheck disable=SC2064
-    trap "forward $signal" "$signal"
-  done
+  [[ $bot_early ]] && forward "$bot_early"
   # A trapped signal ends `wait` early.
   bot_interrupted=yes
   while [[ $bot_interrupted ]]; do
     bot_interrupted=
     wait "$bot_child"
-    status=$?
+    bot_status=$?
   done
-  return "$status"
 }
 
 # By this the sampler knows orphans and the tasks of srun, which passes on SLURM_* variables even
 # under --export=NONE.
 bot_mark=SLURM_EESSI_BOT_MARK=$SLURM_JOB_ID.$$.$RANDOM
-bot_sampler_pid=
+bot_sampler_pid='' bot_child='' bot_early=''
 
 # A requeued job finds the files of its last attempt.
 rm -f -- "$bot_started" "$bot_done" "$bot_samples"
 date +%s >"$bot_started"
 [[ $bot_interval ]] && start_sampler
 run_site_script "$@"
-bot_status=$?
 [[ $bot_sampler_pid ]] && stop_sampler
 rm -f -- "$bot_done"
 echo "$bot_status" >"$bot_done"

@@ -28,9 +28,10 @@ from typing import Dict, List, Mapping, NamedTuple, Optional, Set, Tuple
 MAX_SAMPLES = 4000
 
 # Shares of one core. Where looking would cost more, we look less often.
-TREE_BUDGET = 0.007
+TREE_BUDGET = 0.006
 GPU_BUDGET = 0.002
 
+MAX_DESCRIPTOR = os.sysconf("SC_OPEN_MAX") - 32
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 CLOCK_BOOTTIME = 7  # named in `time` only from Python 3.7
@@ -85,6 +86,25 @@ class Process:
         self.counters = [0, 0, 0, 0]
         self.debt = [0, 0, 0, 0]
         self.debt_round = 0
+        self.descriptors: Dict[str, int] = {}
+
+    def read(self, name: str) -> bytes:
+        """Like `read_proc`, at half the cost: the file stays open, if descriptors are to spare."""
+        try:
+            descriptor = self.descriptors.get(name)
+            if descriptor is None:
+                descriptor = os.open("/proc/%d/%s" % (self.pid, name), os.O_RDONLY)
+                if descriptor > MAX_DESCRIPTOR:
+                    os.close(descriptor)
+                    return read_proc(self.pid, name)
+                self.descriptors[name] = descriptor
+            return os.pread(descriptor, 1024, 0)
+        except OSError:
+            return b""
+
+    def close(self) -> None:
+        for descriptor in self.descriptors.values():
+            os.close(descriptor)
 
     def owe_for(self, child: "Process", this_round: int) -> None:
         self.forgive(this_round)
@@ -140,11 +160,11 @@ class Tree:
         changed = []
         gone: Dict[int, Process] = {}
         for pid, process in self.members.items():
-            line = read_proc(pid, "stat")
+            line = process.read("stat")
             if not line:
                 gone[pid] = process
             elif line != process.line:
-                changed.append((process, line, read_proc(pid, "io")))
+                changed.append((process, line, process.read("io")))
         self.bury(gone)
         growth = [0, 0, 0, 0]
         for process, line, io in changed:
@@ -155,7 +175,7 @@ class Tree:
     def bury(self, gone: Dict[int, Process]) -> None:
         heirs: Dict[int, int] = {}
         for pid, process in gone.items():
-            del self.members[pid]
+            self.members.pop(pid).close()
             heirs[pid] = heirs.get(process.parent, process.parent)
             if heirs[pid] in self.members:
                 self.members[heirs[pid]].owe_for(process, self.round)

@@ -17,7 +17,7 @@ _TIMEOUT_S = 120
 
 
 def read_hdf5(path: Path) -> Profile | None:
-    """All tasks of the job's last attempt on one time line, or None if none is readable."""
+    """All tasks of the job's last attempt on one time line, or None if it is no such file."""
     file = safe_files.open_regular(path)
     if file is None:
         return None

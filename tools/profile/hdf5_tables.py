@@ -131,20 +131,21 @@ def _summed(tasks: list[Task]) -> Profile:
 
 
 def _read(stream: BinaryIO) -> Profile | None:
-    tasks, rows_left, saw_table = [], _MAX_ROWS, False
+    tasks, rows_left = [], _MAX_ROWS
     with h5py.File(stream, "r") as file:
+        if _linked(file, "Steps") is None:
+            return None
         for step, table in _tables(file):
             with contextlib.suppress(*_DAMAGED):
                 if table.ndim == 1 and set(_COLUMNS) <= set(table.dtype.names or ()):
-                    saw_table = True
                     rows = table.fields(list(_COLUMNS))[: min(len(table), rows_left)]
                     rows_left -= len(rows)
                     if task := _task(step, rows):
                         tasks.append(task)
     if tasks:
         return _summed(_last_attempt(tasks))
-    # A job that ended before its first sample leaves empty tables.
-    return Profile("slurm", 0.0, ()) if saw_table else None
+    # A job that ended before its first sample leaves steps without tables.
+    return Profile("slurm", 0.0, ())
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """A profile as Mermaid charts, which a forge draws from a comment's text alone."""
 
 import json
+import math
 from collections.abc import Callable
 
 from tools import units
@@ -69,14 +70,18 @@ def _block(
     limit: float | None = None,
 ) -> str:
     time_name, worth_s = time_unit(profile.duration_s)
-    series = [used, [limit, limit]] if limit else [used]
+    series = [used, [limit] * len(used)] if limit else [used]
+    # Mermaid 11.11 adds up steps to reach the axis's end, and drops the last point if rounding
+    # carries it past. Binary fractions add up exactly.
+    steps = len(used) - 1
+    end = math.ceil(profile.duration_s / worth_s / steps * 4096) * steps / 4096
     return "\n".join(
         [
             "```mermaid",
             f"%%{{init: {_INIT}}}%%",
             "xychart-beta",
             f'title "{title}"',
-            f'x-axis "time ({time_name})" 0 --> {max(profile.duration_s / worth_s, 0.001):.3f}',
+            f'x-axis "time ({time_name})" 0 --> {end}',
             f'y-axis "{unit}" 0 --> {units.number(top)}',
             *(f"line [{','.join(map(units.number, values))}]" for values in series),
             "```",
