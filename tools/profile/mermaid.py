@@ -11,7 +11,12 @@ from tools.profile.scales import BLUE, ORANGE, dwarfs, time_unit
 _MAX_POINTS = 80
 _INIT = json.dumps(
     {
-        "xyChart": {"width": 760, "height": 220, "titleFontSize": 15},
+        "xyChart": {
+            "width": 760,
+            "height": 240,
+            "titleFontSize": 15,
+            "yAxis": {"labelFontSize": 11},  # there are always about ten labels
+        },
         # The default colour of the first series is nearly invisible.
         "themeVariables": {"xyChart": {"plotColorPalette": f"{BLUE},{ORANGE}"}},
     }
