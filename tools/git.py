@@ -28,7 +28,8 @@ def git(
         timeout_s=_TIMEOUT_S,
     )
     if done.returncode:
-        raise GitError(f"`git {args[0]}` failed.", detail=process.text(done.stderr))
+        command = next(word for word in args if word.replace("-", "").isalpha() and word[0] != "-")
+        raise GitError(f"`git {command}` failed.", detail=process.text(done.stderr))
     return done.stdout
 
 

@@ -45,5 +45,10 @@ class JobFiles:
         return self._own("profile.h5")
 
     @property
+    def merged(self) -> Path:
+        """Says that the job which merges Slurm's profile is done, with or without a result."""
+        return self._own("profile.merged")
+
+    @property
     def plot(self) -> Path:
         return self._own("png")

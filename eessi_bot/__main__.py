@@ -1,0 +1,3 @@
+from eessi_bot.cli import main
+
+main()

@@ -1,0 +1,45 @@
+"""The `eessi-bot` program. Each command imports what it needs only when it runs."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from eessi_bot.commands.easystack_diff import easystack_diff
+from eessi_bot.commands.serve import serve
+from eessi_bot.commands.try_branch import try_branch
+from tools.errors import BotError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("try")(try_branch)
+app.command()(serve)
+app.command()(easystack_diff)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"eessi-bot {version('eessi-bot')}")
+        raise typer.Exit
+
+
+@app.callback()
+def eessi_bot(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Builds the EasyBuild software of a pull request on Slurm, and reports how it went."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="eessi-bot")
+    except BotError as error:
+        sys.exit(f"eessi-bot: {error}")

@@ -1,0 +1,31 @@
+"""`eessi-bot serve`."""
+
+from typing import Annotated
+
+import typer
+
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
+
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+PortOption = Annotated[
+    int, typer.Option("--port", "-p", min=0, max=65535, help="The port for webhooks.")
+]
+DebugOption = Annotated[bool, typer.Option("--debug", "-d", help="Log more.")]
+
+
+def serve(
+    config: ConfigOption = DEFAULT_CONFIG,
+    host: HostOption = "0.0.0.0",
+    port: PortOption = 3000,
+    profile: ProfileOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Run the bot: take webhooks, submit jobs, and report on them."""
+    from eessi_bot import service, webhook_server
+
+    service.start_logging(debug)
+    secret = webhook_server.take_secret()
+    bot = service.open_bot(config, profile)
+    service.also_log_to(bot.config().event_handler.log_path)
+    steps = service.event_handler_steps(bot) | service.job_manager_steps(bot)
+    webhook_server.run(bot, secret, host, port, steps | service.shared_steps(bot))

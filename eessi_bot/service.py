@@ -1,0 +1,87 @@
+"""The two halves of the running bot. They share nothing but the store."""
+
+import logging
+import logging.handlers
+import signal
+import sys
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from eessi_bot.workers import Step
+from tasks.bot import Bot
+from tasks.events import handle_next_event
+from tasks.publish import Publisher
+from tasks.report import report_next
+from tasks.submit import submit_next
+from tasks.watch import Watcher
+from tools.config.load import ConfigFile
+from tools.errors import BotError
+from tools.forge.github import GitHub
+from tools.forge.github_api import GitHubApi, app_jwt
+from tools.forge.pace import Pace
+from tools.slurm.cluster import Slurm
+from tools.store.locks import LEASE_S, RoleLock
+from tools.store.store import Store
+
+_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+
+
+def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
+    config = ConfigFile(config_path)
+    app_jwt(config().github)  # refuses an unusable key now, rather than at the first command
+    forge = GitHub(GitHubApi(lambda: config().github))
+    return Bot(config, Store(config().state_dir), forge, Slurm(config), profile)
+
+
+def event_handler_steps(bot: Bot) -> dict[str, Step]:
+    RoleLock(bot.store.directory, "event-handler").take()
+    return {"inbox": lambda: handle_next_event(bot), "submitter": lambda: submit_next(bot)}
+
+
+def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, Step]:
+    RoleLock(bot.store.directory, "job-manager").take()
+    return {"watcher": Watcher(bot, only_jobs).step, "reporter": lambda: report_next(bot)}
+
+
+def shared_steps(bot: Bot) -> dict[str, Step]:
+    """Either half can publish, so that one alone is of use, but only one at a time does."""
+    lock, publisher = RoleLock(bot.store.directory, "publisher"), Publisher(bot, Pace())
+    bot.store.lease.renew()
+    renewed_at = time.monotonic()
+
+    def keep_lease() -> bool:
+        nonlocal renewed_at
+        if time.monotonic() - renewed_at > LEASE_S / 4:
+            bot.store.lease.renew()
+            renewed_at = time.monotonic()
+        return False
+
+    return {"publisher": lambda: lock.try_to_take() and publisher.step(), "lease": keep_lease}
+
+
+def start_logging(debug: bool) -> None:
+    logging.basicConfig(format=_LOG_FORMAT, level=logging.WARNING)
+    for package in ("eessi_bot", "tasks", "tools"):
+        logging.getLogger(package).setLevel(logging.DEBUG if debug else logging.INFO)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+
+
+def also_log_to(path: Path | None) -> None:
+    if path is None:
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # It notices when logrotate has moved the file.
+        handler = logging.handlers.WatchedFileHandler(path, encoding="utf-8")
+    except OSError as error:
+        raise BotError(
+            f"The log `{path}` can't be written: {error.strerror}.",
+            "Correct `log_path` in app.cfg.",
+        ) from error
+    handler.setFormatter(logging.Formatter(_LOG_FORMAT))
+    logging.getLogger().addHandler(handler)
+
+
+def stop_gently_on_sigterm() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -1,0 +1,74 @@
+"""Builds and replies, for a terminal."""
+
+import html
+import re
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.table import Table
+from rich.text import Text
+
+from tools import safe_files
+from tools.forge.base import Comment
+from tools.render import outcome
+from tools.render.text import visible
+from tools.store.model import Build, State
+
+
+def state_line(build: Build) -> str:
+    is_queued = build.state is State.QUEUED
+    reason = f" ({build.pending_reason})" if build.pending_reason and is_queued else ""
+    return f"Job {build.files.job_id}: {outcome.headline(build).title.lower()}{reason}"
+
+
+def live_line(build: Build) -> Text:
+    """The state, or the last thing that a running job has printed."""
+    lines = visible(safe_files.read_tail(build.files.output, 2000)).strip().splitlines()
+    line = lines[-1] if lines and build.state is State.RUNNING else state_line(build)
+    return Text(line[:70])
+
+
+def print_comments(comments: Sequence[Comment], builds: Sequence[Build]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    by_comment = {build.comment_id: build for build in builds}
+    for comment in comments:
+        console.print()
+        if comment.id in by_comment:
+            _print_build(console, by_comment[comment.id])
+        else:
+            console.print(Markdown(_with_fences(comment.body)))
+    console.print()
+
+
+def _print_build(console: Console, build: Build) -> None:
+    def say(text: str, style: str = "") -> None:
+        console.print(visible(text).replace("`", ""), style=style, soft_wrap=True)
+
+    headline = outcome.headline(build)
+    say(f"{headline.symbol} {build.target}: {headline}", "bold")
+    if build.easyconfigs:
+        say(f"New or changed: {', '.join(build.easyconfigs)}")
+    for warning in build.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if build.report and build.report.usage:
+        table = Table("", "Used", "Granted", "Efficiency", box=box.SIMPLE_HEAD)
+        for cells in outcome.usage_rows(build.report.usage):
+            table.add_row(*cells)
+        console.print(table if table.rows else "")
+    for source in dict.fromkeys(option.source for option in build.options):
+        written = " ".join(option.written for option in build.options if option.source == source)
+        say(f"From {source}: {written}")
+    for row in build.rows[-2:]:
+        words = html.unescape(re.sub(r"<[^<>]*>", " ", row.text)).split()
+        say(f"{row.status.capitalize()}: {' '.join(words)[:400]}")
+    for note in build.report.notes if build.report else ():
+        say(note)
+    say(f"Log: {build.files.output}")
+
+
+def _with_fences(body: str) -> str:
+    """Rich leaves HTML out, so what a reply has as HTML becomes Markdown again."""
+    body = re.sub(r"<pre>(.*?)</pre>", lambda m: f"~~~~~~\n{html.unescape(m[1])}\n~~~~~~", body)
+    return re.sub(r"</?code>|<!--.*?-->", "", body)

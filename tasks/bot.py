@@ -1,0 +1,56 @@
+"""What every task works with, and the ways in which a task has something said on a PR."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tools.config.model import Config
+from tools.config.sections import ChatLevel
+from tools.forge.base import Forge, PullRef, Reaction
+from tools.scheduler.base import Scheduler
+from tools.store.model import UNFINISHED, Build, State
+from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency
+from tools.store.store import Store
+
+
+@dataclass(frozen=True)
+class Bot:
+    # Call it for the present configuration.
+    config: Callable[[], Config]
+    store: Store
+    forge: Forge
+    scheduler: Scheduler
+    # `--profile` or `--no-profile`, which overrules app.cfg.
+    profile: bool | None = None
+
+    def chats_at(self, level: ChatLevel) -> bool:
+        return self.config().bot_control.chatlevel >= level
+
+    def reply(
+        self, pr: PullRef, topic: str, body: str, level: ChatLevel = ChatLevel.MINIMAL
+    ) -> None:
+        """Post a comment, once for each topic on a PR, however often this is called."""
+        if self.chats_at(level):
+            self.store.outbox.once(f"reply {pr} {topic}", Reply(pr, body))
+
+    def react(self, pr: PullRef, comment_id: int, reaction: Reaction) -> None:
+        if self.chats_at(ChatLevel.MINIMAL):
+            self.store.outbox.once(f"reaction {pr} {comment_id}", React(pr, comment_id, reaction))
+
+    def show(self, build: Build) -> None:
+        """Have the build's comment brought up to date."""
+        if build.job and self.chats_at(ChatLevel.MINIMAL):
+            urgency = Urgency.PROGRESS if build.comment_id else Urgency.NEWS
+            urgency = Urgency.RESULT if build.state is State.FINISHED else urgency
+            self.store.outbox.refresh(f"job {build.id}", JobComment(build.id), urgency)
+
+    def show_status(self, build: Build) -> None:
+        """Have the commit status of the build's target brought up to date."""
+        if build.source and self.chats_at(ChatLevel.MINIMAL):
+            # One key for all builds of a commit and target, so that the newest has the last word.
+            key = f"status {build.pr} {build.source.head_sha} {build.target}"
+            urgency = Urgency.PROGRESS if build.state in UNFINISHED else Urgency.STATUS
+            self.store.outbox.refresh(key, CommitStatus(build.id), urgency)
+
+
+def backoff_s(failed_tries: int) -> float:
+    return float(min(2 ** min(failed_tries, 10), 60))

@@ -1,0 +1,25 @@
+"""All `bot:` commands, and `bot: help`, which is made from their declarations."""
+
+from tasks.bot import Bot
+from tasks.build import build
+from tasks.request import Answer, Request, command
+from tools.command_line import ARGUMENT_HELP
+from tools.render.text import code
+
+
+@command("help")
+def show_help(bot: Bot, request: Request) -> Answer:
+    """List the commands and their arguments."""
+    commands = [f"- {code(each.example)}: {each.summary}" for each in COMMANDS.values()]
+    arguments = [f"- {code(form)}: {meaning}" for form, meaning in ARGUMENT_HELP.items()]
+    lines = [
+        f"Commands for {code(bot.config().github.app_name)}, each on a line of its own:\n",
+        *commands,
+        "\nArguments, where P and Q are regular expressions that may match any part of a name:\n",
+        *arguments,
+        "\nAn argument's name may be cut short, down to three letters: `repo:`, `inst:`.",
+    ]
+    return Answer("answered", "\n".join(lines))
+
+
+COMMANDS = {each.name: each for each in (build, show_help)}

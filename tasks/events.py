@@ -1,0 +1,51 @@
+"""Work through the inbox. An event that can't be handled is set aside, and blocks no other."""
+
+import logging
+import time
+
+from tasks.bot import Bot, backoff_s
+from tasks.dispatch import run_commands
+from tasks.failures import UNEXPECTED, explain
+from tools.errors import BotError, TemporaryError
+from tools.forge.events import Commented
+from tools.store.inbox import Received
+
+log = logging.getLogger(__name__)
+
+# Longer than GitHub's rate limit can last.
+_GIVE_UP_AFTER_S = 2 * 3600
+_MIN_TRIES = 5
+
+
+def handle_next_event(bot: Bot) -> bool:
+    """Handle one event; False if none is due."""
+    received = bot.store.inbox.next_due()
+    if received is None:
+        return False
+    try:
+        _handle(bot, received)
+    except Exception as error:
+        _after_failure(bot, received, error)
+    else:
+        bot.store.inbox.mark_done(received)
+    return True
+
+
+def _handle(bot: Bot, received: Received) -> None:
+    match received.event:
+        case Commented() as comment:
+            run_commands(bot, received, comment)
+
+
+def _after_failure(bot: Bot, received: Received, error: Exception) -> None:
+    pr = received.event.pr
+    known = error if isinstance(error, BotError) else UNEXPECTED
+    log.warning("%s: event %d: %s", pr, received.id, error, exc_info=known is UNEXPECTED)
+    is_stale = time.time() - received.received_at > _GIVE_UP_AFTER_S
+    if isinstance(error, TemporaryError) and (not is_stale or received.failed_tries < _MIN_TRIES):
+        wait_s = error.retry_after_s or backoff_s(received.failed_tries)
+        bot.store.inbox.postpone(received, wait_s, str(error))
+        return
+    with bot.store.transaction():
+        bot.store.inbox.set_aside(received, str(error))
+        bot.reply(pr, f"failure of {received.delivery}", explain(bot.config(), known))

@@ -1,0 +1,83 @@
+"""Make a build's working directory, and settle how it is submitted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasks import submit_options
+from tasks.bot import Bot
+from tools import safe_files
+from tools.bundled import SCRIPTS
+from tools.config.model import Config
+from tools.config.values import expand
+from tools.errors import BotError
+from tools.git import git
+from tools.job_config import write_job_config
+from tools.job_script import directives, write_batch_script
+from tools.mirror import Mirror, step
+from tools.slurm.options import Option
+from tools.store.model import Build, Profiler
+
+STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    script: Path
+    options: list[Option]
+    profiler: Profiler
+    warning: str
+
+
+def prepare(bot: Bot, build: Build) -> Prepared:
+    """Starts from nothing, so it can be repeated after a crash."""
+    config = bot.config()
+    if build.target.node_type not in config.node_types or build.source is None:
+        raise BotError(f"The node type `{build.target.node_type}` is no longer configured.")
+    with step("make_dirs"):
+        safe_files.remove(build.directory)
+        build.directory.mkdir(parents=True)
+        mirror = Mirror(bot.store.directory, build.pr.repo)
+        mirror.check_out(
+            build.source, build.pr.number, build.directory, config.buildenv.clone_depth
+        )
+        write_job_config(config, build)
+
+        # From here on the pull request's code may have run in the directory.
+        resources = submit_options.resource_options(bot, build)
+        site_script = _site_script(config, build.directory)
+        options = submit_options.all_options(config, build, directives(site_script), resources)
+        profiler, warning = submit_options.choose_profiler(bot, build, options)
+        interval_s = config.profiling.interval
+        if profiler in ("slurm", "both"):
+            options = submit_options.with_slurm_profiling(options, interval_s)
+        sampler_interval_s = interval_s if profiler in ("sampler", "both") else None
+        script = write_batch_script(build.directory, site_script, sampler_interval_s)
+    return Prepared(script, options, profiler, warning)
+
+
+def local_script(config: Config) -> Path | None:
+    """The batch script on the bot's host; None if it comes from a git repository."""
+    written = config.buildenv.build_job_script
+    try:
+        path = config.directory / expand(written.partition("@")[0])
+    except ValueError as error:
+        raise BotError(f"`build_job_script` in app.cfg can't be used: {error}.") from error
+    if "@" in written:
+        return None
+    # A site that switched may have removed the original bot, and its script with it.
+    is_stock = not written or (path.name == STOCK_SCRIPT.name and not path.exists())
+    return STOCK_SCRIPT if is_stock else path
+
+
+def _site_script(config: Config, job_directory: Path) -> Path:
+    if script := local_script(config):
+        return script
+    path, _, url = config.buildenv.build_job_script.partition("@")
+    name = url.rstrip("/").rpartition("/")[2].rpartition(":")[2].removesuffix(".git")
+    clone = job_directory / (name.strip(".") or "build-job-script")
+    safe_files.remove(clone)
+    depth = config.buildenv.clone_depth
+    with step("git_clone"):
+        options = ["--quiet", "--no-local", *([f"--depth={depth}"] if depth else [])]
+        git("clone", *options, "--", url, str(clone), cwd=config.directory)
+    return clone / path.lstrip("/")

@@ -1,0 +1,144 @@
+"""The one publisher: it brings the forge up to date with the store, inside the forge's limits."""
+
+import contextlib
+import hashlib
+import logging
+from dataclasses import replace
+
+from tasks.bot import Bot, backoff_s
+from tools import job_links, safe_files, units
+from tools.errors import BotError, TemporaryError
+from tools.forge.base import Comment, NotFoundError, PullRef, StatusState
+from tools.forge.pace import Pace
+from tools.render.job_comment import MAX_CHARACTERS, has_marker, job_comment, marker
+from tools.render.outcome import headline
+from tools.render.text import clipped
+from tools.store.model import UNFINISHED, Build
+from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency, Waiting
+
+log = logging.getLogger(__name__)
+
+_MAX_PLOT_BYTES = 5 * units.MIB
+# A refusal may pass too: an admin mends the key, or unlocks the conversation. About a day.
+_GIVE_UP_AFTER_TRIES = 100
+_WAIT_AFTER_REFUSAL_S = 900
+
+
+class Publisher:
+    def __init__(self, bot: Bot, pace: Pace) -> None:
+        self._bot = bot
+        self._pace = pace
+
+    def step(self) -> bool:
+        """Publish one post; False if none is due."""
+        outbox = self._bot.store.outbox
+        waiting = outbox.next_due()
+        if waiting is None or not self._pace.allows(important=waiting.urgency > Urgency.PROGRESS):
+            return False
+        try:
+            self._publish(waiting)
+        except TemporaryError as error:
+            log.warning("%s: will be tried again: %s", waiting.key, error)
+            self._pace.pause(error.retry_after_s or 0)
+            outbox.postpone(waiting, backoff_s(waiting.failed_tries))
+            return True
+        except Exception as error:
+            log.error("%s: %s", waiting.key, error, exc_info=not isinstance(error, BotError))
+            is_comment = isinstance(waiting.post, JobComment | Reply)
+            if is_comment and waiting.failed_tries < _GIVE_UP_AFTER_TRIES:
+                outbox.postpone(waiting, min(5 * 2**waiting.failed_tries, _WAIT_AFTER_REFUSAL_S))
+                return True
+        outbox.mark_published(waiting)
+        return True
+
+    def _publish(self, waiting: Waiting) -> None:
+        match waiting.post:
+            case React(pr, comment_id, reaction):
+                self._pace.count()
+                self._bot.forge.react(pr, comment_id, reaction)
+            case Reply(pr, body):
+                instance = self._bot.config().github.app_name
+                name = hashlib.sha256(f"{instance} {waiting.key}".encode()).hexdigest()[:16]
+                if self._created_earlier(waiting, pr, name) is None:
+                    self._create(waiting, pr, f"{marker(name)}\n{clipped(body, MAX_CHARACTERS)}")
+            case JobComment(build_id):
+                self._update_job_comment(waiting, self._bot.store.builds.get(build_id))
+            case CommitStatus(build_id):
+                self._set_status(self._bot.store.builds.get(build_id))
+
+    def _created_earlier(self, waiting: Waiting, pr: PullRef, name: str) -> Comment | None:
+        """The comment of an attempt whose answer never came."""
+        if not waiting.attempted:
+            return None
+        forge = self._bot.forge
+        marked = [comment for comment in forge.comments(pr) if has_marker(comment.body, name)]
+        return next((comment for comment in marked if comment.author == forge.own_login()), None)
+
+    def _create(self, waiting: Waiting, pr: PullRef, body: str) -> Comment:
+        self._bot.store.outbox.mark_attempted(waiting)
+        self._pace.count()
+        return self._bot.forge.create_comment(pr, body)
+
+    def _update_job_comment(self, waiting: Waiting, build: Build) -> None:
+        if build.report and build.report.plot_wanted:
+            build = self._publish_plot(build)
+        comment = None
+        if build.comment_id:
+            # Someone may have deleted it.
+            with contextlib.suppress(NotFoundError):
+                comment = self._bot.forge.comment(build.pr, build.comment_id)
+        comment = comment or self._created_earlier(waiting, build.pr, build.token)
+        if comment is None:
+            comment = self._create(waiting, build.pr, job_comment(build))
+        elif (body := job_comment(build, comment.body)) != comment.body:
+            self._pace.count()
+            self._bot.forge.edit_comment(build.pr, comment.id, body)
+        if (comment.id, comment.url) != (build.comment_id, build.comment_url):
+            build.comment_id = comment.id
+            with contextlib.suppress(OSError):  # the directory may be gone
+                job_links.write_metadata(build)
+            with self._bot.store.builds.edit(build.id) as build:
+                build.comment_id, build.comment_url = comment.id, comment.url
+
+    def _publish_plot(self, build: Build) -> Build:
+        """If the picture can't be published, the charts stand in for it."""
+        assert build.report
+        report = replace(build.report, plot_wanted=False)
+        png = safe_files.read_whole(build.files.plot, _MAX_PLOT_BYTES)
+        repo = self._bot.config().profiling.plots_repository or build.pr.repo
+        try:
+            if png:
+                self._pace.count(writes=4)
+                url = self._bot.forge.publish_image(build.pr, build.files.job_id, png, repo)
+                report = replace(report, plot_url=url)
+        except TemporaryError:
+            raise
+        except BotError as error:
+            log.warning("%s: its plot could not be published: %s", build, error)
+            note = f"The picture could not be stored in `{repo}`; the App needs write access there."
+            report = replace(report, notes=(*report.notes, note))
+        with self._bot.store.builds.edit(build.id) as build:
+            build.report = report
+        return build
+
+    def _set_status(self, build: Build) -> None:
+        assert build.source
+        # An older build of this commit and target may end after a newer one has begun.
+        build = [
+            each
+            for each in self._bot.store.builds.of(build.pr)
+            if each.source and each.source.head_sha == build.source.head_sha
+            if str(each.target) == str(build.target)
+        ][-1]
+        assert build.source
+        state: StatusState = "success" if build.succeeded else "failure"
+        is_open = build.state in UNFINISHED
+        if self._bot.forge.set_status(
+            build.pr.repo,
+            build.source.head_sha,
+            context=f"{self._bot.config().github.app_name}/{build.target}",
+            state="pending" if is_open else state,
+            description="Queued or building." if is_open else str(headline(build)).replace("`", ""),
+            url=build.comment_url,
+        ):
+            self._pace.count()

@@ -1,0 +1,60 @@
+"""A command as its handler sees it, and how a handler declares itself."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tasks.bot import Bot
+from tools.command_line import Arguments, CommandLine
+from tools.forge.base import PullRef
+from tools.forge.events import Commented
+from tools.store.inbox import OutcomeKind, Received
+from tools.store.model import Build
+
+
+@dataclass(frozen=True)
+class Request:
+    received: Received
+    comment: Commented
+    line: CommandLine
+    arguments: Arguments
+    # What the comment's earlier lines have started.
+    earlier_runs: int
+    earlier_jobs: int
+
+    @property
+    def pr(self) -> PullRef:
+        return self.comment.pr
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The builds are stored together with the fact that the command was carried out."""
+
+    kind: OutcomeKind
+    # Markdown.
+    reply: str
+    builds: Sequence[Build] = ()
+
+
+Handler = Callable[[Bot, Request], Answer]
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    run: Handler
+    summary: str
+    example: str
+    needs_build_permission: bool
+
+
+def command(
+    name: str, *, example: str = "", needs_build_permission: bool = False
+) -> Callable[[Handler], Command]:
+    """The handler's docstring is its line in `bot: help`. It refuses by raising BotError."""
+
+    def declare(handler: Handler) -> Command:
+        summary = " ".join((handler.__doc__ or "").split())
+        return Command(name, handler, summary, example or f"bot: {name}", needs_build_permission)
+
+    return declare

@@ -1,0 +1,132 @@
+"""The Slurm options of a build, layer by layer. Later ones win."""
+
+import logging
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.wishes import wished_options
+from tools.config.model import Config
+from tools.errors import BotError
+from tools.hook.job import Job
+from tools.hook.run import run_hook
+from tools.job_links import pull_directory
+from tools.mirror import Mirror
+from tools.slurm.options import Option, adopt, as_text, merge, parse_options, value_of
+from tools.store.model import Build, Profiler
+
+log = logging.getLogger(__name__)
+
+SCRIPT = "the batch script"
+_DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
+
+
+def resource_options(bot: Bot, build: Build) -> list[Option]:
+    """The node type's options, as the hook leaves them. The job directory must be ready."""
+    config = bot.config()
+    name = build.target.node_type
+    options = parse_options(config.node_types[name].slurm_params, f"node type {name}")
+    if not config.buildenv.allow_update_submit_opts:
+        return options
+    with _hook_directory(bot, build) as repository_dir:
+        result = run_hook(
+            _job_for_hook(config, build, options),
+            site_dir=config.path and config.directory,
+            repository_dir=repository_dir,
+            timeout_s=config.buildenv.submit_opts_timeout,
+            sandbox=config.buildenv.submit_opts_sandbox,
+            hidden=_secret_paths(bot),
+            easystack_globs=config.buildenv.easystacks,
+        )
+    if result is None:
+        return options
+    log.info("%s: the %s's hook printed %r", build, result.origin, result.output[-2000:])
+    return adopt(options, result.options, "det_submit_opts")
+
+
+def all_options(
+    config: Config, build: Build, in_script: list[str], resources: list[Option]
+) -> list[Option]:
+    """Those whose source is SCRIPT take effect from the script, and are only for the record."""
+    site = config.buildenv
+    site_options = parse_options(site.slurm_params, "the site")
+    hand_over = "--hold"
+    if site.job_handover_protocol == "delayed_begin":
+        hand_over = f"--begin=now+{config.begin_delay_s}"
+    options = merge(
+        parse_options(_DEFAULTS, "the bot"),
+        parse_options(in_script, SCRIPT),
+        site_options,
+        parse_options(hand_over, "the hand-over"),
+        resources,
+        parse_options([f"--job-name={site.job_name}"] if site.job_name else [], "the site"),
+        wished_options(build.wishes),
+    )
+    return [each for each in options if each.name != "hold" or hand_over == "--hold"]
+
+
+def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Profiler, str]:
+    """The profiler, and a warning if it is not the one that the site asked for."""
+    settings = bot.config().profiling
+    wishes = build.wishes.profile, bot.profile, settings.mode != "off"
+    if not next(wish for wish in wishes if wish is not None):
+        return "off", ""
+    if settings.mode == "sampler":
+        return "sampler", ""
+    try:
+        if value_of(options, "clusters") and settings.merge == "host":
+            problem: str | None = "the job goes to another cluster"
+        else:
+            problem = bot.scheduler.profiler_problem(merged_here=settings.merge == "host")
+    except BotError as error:
+        problem = error.message.rstrip(".")
+    if problem is None:
+        # Slurm's profile sees every node, but neither GPUs nor the CPU time of brief processes.
+        return "slurm" if settings.mode == "slurm" else "both", ""
+    warning = f"The bot's sampler stands in for Slurm's profiler: {problem}."
+    return "sampler", warning if settings.mode == "slurm" else ""
+
+
+def with_slurm_profiling(options: list[Option], interval_s: float) -> list[Option]:
+    """A site's own frequencies for other kinds of data stay."""
+    others = (value_of(options, "acctg-freq") or "").split(",")
+    kept = [each for each in others if "=" in each and not each.startswith("task=")]
+    frequencies = ",".join([f"task={math.ceil(interval_s)}", *kept])
+    words = ["--profile=task", f"--acctg-freq={frequencies}"]
+    return merge(options, parse_options(words, "profiling"))
+
+
+def _job_for_hook(config: Config, build: Build, options: list[Option]) -> Job:
+    target = build.target
+    return Job(
+        working_dir=str(build.directory),
+        arch_target=target.node_type if config.is_legacy else target.node_arch,
+        repo_id=target.repo_id,
+        slurm_opts=as_text(options),
+        year_month=pull_directory(build.directory, build.pr.number).parent.name,
+        pr_id=f"pr_{build.pr.number}",
+        accelerator=target.accelerator_pattern,
+        owner=build.owner,
+        submit_args=" ".join(build.wishes.submit_args),
+    )
+
+
+@contextmanager
+def _hook_directory(bot: Bot, build: Build) -> Iterator[Path]:
+    if bot.config().buildenv.submit_opts_source == "pr" or build.source is None:
+        yield build.directory
+        return
+    with tempfile.TemporaryDirectory(dir=bot.store.directory, prefix="base-") as directory:
+        Mirror(bot.store.directory, build.pr.repo).export(build.source.base_sha, Path(directory))
+        yield Path(directory)
+
+
+def _secret_paths(bot: Bot) -> list[Path]:
+    config = bot.config()
+    signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
+    credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
+    paths = [bot.store.directory, config.github.private_key, config.path]
+    return [path for path in (*paths, *signing_keys, *credentials) if path]

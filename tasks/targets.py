@@ -1,0 +1,106 @@
+"""Which node types and repositories a command means."""
+
+import re
+from collections.abc import Iterator
+
+from tools.command_line import Arguments, Platform, check_target
+from tools.config.model import Config
+from tools.config.repos import read_repositories
+from tools.config.sections import NodeType
+from tools.errors import BotError
+from tools.patterns import all_match
+from tools.store.model import Target
+
+
+def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
+    """One for each matching node type and repository."""
+    repositories = read_repositories(config)
+    return [
+        Target(
+            node_type=name,
+            repo_id=repo_id,
+            arch=platform.arch,
+            accelerator=platform.accel,
+            node_arch=node.cpu_subdir,
+            node_accelerator=real_accelerator(node),
+            accelerator_pattern=pattern,
+        )
+        for name, node, platform, pattern in _matching_nodes(config, arguments)
+        for repo_id in repositories.built_on(node)
+        if all_match(arguments.repository, repo_id)
+    ]
+
+
+def passes_filters(target: Target, arguments: Arguments) -> bool:
+    """For commands that choose among earlier builds."""
+    on, wanted = arguments.build_on or Platform(), arguments.build_for
+    accelerator = target.accelerator or target.node_accelerator
+    return (
+        (wanted is None or wanted == Platform(target.arch, target.accelerator))
+        and all_match(arguments.repository, target.repo_id)
+        and _arch_matches([*arguments.architecture, on.arch], target.node_arch)
+        and _accel_matches([*arguments.accelerator, on.accel], accelerator)
+    )
+
+
+def native_commands(config: Config) -> list[str]:
+    """For each node type in use, the command that builds for what it is."""
+    repositories = read_repositories(config)
+    commands = []
+    for node in config.node_types.values():
+        if repositories.built_on(node):
+            platform = f"arch={node.cpu_subdir}"
+            with_accel = f"{platform},accel={node.accel}" if node.accel else platform
+            is_native = not node.accel or real_accelerator(node)
+            commands.append(
+                f"bot: build for:{with_accel}"
+                if is_native
+                else f"bot: build on:{with_accel} for:{platform}"
+            )
+    return list(dict.fromkeys(commands))
+
+
+def real_accelerator(node: NodeType) -> str:
+    """Sites write "None" to keep a node type out of builds that name no accelerator."""
+    return "" if node.accel in (None, "None") else str(node.accel)
+
+
+def _matching_nodes(
+    config: Config, arguments: Arguments
+) -> Iterator[tuple[str, NodeType, Platform, str | None]]:
+    """Name, node type, what is built there, and the one accelerator pattern if there is one."""
+    wanted = arguments.build_for
+    if arguments.build_on and not wanted:
+        raise BotError("`on:` chooses a node, and needs `for:` to say what is built there.")
+    on = arguments.build_on or wanted or Platform()
+    arch_patterns = [*arguments.architecture, on.arch]
+    accel_patterns = list(filter(None, [*arguments.accelerator, on.accel]))
+    pattern = accel_patterns[0] if len(accel_patterns) == 1 else None
+    for name in config.node_types if wanted else config.default_targets:
+        node = config.node_types[name]
+        if config.is_legacy:
+            # That format knows no accelerators of nodes: the one given is simply the target's.
+            if _arch_matches(arch_patterns, name):
+                accel = check_target("accel", pattern) if pattern else ""
+                yield name, node, wanted or Platform(node.cpu_subdir, accel), pattern
+            continue
+        if accel_patterns:
+            has_accel = node.accel is not None and _accel_matches(accel_patterns, node.accel)
+        else:
+            has_accel = node.accel is None or not wanted
+        if has_accel and _arch_matches(arch_patterns, node.cpu_subdir):
+            native = Platform(node.cpu_subdir, real_accelerator(node))
+            yield name, node, wanted or native, pattern if wanted else native.accel or None
+
+
+def _arch_matches(patterns: list[str], arch: str) -> bool:
+    return all_match((_dashes_to_slashes(p) for p in patterns), arch.replace("-", "/"))
+
+
+def _dashes_to_slashes(pattern: str) -> str:
+    """Not inside brackets, so that `zen[2-4]` stays a range."""
+    return re.sub(r"(\[[^\]]*\])|-", lambda found: found[1] or "/", pattern)
+
+
+def _accel_matches(patterns: list[str], accel: str) -> bool:
+    return all_match((p.replace("=", "/") for p in patterns), accel.replace("=", "/"))

@@ -1,0 +1,120 @@
+"""The one watcher: it follows all live jobs with a fixed number of calls per poll."""
+
+import logging
+import time
+from collections.abc import Collection
+
+from tasks.bot import Bot
+from tools.errors import BotError
+from tools.scheduler.base import Observation
+from tools.slurm.states import is_final, is_running
+from tools.store.model import LIVE, Build, State
+
+log = logging.getLogger(__name__)
+
+# How long a report waits for accounting, if the controller did or did not say how the job ended.
+_ACCOUNTING_WAIT_S = 120
+_ACCOUNTING_WAIT_IF_UNKNOWN_S = 3600
+_LOOK_GAP_S = 0.25
+_LOOK_GAP_PER_JOB_S = 0.005
+_EARLY_POLL_GAP_S = 0.5
+
+
+class Watcher:
+    """Polls at the configured interval, and early when a job's marker files show a change."""
+
+    def __init__(self, bot: Bot, only_jobs: Collection[str] = ()) -> None:
+        self._bot = bot
+        self._only_jobs = only_jobs
+        self._polled_at = -float("inf")
+        self._next_look_at = 0.0
+        # When each sign of a change was first seen.
+        self._signs: dict[tuple[int, str], float] = {}
+
+    def step(self) -> bool:
+        now = time.monotonic()
+        if now < self._next_look_at:
+            return False
+        builds = self._live_builds()
+        self._next_look_at = now + _LOOK_GAP_S + _LOOK_GAP_PER_JOB_S * len(builds)
+        signs = {(build.id, sign) for build in builds if (sign := _sign_of_change(build))}
+        self._signs = {sign: self._signs.get(sign, now) for sign in signs}
+        # A sign that the scheduler doesn't confirm is asked about ever more rarely.
+        gaps = [max(_EARLY_POLL_GAP_S, (now - seen) / 3) for seen in self._signs.values()]
+        if builds and now - self._polled_at >= min(
+            [self._bot.config().job_manager.poll_interval, *gaps]
+        ):
+            self.poll()
+        return False
+
+    def poll(self) -> None:
+        builds = self._live_builds()
+        if not builds:
+            return
+        jobs = [build.job for build in builds if build.job]
+        try:
+            observations = self._bot.scheduler.poll(jobs, min(b.submitted_at for b in builds))
+        finally:
+            self._polled_at = time.monotonic()
+        for build in builds:
+            if build.job in observations:
+                self._update(build, observations[build.job])
+
+    def _live_builds(self) -> list[Build]:
+        builds = self._bot.store.builds.in_states(*LIVE)
+        return [b for b in builds if not self._only_jobs or b.files.job_id in self._only_jobs]
+
+    def _update(self, build: Build, seen: Observation) -> None:
+        # Only now is it certain that the id still names our job.
+        if build.cancelled_by and not seen.over and build.job:
+            try:
+                self._bot.scheduler.cancel(build.job)
+            except BotError as error:
+                log.warning("%s: could not be cancelled: %s", build, error)
+        if not seen.over and _summary(build) == (seen.record.state, seen.reason, seen.requeues):
+            return
+        with self._bot.store.builds.edit(build.id) as build:
+            rows = len(build.rows)
+            self._follow(build, seen)
+            if len(build.rows) > rows and build.state is not State.ENDED:
+                self._bot.show(build)
+
+    def _follow(self, build: Build, seen: Observation) -> None:
+        record = seen.record
+        build.pending_reason = seen.reason
+        if record.state is not None or build.record is None:
+            build.record = record
+        if seen.requeues > build.requeues:
+            build.requeues, build.state = seen.requeues, State.QUEUED
+            build.add_row("requeued", "Slurm put the job back in the queue")
+        has_run = is_running(record.state) or (seen.over and bool(record.node_list))
+        if has_run and build.state is State.QUEUED:
+            build.state = State.RUNNING
+            text = self._bot.config().running_job_comments.running_job
+            # Never before the rows above it, whatever the cluster's clock says.
+            at = max([record.start or time.time(), *(row.at for row in build.rows)])
+            build.add_row("running", text.format(job_id=build.files.job_id), at)
+        build.over_since = (build.over_since or time.time()) if seen.over else None
+        if build.over_since:
+            is_known = is_final(build.record.state) or build.files.done.exists()
+            patience_s = _ACCOUNTING_WAIT_S if is_known else _ACCOUNTING_WAIT_IF_UNKNOWN_S
+            if seen.settled or time.time() - build.over_since > patience_s:
+                build.state = State.ENDED
+                log.info("%s: ended as %s", build, build.record.state)
+
+
+def _summary(build: Build) -> tuple[str | None, str, int]:
+    return build.record.state if build.record else None, build.pending_reason, build.requeues
+
+
+def _sign_of_change(build: Build) -> str:
+    if build.over_since:
+        return "over"
+    if build.cancelled_by:
+        return "cancelled"
+    for marker in (build.files.done, build.files.started)[: 1 + (build.state is State.QUEUED)]:
+        try:
+            return f"{marker.name} {marker.lstat().st_mtime_ns}"
+        except OSError:
+            continue
+    return ""

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.github import GitHub
+from tests.support.site import Site
+
+
+@pytest.fixture
+def site(tmp_path, slurm):
+    (tmp_path / "site").mkdir()
+    with GitHub(tmp_path / "github") as github:
+        site = Site(tmp_path / "site", github, slurm)
+        yield site
+        site.close()
+        print(site.log)
+    assert "Traceback" not in site.log

@@ -1,0 +1,1 @@
+"""app.cfg and repos.cfg, read into frozen, typed values."""

@@ -1,0 +1,91 @@
+"""The whole of app.cfg, and what follows from several keys together."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from tools.config import messages, sections
+from tools.config.sections import NodeType
+from tools.config.values import Section
+
+
+class Config(Section):
+    github: sections.GitHub = Field(default_factory=sections.GitHub)
+    git: sections.Git = Field(default_factory=sections.Git)
+    bot_control: sections.BotControl = Field(default_factory=sections.BotControl)
+    buildenv: sections.BuildEnv
+    architecturetargets: sections.ArchitectureTargets
+    repo_targets: sections.RepoTargets = Field(default_factory=sections.RepoTargets)
+    profiling: sections.Profiling = Field(default_factory=sections.Profiling)
+    deploycfg: sections.DeployCfg = Field(default_factory=sections.DeployCfg)
+    event_handler: sections.EventHandler = Field(default_factory=sections.EventHandler)
+    job_manager: sections.JobManager = Field(default_factory=sections.JobManager)
+    clean_up: messages.CleanUp = Field(default_factory=messages.CleanUp)
+    submitted_job_comments: messages.SubmittedJobComments = Field(
+        default_factory=messages.SubmittedJobComments
+    )
+    new_job_comments: messages.NewJobComments = Field(default_factory=messages.NewJobComments)
+    running_job_comments: messages.RunningJobComments = Field(
+        default_factory=messages.RunningJobComments
+    )
+    finished_job_comments: messages.FinishedJobComments = Field(
+        default_factory=messages.FinishedJobComments
+    )
+    download_pr_comments: messages.DownloadPrComments = Field(
+        default_factory=messages.DownloadPrComments
+    )
+    # The file that this was read from, if any.
+    path: Path | None = None
+
+    @property
+    def directory(self) -> Path:
+        """What relative paths start from."""
+        return self.path.parent if self.path else Path.cwd()
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether the file has the format of the original bot's 0.8."""
+        return bool(self.architecturetargets.arch_target_map)
+
+    @property
+    def node_types(self) -> dict[str, NodeType]:
+        return self.architecturetargets.node_type_map or {
+            key: NodeType(
+                os=key.partition("/")[0],
+                cpu_subdir=key.partition("/")[2],
+                slurm_params=slurm_params,
+                repo_targets=self.repo_targets.repo_target_map.get(key, ()),
+            )
+            for key, slurm_params in self.architecturetargets.arch_target_map.items()
+        }
+
+    @property
+    def default_targets(self) -> tuple[str, ...]:
+        if self.buildenv.default_targets is not None:
+            return self.buildenv.default_targets
+        names = tuple(self.node_types)
+        return names if self.is_legacy or len(names) == 1 else ()
+
+    @property
+    def build_permission(self) -> tuple[str, ...]:
+        logins = self.buildenv.build_permission
+        return self.bot_control.command_permission if logins is None else logins
+
+    @property
+    def state_dir(self) -> Path:
+        return self.buildenv.state_dir or self.buildenv.jobs_base_dir / ".state"
+
+    @property
+    def trash_bin_dir(self) -> Path:
+        return self.clean_up.trash_bin_dir or self.buildenv.jobs_base_dir / "trash"
+
+    @property
+    def begin_delay_s(self) -> int:
+        return int(self.buildenv.job_delay_begin_factor * self.job_manager.poll_interval)
+
+
+SECTIONS: dict[str, type[Section]] = {
+    name: field.annotation
+    for name, field in Config.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
+}

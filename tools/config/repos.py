@@ -1,0 +1,54 @@
+"""repos.cfg: the software repositories that builds are for. It is read anew for each command."""
+
+from dataclasses import dataclass
+
+from tools.config.ini import read_ini
+from tools.config.model import Config
+from tools.config.sections import NodeType
+from tools.errors import BotError
+
+DEFAULT_ID = "default"
+_IDS_WITHOUT_SECTION = ("EESSI", "EESSI-pilot")
+_KEYS = ("container", "repo_name", "repo_version")
+
+
+@dataclass(frozen=True)
+class Repositories:
+    # By repository id in lower case; None where the site has no repos.cfg.
+    sections: dict[str, dict[str, str]] | None
+
+    def built_on(self, node_type: NodeType) -> list[str]:
+        if self.sections is None:
+            return [DEFAULT_ID]
+        return [
+            repo_id
+            for repo_id in dict.fromkeys(node_type.repo_targets)
+            if repo_id.lower() in self.sections or repo_id in _IDS_WITHOUT_SECTION
+        ]
+
+    def settings(self, repo_id: str) -> dict[str, str]:
+        """The repository's part of job.cfg."""
+        section = (self.sections or {}).get(repo_id.lower())
+        if section is None:
+            return {}
+        if missing := [key for key in _KEYS if key not in section]:
+            raise BotError(
+                f"`[{repo_id}]` in the site's repos.cfg lacks `{'`, `'.join(missing)}`.",
+                "An admin has to add it.",
+            )
+        return {key: section[key] for key in _KEYS}
+
+
+def read_repositories(config: Config) -> Repositories:
+    directory = config.repo_targets.repos_cfg_dir
+    if directory is None:
+        return Repositories(None)
+    path = directory / "repos.cfg"
+    ini = read_ini(path)
+    if ini.problems:
+        raise BotError(
+            "The site's repos.cfg has errors.",
+            "An admin has to mend them.",
+            "\n".join(problem.at(path) for problem in ini.problems),
+        )
+    return Repositories(ini.values)

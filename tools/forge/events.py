@@ -1,0 +1,150 @@
+"""What can happen on a pull request, and how a webhook says so."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tools.errors import BotError
+from tools.forge.base import PullRef
+
+
+@dataclass(frozen=True)
+class Commented:
+    pr: PullRef
+    sender: str
+    comment_id: int
+    body: str
+    at: float
+    kind: Literal["commented"] = "commented"
+
+
+@dataclass(frozen=True)
+class HeadArrived:
+    """The pull request was opened, or got a new head."""
+
+    pr: PullRef
+    sender: str
+    head_sha: str
+    at: float
+    opened: bool
+    kind: Literal["head_arrived"] = "head_arrived"
+
+
+@dataclass(frozen=True)
+class Labeled:
+    pr: PullRef
+    sender: str
+    label: str
+    head_sha: str
+    kind: Literal["labeled"] = "labeled"
+
+
+@dataclass(frozen=True)
+class Closed:
+    pr: PullRef
+    sender: str
+    kind: Literal["closed"] = "closed"
+
+
+Event = Annotated[Commented | HeadArrived | Labeled | Closed, Field(discriminator="kind")]
+
+
+def is_signed(body: bytes, signature: str, secret: str) -> bool:
+    expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    return hmac.compare_digest(expected.encode(), signature.encode(errors="replace"))
+
+
+def parse_webhook(name: str, body: bytes) -> Event | None:
+    """The event, or None for one that is of no interest to the bot."""
+    try:
+        action = _Payload.model_validate_json(body).action
+        if name == "issue_comment" and action == "created":
+            return _CommentPayload.model_validate_json(body).event()
+        if name == "pull_request" and action in ("opened", "synchronize", "labeled", "closed"):
+            return _PullPayload.model_validate_json(body).event()
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        where = ".".join(map(str, error["loc"])) or "the body"
+        raise BotError(f"The webhook is malformed at `{where}`: {error['msg']}.") from invalid
+    return None
+
+
+_Id = Annotated[int, Field(gt=0, lt=2**63)]
+
+
+class _Payload(BaseModel):
+    action: str | None = None
+
+
+class _User(BaseModel):
+    login: str
+
+
+class _Repository(BaseModel):
+    # It becomes a path, so neither part may be dots alone.
+    full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*/\.*[\w-][\w.-]*$")]
+
+
+class _RepositoryPayload(_Payload):
+    repository: _Repository
+    sender: _User
+
+
+class _Issue(BaseModel):
+    number: _Id
+    pull_request: dict[str, object] | None = None
+
+
+class _Comment(BaseModel):
+    id: _Id
+    body: str
+    created_at: datetime
+
+
+class _CommentPayload(_RepositoryPayload):
+    issue: _Issue
+    comment: _Comment
+
+    def event(self) -> Event | None:
+        if self.issue.pull_request is None or "bot:" not in self.comment.body:
+            return None
+        return Commented(
+            PullRef(self.repository.full_name, self.issue.number),
+            self.sender.login,
+            self.comment.id,
+            self.comment.body,
+            self.comment.created_at.timestamp(),
+        )
+
+
+class _Head(BaseModel):
+    sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+
+
+class _Pull(BaseModel):
+    number: _Id
+    head: _Head
+    updated_at: datetime
+
+
+class _Label(BaseModel):
+    name: str
+
+
+class _PullPayload(_RepositoryPayload):
+    pull_request: _Pull
+    label: _Label | None = None
+
+    def event(self) -> Event | None:
+        pull, sender = self.pull_request, self.sender.login
+        pr = PullRef(self.repository.full_name, pull.number)
+        if self.action == "closed":
+            return Closed(pr, sender)
+        if self.action == "labeled":
+            return Labeled(pr, sender, self.label.name, pull.head.sha) if self.label else None
+        at = pull.updated_at.timestamp()
+        return HeadArrived(pr, sender, pull.head.sha, at, opened=self.action == "opened")

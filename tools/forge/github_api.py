@@ -1,0 +1,149 @@
+"""Requests to GitHub as an App: tokens, and what each kind of failure means."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import jwt
+import requests
+from github import Github
+
+from tools.config.sections import GitHub as Settings
+from tools.errors import BotError, TemporaryError
+from tools.forge.base import NotFoundError
+
+_RENEW_EARLY_S = 300
+_PAGE_SIZE = 100
+_MAX_PAGES = 50
+
+
+class UnauthorizedError(BotError):
+    pass
+
+
+@dataclass(frozen=True)
+class Token:
+    value: str
+    expires_at: float
+    permissions: Mapping[str, str]
+
+
+class GitHubApi:
+    def __init__(self, settings: Callable[[], Settings]) -> None:
+        self._settings = settings
+        self._per_thread = threading.local()
+        self._token_lock = threading.Lock()
+        self._tokens: dict[tuple[Settings, str], Token] = {}
+
+    def as_app(self, method: str, path: str) -> Any:
+        return self._request(method, path, f"Bearer {app_jwt(self._settings())}")
+
+    def in_repo(self, repo: str, method: str, path: str, body: object = None) -> Any:
+        """A request under `/repos/OWNER/NAME`, as the App's installation there."""
+        path = f"/repos/{repo}{path}"
+        try:
+            return self._request(method, path, f"token {self.token(repo).value}", body)
+        except UnauthorizedError:
+            # Revoked or expired early. Nothing was carried out, so even a write can be repeated.
+            return self._request(method, path, f"token {self.token(repo, renew=True).value}", body)
+
+    def pages(self, repo: str, path: str) -> Iterator[Any]:
+        for page in range(1, _MAX_PAGES + 1):
+            items = self.in_repo(repo, "GET", f"{path}?per_page={_PAGE_SIZE}&page={page}")
+            yield from items
+            if len(items) < _PAGE_SIZE:
+                return
+
+    def token(self, repo: str, *, renew: bool = False) -> Token:
+        settings = self._settings()
+        # An installation belongs to an account, and so serves all of an owner's repositories.
+        key = settings, repo.partition("/")[0]
+        with self._token_lock:
+            token = self._tokens.get(key)
+            if renew or token is None or token.expires_at - time.time() < _RENEW_EARLY_S:
+                installation = (
+                    settings.installation_id
+                    or self.as_app("GET", f"/repos/{repo}/installation")["id"]
+                )
+                issued = self.as_app("POST", f"/app/installations/{installation}/access_tokens")
+                expires_at = datetime.fromisoformat(issued["expires_at"]).timestamp()
+                token = Token(issued["token"], expires_at, issued.get("permissions", {}))
+                self._tokens[key] = token
+            return token
+
+    def _request(self, method: str, path: str, authorization: str, body: object = None) -> Any:
+        headers = {"Authorization": authorization, "Accept": "application/vnd.github+json"}
+        try:
+            status, reply_headers, reply = self._client().requester.requestJson(
+                method, path, headers=headers, input=body
+            )
+            content = json.loads(reply) if reply and status < 300 else None
+        except (requests.RequestException, json.JSONDecodeError) as error:
+            cause = type(error).__name__
+            raise TemporaryError(f"GitHub did not answer `{method} {path}` ({cause}).") from error
+        if status >= 300:
+            raise _failure(f"`{method} {path}`", status, reply_headers, reply)
+        return content
+
+    def _client(self) -> Github:
+        """One client per thread, since a shared one can swap replies. It never retries, since
+        that would repeat a POST; and never waits, since the publisher sets the pace."""
+        settings = self._settings()
+        if getattr(self._per_thread, "settings", None) is not settings:
+            self._per_thread.settings = settings
+            self._per_thread.client = Github(
+                base_url=settings.api_url.rstrip("/"),
+                timeout=max(1, round(settings.api_timeout)),
+                user_agent="eessi-bot",
+                retry=None,
+                seconds_between_requests=None,
+                seconds_between_writes=None,
+            )
+        client: Github = self._per_thread.client
+        return client
+
+
+def app_jwt(settings: Settings) -> str:
+    path = settings.private_key
+    now = int(time.time())
+    claims = {"iat": now - 60, "exp": now + 480, "iss": settings.app_id}
+    try:
+        return jwt.encode(claims, path.read_bytes() if path else b"", algorithm="RS256")
+    except (OSError, ValueError, TypeError, AttributeError, jwt.PyJWTError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not a private RSA key"
+        raise BotError(
+            f"The GitHub App's key `{path}` can't be used: {cause}.",
+            "Generate a key on the App's settings page and name it in `[github] private_key`.",
+        ) from error
+
+
+def _failure(request: str, status: int, headers: Mapping[str, Any], reply: str) -> BotError:
+    try:
+        said = str(json.loads(reply)["message"])
+    except (ValueError, KeyError, TypeError):
+        said = ""
+    message = f"GitHub answered {request} with {status}" + (f": {said}" if said else ".")
+    is_limit = "retry-after" in headers or "rate limit" in said.lower()
+    if status == 429 or (status == 403 and is_limit):
+        limited = TemporaryError(message)
+        limited.retry_after_s = _wait_asked_for(headers)
+        return limited
+    if status >= 500:
+        return TemporaryError(message)
+    if status == 401:
+        return UnauthorizedError(message, "Check `app_id`, `private_key` and this host's clock.")
+    if status in (404, 410):
+        return NotFoundError(message, "Check that the App is installed on the repository.")
+    return BotError(message, "`eessi-bot doctor` checks the App's permissions.")
+
+
+def _wait_asked_for(headers: Mapping[str, Any]) -> float:
+    if str(headers.get("retry-after", "")).isdigit():
+        return float(headers["retry-after"])
+    if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
+        return max(1.0, float(headers["x-ratelimit-reset"]) - time.time())
+    return 60.0

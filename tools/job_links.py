@@ -1,0 +1,45 @@
+"""The metadata file and the links by which people and scripts find a job. All can be made again."""
+
+from pathlib import Path
+
+from tools import safe_files
+from tools.job_config import ini_text
+from tools.store.model import Build
+
+
+def pull_directory(job_directory: Path, pr_number: int) -> Path:
+    """The `pr_N` directory that a job directory lies in."""
+    return next(
+        event.parent
+        for event in reversed(job_directory.parents)
+        if event.name.startswith("event_") and event.parent.name == f"pr_{pr_number}"
+    )
+
+
+def write_metadata(build: Build) -> None:
+    values = {
+        "repo": build.pr.repo,
+        "pr_number": str(build.pr.number),
+        # The original bot's value for a job without a comment.
+        "pr_comment_id": str(build.comment_id or -1),
+        "job_owner": build.owner,
+        "git_host": "github",
+    }
+    safe_files.write(build.files.metadata, ini_text({"PR": values}).encode())
+
+
+def link(path: Path, directory: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(directory)
+
+
+def list_as_submitted(job_ids_dir: Path | None, build: Build) -> None:
+    if job_ids_dir:
+        link(job_ids_dir / "submitted" / build.files.job_id, build.directory)
+
+
+def list_as_finished(job_ids_dir: Path | None, build: Build) -> None:
+    if job_ids_dir:
+        link(job_ids_dir / "finished" / build.files.job_id, build.directory)
+        (job_ids_dir / "submitted" / build.files.job_id).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Pure functions from values to the text that people read."""

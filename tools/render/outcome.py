@@ -1,0 +1,112 @@
+"""How a build stands or ended, as plain text in which backticks mark code."""
+
+from dataclasses import dataclass
+
+from tools import units
+from tools.accounting.record import JobRecord
+from tools.store.model import Build, Ending, Report, State
+
+
+@dataclass(frozen=True)
+class Headline:
+    symbol: str
+    title: str
+    # Continues the title's sentence, so it starts with a space or a comma.
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.title}{self.rest}."
+
+
+def headline(build: Build) -> Headline:
+    if build.report:
+        return _ended(build, build.report)
+    if build.state is State.NOT_SUBMITTED:
+        return Headline("❌", "Not submitted")
+    if build.cancelled_by:
+        return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
+    if build.state in (State.RUNNING, State.ENDED):
+        nodes = build.record.node_list if build.record else None
+        return Headline("🔨", "Building", f" on `{nodes}`" if nodes else "")
+    return Headline("⏳", "Waiting for a node")
+
+
+def next_step(report: Report) -> str:
+    if report.verdict == "SUCCESS":
+        return ""
+    ask = "in `det_submit_opts.py` or with `submit_args:`, if this site allows either"
+    return {
+        Ending.OUT_OF_MEMORY: f"It needs a larger `--mem`. Ask for one {ask}, or ask an admin.",
+        Ending.TIME_LIMIT: f"It needs a longer `--time`. Ask for one {ask}, or ask an admin.",
+        Ending.NODE_FAILURE: "That is no fault of this pull request. `bot: retry` builds it again.",
+        Ending.PREEMPTED: "That is no fault of this pull request. `bot: retry` builds it again.",
+        None: "After you have pushed a fix, `bot: retry` builds it again.",
+    }.get(report.ending, "`bot: retry` builds it again.")
+
+
+def usage_rows(usage: JobRecord) -> list[list[str]]:
+    """Resource, used, granted and efficiency, for what was measured."""
+    rows = []
+
+    def add(name: str, used: str, granted: str, efficiency: float | None) -> None:
+        share = "" if efficiency is None else units.percent(efficiency)
+        rows.append([name, used, granted or "no limit known", share])
+
+    if usage.cpu_used_s and usage.elapsed_s:
+        cores = usage.cpu_used_s / usage.elapsed_s
+        used = units.count(cores, "core") if cores >= 0.01 else "under 0.01 cores"
+        granted = units.count(usage.cpus, "core") if usage.cpus else ""
+        add("CPU", f"{used} on average", granted, usage.cpu_efficiency)
+    if usage.peak_memory_bytes:
+        granted = units.size(usage.memory_bytes) if usage.memory_bytes else ""
+        add(
+            "Memory",
+            f"{units.size(usage.peak_memory_bytes)} at peak",
+            granted,
+            usage.mem_efficiency,
+        )
+    if usage.gpu_used_s is not None and usage.gpus and usage.elapsed_s:
+        used = f"{units.count(usage.gpu_used_s / usage.elapsed_s, 'GPU')} on average"
+        if usage.gpu_memory_bytes:
+            used += f", {units.size(usage.gpu_memory_bytes)} at peak"
+        add("GPU", used, units.count(usage.gpus, "GPU"), usage.gpu_efficiency)
+    if usage.elapsed_s:
+        granted = units.duration(usage.time_limit_s) if usage.time_limit_s else ""
+        add("Time", units.duration(usage.elapsed_s), granted, usage.time_efficiency)
+    return rows
+
+
+def _ended(build: Build, report: Report) -> Headline:
+    usage = report.usage or JobRecord("")
+    took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
+    after = f" after {took}" if took else ""
+    if report.verdict == "SUCCESS":
+        if report.ending:
+            return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
+        if report.test_verdict == "FAILURE":
+            return Headline("⚠️", "Built", f"{took and f' in {took}'}, but the tests failed")
+        return Headline("✅", "Built", took and f" in {took}")
+    match report.ending:
+        case Ending.OUT_OF_MEMORY:
+            limit = (
+                f"; the limit was {units.size(usage.memory_bytes)}" if usage.memory_bytes else ""
+            )
+            return Headline("❌", "Out of memory", after + limit)
+        case Ending.TIME_LIMIT:
+            limit = f" of {units.duration(usage.time_limit_s)}" if usage.time_limit_s else ""
+            return Headline("❌", "Stopped at the time limit", limit)
+        case Ending.NODE_FAILURE:
+            where = f" on `{usage.node_list}`" if usage.node_list else ""
+            return Headline("❌", "Node failure", where + after)
+        case Ending.CANCELLED:
+            who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
+            return Headline("🚫", "Cancelled", who + after)
+        case Ending.PREEMPTED:
+            return Headline("❌", "Preempted", f" by another job{after}")
+        case Ending.DEADLINE:
+            return Headline("❌", "Stopped at its deadline", after)
+    if report.verdict == "FAILURE":
+        status = f" (exit status {usage.exit_status})" if usage.exit_status else ""
+        signal = f" (killed by signal {usage.exit_signal})" if usage.exit_signal else ""
+        return Headline("❌", "The build failed", after + (signal or status))
+    return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")

@@ -1,0 +1,1 @@
+"""Where jobs run. Slurm's implementation is in `tools.slurm.cluster`."""

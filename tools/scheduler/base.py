@@ -1,0 +1,59 @@
+"""What the bot needs from a scheduler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tools.accounting.record import JobRecord
+from tools.slurm.options import Option
+
+
+@dataclass(frozen=True)
+class JobRef:
+    """Ids are reused, so only an id together with its directory names a job."""
+
+    id: str
+    directory: Path
+    # Empty for the cluster that the bot's host belongs to.
+    cluster: str = ""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one poll says about one job."""
+
+    record: JobRecord
+    reason: str = ""
+    requeues: int = 0
+    # The scheduler will not run it again.
+    over: bool = False
+    # Accounting has closed its record, or there is none to wait for.
+    settled: bool = False
+
+
+class Scheduler(Protocol):
+    """Every call may raise TemporaryError, which says nothing about any job.
+
+    `since` is a time before the jobs in question were submitted.
+    """
+
+    def submit(
+        self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
+    ) -> JobRef: ...
+
+    def find(self, directory: Path, options: Sequence[Option], since: float) -> JobRef | None:
+        """The job that was submitted from this directory, if a submission's answer was lost."""
+
+    def release(self, job: JobRef, options: Sequence[Option]) -> None: ...
+
+    def cancel(self, job: JobRef) -> None: ...
+
+    def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
+        """A job about which nothing could be learnt is left out."""
+
+    def profiler_problem(self, *, merged_here: bool) -> str | None:
+        """Why the scheduler's own profiler can't be used, or None if it can."""
+
+    def merge_profile(self, job: JobRef, destination: Path) -> None:
+        """Write the scheduler's own profile of the job to `destination`, if there is one."""

@@ -1,0 +1,117 @@
+"""Jobs as processes on this machine, for as long as this process lives. No limit is enforced."""
+
+import contextlib
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tools.accounting.record import JobRecord
+from tools.environment import job_environment
+from tools.job_files import JobFiles
+from tools.scheduler.base import JobRef, Observation
+from tools.slurm.options import Option, requested
+from tools.slurm.states import is_final
+
+
+@dataclass
+class _Job:
+    command: list[str]
+    record: JobRecord
+    child: subprocess.Popen[bytes] | None = None
+    started_at: float = 0
+    cancelled: bool = False
+
+
+class LocalProcesses:
+    def __init__(self) -> None:
+        self._ids = itertools.count(1)
+        self._jobs: dict[JobRef, _Job] = {}
+
+    def submit(
+        self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
+    ) -> JobRef:
+        job = JobRef(str(next(self._ids)), directory)
+        asked = requested(options)
+        record = JobRecord(
+            job.id,
+            state="PENDING",
+            submit=int(time.time()),
+            cpus=asked.cpus or len(os.sched_getaffinity(0)),
+            memory_bytes=asked.memory_bytes,
+            node_list=socket.gethostname(),
+        )
+        self._jobs[job] = _Job(["bash", str(script), *arguments], record)
+        if not any(option.name == "hold" for option in options):
+            self.release(job, options)
+        return job
+
+    def find(self, directory: Path, options: Sequence[Option], since: float) -> JobRef | None:
+        return next((job for job in self._jobs if job.directory == directory), None)
+
+    def release(self, job: JobRef, options: Sequence[Option]) -> None:
+        local = self._jobs[job]
+        if local.record.state != "PENDING":
+            return
+        like_slurm = {"SLURM_JOB_ID": job.id, "SLURM_CPUS_ON_NODE": str(local.record.cpus)}
+        with JobFiles(job.directory, job.id).output.open("wb") as output:
+            local.child = subprocess.Popen(
+                local.command,
+                cwd=job.directory,
+                env=job_environment() | like_slurm,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        local.started_at = time.time()
+        local.record = replace(local.record, state="RUNNING", start=int(local.started_at))
+
+    def cancel(self, job: JobRef) -> None:
+        local = self._jobs[job]
+        if local.child is None:
+            local.record = replace(local.record, state="CANCELLED")
+        elif local.record.state == "RUNNING":
+            # Asked a second time, it has had its chance to tidy up.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(local.child.pid, signal.SIGKILL if local.cancelled else signal.SIGTERM)
+            local.cancelled = True
+
+    def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
+        observations = {}
+        for job in jobs:
+            local = self._jobs[job]
+            _collect(local)
+            over = is_final(local.record.state)
+            observations[job] = Observation(local.record, over=over, settled=over)
+        return observations
+
+    def profiler_problem(self, *, merged_here: bool) -> str | None:
+        return "the job does not run under Slurm"
+
+    def merge_profile(self, job: JobRef, destination: Path) -> None:
+        """Local processes have no profile but the sampler's."""
+
+
+def _collect(job: _Job) -> None:
+    if job.child is None or job.record.state != "RUNNING":
+        return
+    # Popen.poll would throw the resource usage away.
+    pid, wait_status, usage = os.wait4(job.child.pid, os.WNOHANG)
+    if not pid:
+        return
+    status = job.child.returncode = os.waitstatus_to_exitcode(wait_status)
+    job.record = replace(
+        job.record,
+        state="CANCELLED" if job.cancelled else "FAILED" if status else "COMPLETED",
+        exit_status=max(status, 0),
+        exit_signal=max(-status, 0),
+        end=int(time.time()),
+        elapsed_s=round(time.time() - job.started_at),
+        cpu_used_s=usage.ru_utime + usage.ru_stime,
+    )

@@ -1,0 +1,245 @@
+"""Slurm, through its commands."""
+
+import getpass
+import logging
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tools import process
+from tools.accounting import sacct
+from tools.accounting.record import JobRecord
+from tools.config.model import Config
+from tools.environment import job_environment
+from tools.errors import BotError, TemporaryError
+from tools.scheduler.base import JobRef, Observation
+from tools.slurm import queue
+from tools.slurm.options import Option, value_of
+from tools.slurm.states import is_final
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_S = 120
+_IDS_PER_SACCT_CALL = 5000
+_SETTINGS_FRESH_S = 600
+# The clocks of the bot's host and of the controller may differ.
+_CLOCK_MARGIN_S = 3600
+_UNREACHABLE = re.compile(
+    r"timed out|unable to contact|connection (refused|failure|reset)|temporarily|zero bytes"
+    r"|in standby mode|persistent connection",
+    re.IGNORECASE,
+)
+_NO_ACCOUNTING = "accounting storage is disabled"
+_JOB_IS_OVER = re.compile(r"already (finished|complet)|invalid job id", re.IGNORECASE)
+
+
+class Slurm:
+    def __init__(self, config: Callable[[], Config]) -> None:
+        self._config = config
+        self._settings: tuple[float, dict[str, str]] | None = None
+
+    def submit(
+        self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
+    ) -> JobRef:
+        done = process.run(
+            [
+                *self._config().buildenv.submit_command,
+                *(option.argument for option in options),
+                *("--parsable", f"--chdir={directory}", str(script), *arguments),
+            ],
+            cwd=directory,
+            env=job_environment(),
+            timeout_s=_TIMEOUT_S,
+        )
+        # A site's wrapper may print more, or drop --parsable.
+        ids = re.findall(
+            r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$",
+            process.text(done.stdout),
+            re.MULTILINE,
+        )
+        if ids:
+            return JobRef(ids[-1][0], directory, ids[-1][1])
+        said = process.text(done.stderr + done.stdout)
+        if done.returncode <= 0 or _UNREACHABLE.search(said):
+            raise TemporaryError("sbatch gave no job id.", detail=said)
+        raise BotError("Slurm rejected the job.", detail=said)
+
+    def find(self, directory: Path, options: Sequence[Option], since: float) -> JobRef | None:
+        clusters = value_of(options, "clusters") or ""
+
+        def here(records: list[JobRecord]) -> JobRecord | None:
+            return next((each for each in records if _same_place(each, directory)), None)
+
+        found = here([entry.record for entry in self._queue(clusters)])
+        # The controller soon forgets a job that has run. A held one is certain to be listed.
+        if found is None and not any(option.name == "hold" for option in options):
+            found = here(self._accounting(clusters, since, f"--user={getpass.getuser()}") or [])
+        if found is None:
+            return None
+        return JobRef(found.job_id, directory, (found.cluster or "") if clusters else "")
+
+    def release(self, job: JobRef, options: Sequence[Option]) -> None:
+        self._act([*self._scontrol(job, options), "release", job.id])
+
+    def cancel(self, job: JobRef) -> None:
+        command = self._config().buildenv.cancel_command
+        self._act([*command, *_on(job.cluster), "--verbose", job.id])
+
+    def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
+        by_cluster = defaultdict(list)
+        for job in jobs:
+            by_cluster[job.cluster].append(job)
+        observations = {}
+        for cluster, its_jobs in by_cluster.items():
+            try:
+                observations.update(self._poll_cluster(cluster, its_jobs, since))
+            except BotError as error:
+                log.warning("a poll of %s failed: %s", cluster or "Slurm", error)
+        return observations
+
+    def profiler_problem(self, *, merged_here: bool) -> str | None:
+        settings = self.settings()
+        if "hdf5" not in settings.get("AcctGatherProfileType", ""):
+            return "the cluster does not use Slurm's HDF5 profile plugin"
+        if merged_here and not shutil.which(self._beside_squeue("sh5util")):
+            return "`sh5util` is not installed on the bot's host"
+        directory = settings.get("ProfileHDF5Dir", "")
+        if merged_here and not os.access(directory, os.X_OK):
+            return f"the bot's host can't reach the profile directory `{directory}`"
+        return None
+
+    def merge_profile(self, job: JobRef, destination: Path) -> None:
+        # sh5util leaves files where it runs, and exits with 0 even if it found nothing.
+        with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
+            merged = Path(scratch, "merged.h5")
+            self._run([self._beside_squeue("sh5util"), "-j", job.id, "-o", merged], Path(scratch))
+            if merged.exists():
+                merged.replace(destination)
+
+    def settings(self) -> dict[str, str]:
+        """What `scontrol show config` says."""
+        if self._settings is None or time.monotonic() - self._settings[0] > _SETTINGS_FRESH_S:
+            shown = self._run([*self._scontrol(None, ()), "show", "config"])
+            self._settings = time.monotonic(), dict(re.findall(r"^(\w+) += (.*)$", shown, re.M))
+        return self._settings[1]
+
+    def _poll_cluster(
+        self, cluster: str, jobs: list[JobRef], since: float
+    ) -> dict[JobRef, Observation]:
+        listed = defaultdict(list)
+        for entry in self._queue(cluster):
+            listed[entry.record.job_id].append(entry)
+        observations = {}
+        for job in jobs:
+            ours = (each for each in listed[job.id] if _same_place(each.record, job.directory))
+            if found := next(ours, None):
+                over = is_final(found.record.state)
+                observations[job] = Observation(found.record, found.reason, found.restarts, over)
+            else:
+                observations[job] = Observation(JobRecord(job.id), over=True)
+        over_jobs = [job for job, seen in observations.items() if seen.over]
+        for start in range(0, len(over_jobs), _IDS_PER_SACCT_CALL):
+            batch = over_jobs[start : start + _IDS_PER_SACCT_CALL]
+            observations.update(self._settle(cluster, {j: observations[j] for j in batch}, since))
+        return observations
+
+    def _settle(
+        self, cluster: str, over: dict[JobRef, Observation], since: float
+    ) -> dict[JobRef, Observation]:
+        try:
+            records = self._accounting(cluster, since, f"--jobs={','.join(j.id for j in over)}")
+        except BotError as error:
+            log.warning("sacct failed: %s", error)
+            return {}
+        if records is None:
+            return {job: replace(seen, settled=True) for job, seen in over.items()}
+        by_id = defaultdict(list)
+        for record in sorted(records, key=lambda record: record.submit or 0):
+            by_id[record.job_id].append(record)
+        settled = {}
+        for job, seen in over.items():
+            attempts = [each for each in by_id[job.id] if _same_place(each, job.directory)]
+            # Accounting may be one attempt behind the controller.
+            if attempts and is_final(attempts[-1].state) and len(attempts) > seen.requeues:
+                settled[job] = Observation(attempts[-1], "", len(attempts) - 1, True, True)
+        return settled
+
+    def _queue(self, clusters: str) -> list[queue.QueueEntry]:
+        command = [*self._config().job_manager.poll_command, *_on(clusters), "--noheader", "--all"]
+        command += [f"--user={getpass.getuser()}", "--states=all", f"--Format={queue.FORMAT}"]
+        return list(queue.parse_squeue(self._run(command)))
+
+    def _accounting(self, clusters: str, since: float, selection: str) -> list[JobRecord] | None:
+        """None on a cluster without accounting."""
+        start = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(since - _CLOCK_MARGIN_S))
+        command = [self._beside_squeue("sacct"), *_on(clusters), selection, "--duplicates"]
+        command += [f"--starttime={start}", f"--endtime=now+{_CLOCK_MARGIN_S}", "--noconvert"]
+        command += ["--parsable2", f"--delimiter={sacct.DELIMITER}"]
+        try:
+            output = self._run([*command, f"--format={','.join(sacct.FIELDS)}"])
+        except BotError as error:
+            if isinstance(error, process.MissingProgramError) or _NO_ACCOUNTING in error.detail:
+                return None
+            raise
+        return list(sacct.parse_sacct(output.split("\n"), delimiter=sacct.DELIMITER))
+
+    def _scontrol(self, job: JobRef | None, options: Sequence[Option]) -> list[str]:
+        cluster = job.cluster if job else ""
+        values = {
+            "jobid": job.id if job else "",
+            "cluster": cluster,
+            "partition": value_of(options, "partition") or "",
+            "state": "PENDING",
+            "reason": "JobHeldUser",
+        }
+        command = self._config().job_manager.scontrol_command
+        if not any("%(cluster)s" in word for word in command):
+            command = (*command, *_on(cluster))
+        elif not cluster:
+            # The host's own cluster needs no name, so drop the option along with its value.
+            at = next(index for index, word in enumerate(command) if "%(cluster)s" in word)
+            start = at if command[at].startswith("-") else max(1, at - 1)
+            command = (*command[:start], *command[at + 1 :])
+        return [re.sub(r"%\((\w+)\)s", lambda m: values.get(m[1], m[0]), word) for word in command]
+
+    def _beside_squeue(self, program: str) -> str:
+        sibling = Path(self._config().job_manager.poll_command[0]).with_name(program)
+        return str(sibling) if sibling.is_absolute() and sibling.exists() else program
+
+    def _act(self, command: list[str]) -> None:
+        """A job that is over already needs neither releasing nor cancelling."""
+        try:
+            self._run(command, error_in_output=True)
+        except BotError as error:
+            if not _JOB_IS_OVER.search(error.detail):
+                raise
+
+    def _run(
+        self, command: Sequence[str | Path], cwd: Path | None = None, error_in_output: bool = False
+    ) -> str:
+        # SQUEUE_PARTITION and the like would hide jobs.
+        env = {k: v for k, v in job_environment().items() if not k.startswith("SQUEUE_")}
+        done = process.run(command, cwd=cwd, env=sacct.sacct_environment(env), timeout_s=_TIMEOUT_S)
+        said = process.text(done.stderr)
+        # With several clusters, squeue exits with 0 although one of them did not answer.
+        if _UNREACHABLE.search(said):
+            raise TemporaryError(f"Slurm did not answer `{command[0]}`.", detail=said)
+        if done.returncode or (error_in_output and "error:" in said):
+            raise BotError(f"`{command[0]}` failed.", detail=said)
+        return process.text(done.stdout)
+
+
+def _on(clusters: str) -> list[str]:
+    return [f"--clusters={clusters}"] if clusters else []
+
+
+def _same_place(record: JobRecord, directory: Path) -> bool:
+    return record.work_dir is not None and (
+        record.work_dir == str(directory) or Path(record.work_dir).resolve() == directory.resolve()
+    )

@@ -1,0 +1,70 @@
+"""The output of squeue, which knows a job from its submission until minutes after its end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tools.accounting import cells
+from tools.accounting.record import JobRecord
+from tools.accounting.sacct import DELIMITER
+
+_FIELDS = (
+    *("JobID", "State", "Reason", "SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit"),
+    *("tres-alloc", "NodeList", "exit_code", "RestartCnt", "Partition", "Cluster", "WorkDir"),
+)
+# A field with a suffix and no width is neither cut nor padded.
+FORMAT = ",".join(f"{field}:{DELIMITER}" for field in _FIELDS)
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    record: JobRecord
+    reason: str
+    restarts: int
+
+
+def parse_squeue(output: str) -> Iterator[QueueEntry]:
+    for line in output.split("\n"):
+        values = line.split(DELIMITER)
+        # With --clusters there are headings in between.
+        if len(values) > len(_FIELDS):
+            yield _entry(dict(zip(_FIELDS, map(str.strip, values), strict=False)))
+
+
+def _entry(field: dict[str, str]) -> QueueEntry:
+    granted = cells.resources(field["tres-alloc"])
+    has_started = field["State"] != "PENDING" and bool(field["NodeList"])
+    wait_status = _number(field["exit_code"])
+    record = JobRecord(
+        job_id=field["JobID"],
+        cluster=field["Cluster"],
+        partition=field["Partition"],
+        state=field["State"],
+        exit_status=None if wait_status is None else wait_status >> 8 & 0xFF,
+        exit_signal=None if wait_status is None else wait_status & 0x7F,
+        submit=_number(field["SubmitTime"]),
+        # For a pending job this is Slurm's estimate.
+        start=_number(field["StartTime"]) if has_started or field["State"] == "PENDING" else None,
+        end=_number(field["EndTime"]),
+        elapsed_s=_seconds(field["TimeUsed"]),
+        time_limit_s=_seconds(field["TimeLimit"]),
+        cpus=granted.cpus,
+        nodes=granted.nodes,
+        memory_bytes=granted.memory_bytes,
+        gpus=granted.gpus,
+        node_list=field["NodeList"] or None,
+        work_dir=field["WorkDir"],
+    )
+    reason = "" if field["Reason"] == "None" else field["Reason"]
+    return QueueEntry(record, reason, _number(field["RestartCnt"]) or 0)
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() else None
+
+
+def _seconds(text: str) -> int | None:
+    try:
+        seconds = cells.duration(text)
+    except ValueError:
+        return None
+    return None if seconds is None else int(seconds)

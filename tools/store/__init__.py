@@ -1,0 +1,1 @@
+"""The one SQLite store: the inbox, the builds and the outbox."""

@@ -1,0 +1,65 @@
+"""The table of builds."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import TypeAdapter
+
+from tools.forge.base import PullRef
+from tools.store.database import Database
+from tools.store.model import Build, State
+
+_BUILD = TypeAdapter(Build)
+
+
+class Builds:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, build: Build) -> None:
+        added = self._database.execute(
+            "INSERT INTO builds (repo, pr, state, not_before, data) VALUES (?, ?, ?, ?, ?)",
+            *(build.pr.repo, build.pr.number, build.state, build.not_before, _as_json(build)),
+        )
+        build.id = added.lastrowid or 0
+
+    def get(self, build_id: int) -> Build:
+        return self._select("id = ?", build_id)[0]
+
+    @contextmanager
+    def edit(self, build_id: int) -> Iterator[Build]:
+        """The build as it is now, saved when the block ends. The store is locked meanwhile, so
+        the block must not wait for anything."""
+        with self._database.transaction():
+            build = self.get(build_id)
+            yield build
+            self._database.execute(
+                "UPDATE builds SET state = ?, not_before = ?, data = ? WHERE id = ?",
+                *(build.state, build.not_before, _as_json(build), build_id),
+            )
+
+    def of(self, pr: PullRef) -> list[Build]:
+        return self._select("repo = ? AND pr = ? ORDER BY id", pr.repo, pr.number)
+
+    def in_states(self, *states: State) -> list[Build]:
+        return self._select(f"{_is_one_of(states)} ORDER BY id", *states)
+
+    def next_due(self, *states: State) -> Build | None:
+        condition = f"{_is_one_of(states)} AND not_before <= ? ORDER BY id LIMIT 1"
+        return next(iter(self._select(condition, *states, time.time())), None)
+
+    def _select(self, condition: str, *parameters: object) -> list[Build]:
+        builds = []
+        for row in self._database.query(f"SELECT * FROM builds WHERE {condition}", *parameters):
+            builds.append(_BUILD.validate_json(row["data"]))
+            builds[-1].id = row["id"]
+        return builds
+
+
+def _is_one_of(states: tuple[State, ...]) -> str:
+    return f"state IN ({', '.join('?' * len(states))})"
+
+
+def _as_json(build: Build) -> str:
+    return _BUILD.dump_json(build, exclude={"id"}).decode()

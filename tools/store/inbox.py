@@ -1,0 +1,118 @@
+"""Events that were received, and which of their commands have been carried out."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from tools.forge.base import PullRef
+from tools.forge.events import Commented, Event, HeadArrived
+from tools.store.database import Database
+
+# An accepted command shows its effect elsewhere; an answered one is done with its reply.
+OutcomeKind = Literal["accepted", "answered", "refused", "not for us"]
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+@dataclass(frozen=True)
+class Received:
+    id: int
+    delivery: str
+    event: Event
+    received_at: float
+    failed_tries: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one command. `reply` is Markdown."""
+
+    kind: OutcomeKind
+    reply: str
+    jobs: int = 0
+
+
+_OUTCOME = TypeAdapter(Outcome)
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, delivery: str, event: Event) -> bool:
+        """False if it was there already. A comment counts once, by whichever route it comes."""
+        key = f"{event.pr} {event.comment_id}" if isinstance(event, Commented) else delivery
+        added = self._database.execute(
+            "INSERT OR IGNORE INTO events (key, delivery, repo, pr, kind, data, received_at)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(key, delivery, event.pr.repo, event.pr.number, event.kind),
+            *(_EVENT.dump_json(event).decode(), time.time()),
+        )
+        return added.rowcount == 1
+
+    def next_due(self) -> Received | None:
+        """The oldest event that may be handled now. A pull request's events keep their order."""
+        due = self._select(
+            "id IN (SELECT min(id) FROM events WHERE state = 'waiting' GROUP BY repo, pr)"
+            " AND not_before <= ? ORDER BY id LIMIT 1",
+            time.time(),
+        )
+        return due[0] if due else None
+
+    def waiting(self) -> int:
+        return int(
+            self._database.query("SELECT count(*) FROM events WHERE state = 'waiting'")[0][0]
+        )
+
+    def all_went_well(self) -> bool:
+        """Whether no event failed, and every command was accepted or answered."""
+        outcomes = self._database.query("SELECT outcome FROM commands")
+        kinds = {_OUTCOME.validate_json(row["outcome"]).kind for row in outcomes}
+        return kinds <= {"accepted", "answered"} and not self._select("state = 'failed'")
+
+    def head_arrivals(self, pr: PullRef) -> list[tuple[int, HeadArrived]]:
+        """With their event ids, which give the order of receipt."""
+        stored = self._select("repo = ? AND pr = ? AND kind = 'head_arrived'", pr.repo, pr.number)
+        return [(each.id, each.event) for each in stored if isinstance(each.event, HeadArrived)]
+
+    def mark_done(self, received: Received) -> None:
+        self._database.execute("UPDATE events SET state = 'done' WHERE id = ?", received.id)
+
+    def postpone(self, received: Received, delay_s: float, error: str) -> None:
+        self._database.execute(
+            "UPDATE events SET failed_tries = failed_tries + 1, not_before = ?, error = ?"
+            " WHERE id = ?",
+            *(time.time() + delay_s, error, received.id),
+        )
+
+    def set_aside(self, received: Received, error: str) -> None:
+        self._database.execute(
+            "UPDATE events SET state = 'failed', error = ? WHERE id = ?", error, received.id
+        )
+
+    def outcomes(self, received: Received) -> dict[int, Outcome]:
+        """By line number, for the comment's commands that have been carried out."""
+        rows = self._database.query(
+            "SELECT line, outcome FROM commands WHERE event = ? ORDER BY line", received.id
+        )
+        return {row["line"]: _OUTCOME.validate_json(row["outcome"]) for row in rows}
+
+    def record_outcome(self, received: Received, line: int, outcome: Outcome) -> None:
+        self._database.execute(
+            "INSERT INTO commands VALUES (?, ?, ?)",
+            *(received.id, line, _OUTCOME.dump_json(outcome).decode()),
+        )
+
+    def _select(self, condition: str, *parameters: object) -> list[Received]:
+        return [
+            Received(
+                row["id"],
+                row["delivery"],
+                _EVENT.validate_json(row["data"]),
+                row["received_at"],
+                row["failed_tries"],
+            )
+            for row in self._database.query(f"SELECT * FROM events WHERE {condition}", *parameters)
+        ]

@@ -1,0 +1,173 @@
+"""A build, as the store keeps it. New fields need a default, so that older rows still load."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from tools.accounting.record import JobRecord
+from tools.forge.base import PullRef
+from tools.job_files import JobFiles
+from tools.scheduler.base import JobRef
+from tools.slurm.options import Option
+
+
+class State(StrEnum):
+    """
+    NEW -> SUBMITTING -> HELD -> QUEUED <-> RUNNING -> ENDED -> FINISHED
+     '---------'-> NOT_SUBMITTED   '-----------------------^
+    """
+
+    NEW = "new"
+    SUBMITTING = "submitting"  # sbatch was called, or is about to be; its answer is not stored
+    HELD = "held"
+    QUEUED = "queued"
+    RUNNING = "running"
+    ENDED = "ended"  # the job is over, and its report is still to be made
+    FINISHED = "finished"
+    NOT_SUBMITTED = "not submitted"
+
+
+BEFORE_QUEUE = (State.NEW, State.SUBMITTING, State.HELD)
+LIVE = (State.QUEUED, State.RUNNING)
+UNFINISHED = (*BEFORE_QUEUE, *LIVE, State.ENDED)
+
+Verdict = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
+Profiler = Literal["slurm", "sampler", "both", "off"]
+
+
+class Ending(StrEnum):
+    """How a job that did not simply run to its end was stopped."""
+
+    OUT_OF_MEMORY = "out of memory"
+    TIME_LIMIT = "time limit"
+    NODE_FAILURE = "node failure"
+    CANCELLED = "cancelled"
+    PREEMPTED = "preempted"
+    DEADLINE = "deadline"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is built, and on which kind of node."""
+
+    node_type: str
+    repo_id: str
+    arch: str
+    accelerator: str = ""
+    node_arch: str = ""
+    node_accelerator: str = ""
+    # The node-side accelerator pattern as typed, which the hook gets.
+    accelerator_pattern: str | None = None
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.arch, self.accelerator, self.repo_id)))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The commits that a job directory is made from. All of them are in the mirror."""
+
+    head_sha: str
+    base_sha: str
+    base_branch: str
+    # The tip of the base branch with the pull request's changes applied.
+    tree: str
+    origin_url: str
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What a command asks of its jobs, apart from the targets."""
+
+    variables: tuple[str, ...] = ()
+    submit_args: tuple[str, ...] = ()
+    profile: bool | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of a job comment's status table. `text` is Markdown."""
+
+    at: float
+    status: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    ending: Ending | None = None
+    # Accounting's record, corrected by the profile.
+    usage: JobRecord | None = None
+    test_verdict: Verdict | None = None
+    artefacts: tuple[str, ...] = ()
+    charts: str = ""
+    # The picture in the job directory is still to be put on the forge.
+    plot_wanted: bool = False
+    plot_url: str = ""
+    # Plain text: where the figures come from, or why some are missing.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class Build:
+    pr: PullRef
+    owner: str
+    target: Target
+    directory: Path
+    # None for a job that was taken over from the original bot.
+    source: Source | None
+    wishes: Wishes = Wishes()
+    # Unguessable, so that no comment can claim to be this build's before it exists.
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    id: int = 0
+    state: State = State.NEW
+    created_at: float = field(default_factory=time.time)
+    # Its next step waits until then.
+    not_before: float = 0
+    failed_tries: int = 0
+    # Plain text.
+    warnings: list[str] = field(default_factory=list)
+    easyconfigs: list[str] = field(default_factory=list)
+
+    options: list[Option] = field(default_factory=list)
+    profiler: Profiler = "off"
+    job: JobRef | None = None
+    merge_job: JobRef | None = None
+    # The link named after the job id.
+    link: Path | None = None
+    cancelled_by: str = ""
+    # Why it was not submitted, as plain text.
+    refusal: str = ""
+    submitted_at: float = 0
+
+    pending_reason: str = ""
+    requeues: int = 0
+    # When the scheduler was first seen to be done with it.
+    over_since: float | None = None
+    record: JobRecord | None = None
+    report: Report | None = None
+
+    # Empty where the comment's own first lines are to be kept.
+    header: str = ""
+    rows: list[Row] = field(default_factory=list)
+    comment_id: int | None = None
+    comment_url: str = ""
+
+    @property
+    def files(self) -> JobFiles:
+        assert self.job, "only a submitted build has job files"
+        return JobFiles(self.directory, self.job.id)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.report is not None and self.report.verdict == "SUCCESS"
+
+    def add_row(self, status: str, text: str, at: float | None = None) -> None:
+        self.rows.append(Row(at or time.time(), status, text))
+
+    def __str__(self) -> str:
+        return f"{self.pr} job {self.job.id}" if self.job else f"{self.pr} build {self.id}"

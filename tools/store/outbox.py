@@ -1,0 +1,118 @@
+"""What is still to be written to the forge. Wishes for the same post merge into one write."""
+
+import time
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from tools.forge.base import PullRef, Reaction
+from tools.store.database import Database
+
+
+@dataclass(frozen=True)
+class Reply:
+    pr: PullRef
+    body: str
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True)
+class React:
+    pr: PullRef
+    comment_id: int
+    reaction: Reaction
+    kind: Literal["react"] = "react"
+
+
+@dataclass(frozen=True)
+class JobComment:
+    build_id: int
+    kind: Literal["job_comment"] = "job_comment"
+
+
+@dataclass(frozen=True)
+class CommitStatus:
+    build_id: int
+    kind: Literal["commit_status"] = "commit_status"
+
+
+Post = Annotated[Reply | React | JobComment | CommitStatus, Field(discriminator="kind")]
+_POST: TypeAdapter[Post] = TypeAdapter(Post)
+
+
+class Urgency(IntEnum):
+    PROGRESS = 0
+    STATUS = 1
+    NEWS = 2
+    RESULT = 3
+
+
+@dataclass(frozen=True)
+class Waiting:
+    key: str
+    post: Post
+    version: int
+    urgency: Urgency
+    # A comment may have been created for it without our hearing of it.
+    attempted: bool
+    failed_tries: int
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def once(self, key: str, post: Post) -> None:
+        self._database.execute(
+            "INSERT OR IGNORE INTO posts (key, data, urgency) VALUES (?, ?, ?)",
+            *(key, _POST.dump_json(post).decode(), Urgency.RESULT),
+        )
+
+    def refresh(self, key: str, post: Post, urgency: Urgency) -> None:
+        self._database.execute(
+            """INSERT INTO posts (key, data, urgency) VALUES (?, ?, ?)
+            ON CONFLICT (key) DO UPDATE SET
+                data = excluded.data,
+                wanted = wanted + 1,
+                urgency = max(excluded.urgency, urgency * (wanted > published))""",
+            *(key, _POST.dump_json(post).decode(), urgency),
+        )
+
+    def next_due(self) -> Waiting | None:
+        for row in self._database.query(
+            "SELECT * FROM posts WHERE wanted > published AND not_before <= ?"
+            " ORDER BY urgency DESC, id LIMIT 1",
+            time.time(),
+        ):
+            post = _POST.validate_json(row["data"])
+            return Waiting(
+                row["key"],
+                post,
+                row["wanted"],
+                Urgency(row["urgency"]),
+                row["attempted"],
+                row["failed_tries"],
+            )
+        return None
+
+    def waiting(self) -> int:
+        return int(
+            self._database.query("SELECT count(*) FROM posts WHERE wanted > published")[0][0]
+        )
+
+    def mark_attempted(self, waiting: Waiting) -> None:
+        self._database.execute("UPDATE posts SET attempted = 1 WHERE key = ?", waiting.key)
+
+    def mark_published(self, waiting: Waiting) -> None:
+        self._database.execute(
+            "UPDATE posts SET published = ?, failed_tries = 0 WHERE key = ?",
+            *(waiting.version, waiting.key),
+        )
+
+    def postpone(self, waiting: Waiting, delay_s: float) -> None:
+        self._database.execute(
+            "UPDATE posts SET failed_tries = failed_tries + 1, not_before = ? WHERE key = ?",
+            *(time.time() + delay_s, waiting.key),
+        )

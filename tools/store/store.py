@@ -1,0 +1,80 @@
+"""Open the store."""
+
+from pathlib import Path
+
+from tools.errors import BotError
+from tools.store.builds import Builds
+from tools.store.database import Database
+from tools.store.inbox import Inbox
+from tools.store.locks import HostLease
+from tools.store.outbox import Outbox
+
+# Never edit a released version: append one.
+_MIGRATIONS = [
+    [
+        """CREATE TABLE events (
+            id INTEGER PRIMARY KEY,
+            key TEXT NOT NULL UNIQUE,
+            delivery TEXT NOT NULL,
+            repo TEXT NOT NULL,
+            pr INTEGER NOT NULL,
+            kind TEXT NOT NULL,
+            data TEXT NOT NULL,
+            received_at REAL NOT NULL,
+            state TEXT NOT NULL DEFAULT 'waiting',
+            failed_tries INTEGER NOT NULL DEFAULT 0,
+            not_before REAL NOT NULL DEFAULT 0,
+            error TEXT NOT NULL DEFAULT ''
+        )""",
+        "CREATE INDEX events_waiting ON events (repo, pr, id) WHERE state = 'waiting'",
+        "CREATE INDEX events_by_pr ON events (repo, pr, kind)",
+        """CREATE TABLE commands (
+            event INTEGER NOT NULL REFERENCES events,
+            line INTEGER NOT NULL,
+            outcome TEXT NOT NULL,
+            PRIMARY KEY (event, line)
+        )""",
+        """CREATE TABLE builds (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            repo TEXT NOT NULL,
+            pr INTEGER NOT NULL,
+            state TEXT NOT NULL,
+            not_before REAL NOT NULL,
+            data TEXT NOT NULL
+        )""",
+        "CREATE INDEX builds_by_state ON builds (state)",
+        "CREATE INDEX builds_by_pr ON builds (repo, pr)",
+        """CREATE TABLE posts (
+            id INTEGER PRIMARY KEY,
+            key TEXT NOT NULL UNIQUE,
+            data TEXT NOT NULL,
+            urgency INTEGER NOT NULL,
+            wanted INTEGER NOT NULL DEFAULT 1,
+            published INTEGER NOT NULL DEFAULT 0,
+            attempted INTEGER NOT NULL DEFAULT 0,
+            failed_tries INTEGER NOT NULL DEFAULT 0,
+            not_before REAL NOT NULL DEFAULT 0
+        )""",
+        "CREATE INDEX posts_waiting ON posts (urgency DESC, id) WHERE wanted > published",
+    ]
+]
+
+
+class Store:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        try:
+            directory.parent.mkdir(parents=True, exist_ok=True)
+            directory.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise BotError(
+                f"The store's directory `{directory}` can't be made: {error.strerror}.",
+                "Check `jobs_base_dir` and `state_dir` in app.cfg.",
+            ) from error
+        self.lease = HostLease(directory)
+        self.lease.check()
+        self.database = Database(directory / "bot.sqlite", _MIGRATIONS)
+        self.transaction = self.database.transaction
+        self.inbox = Inbox(self.database)
+        self.builds = Builds(self.database)
+        self.outbox = Outbox(self.database)
