@@ -10,7 +10,7 @@ from pathlib import Path
 
 from eessi_bot.workers import Step
 from tasks.bot import Bot
-from tasks.events import handle_next_event
+from tasks.events import SLOW_EVENTS, handle_next_event
 from tasks.publish import Publisher
 from tasks.report import report_next
 from tasks.submit import submit_next
@@ -36,7 +36,11 @@ def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
 
 def event_handler_steps(bot: Bot) -> dict[str, Step]:
     RoleLock(bot.store.directory, "event-handler").take()
-    return {"inbox": lambda: handle_next_event(bot), "submitter": lambda: submit_next(bot)}
+    return {
+        "inbox": lambda: handle_next_event(bot),
+        "submitter": lambda: submit_next(bot),
+        "deployer": lambda: handle_next_event(bot, SLOW_EVENTS),
+    }
 
 
 def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, Step]:

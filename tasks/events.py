@@ -17,9 +17,14 @@ _GIVE_UP_AFTER_S = 2 * 3600
 _MIN_TRIES = 5
 
 
-def handle_next_event(bot: Bot) -> bool:
+# Uploads and moves can take an hour, so they have a worker of their own.
+QUICK_EVENTS = ("commented", "head_arrived")
+SLOW_EVENTS = ("labeled", "closed")
+
+
+def handle_next_event(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> bool:
     """Handle one event; False if none is due."""
-    received = bot.store.inbox.next_due()
+    received = bot.store.inbox.next_due(*kinds)
     if received is None:
         return False
     try:

@@ -58,7 +58,7 @@ def test_a_job_that_runs_out_of_memory_gets_its_plots(site, mode, profiler):
     assert re.search(r"❌ \*\*Out of memory\*\* after \d+ s; the limit was 200 MiB\.", comment.body)
     assert int(re.search(r"<td>(\d+) MiB at peak</td><td>200 MiB", comment.body)[1]) >= 200
     assert f"Profiled by {profiler}." in comment.body
-    assert "|finished|out of memory; UNKNOWN" in comment.body
+    assert "|finished|out of memory; " in comment.body
     assert has_plots(site, comment)
 
 

@@ -38,7 +38,7 @@ def prose(text: str) -> str:
     """Plain text, in which backticks mark code, as a line of Markdown."""
     parts = re.split(r"`([^`]+)`", " ".join(visible(clipped(text, _MAX_PROSE)).split()))
     line = "".join(code(part) if index % 2 else _words(part) for index, part in enumerate(parts))
-    return re.sub(r"^(bot|)([:#+=-])", lambda start: start[1] + _entity(start[2]), line)
+    return re.sub(r"(?<=^bot):|^[#+=-]|^\d(?=\d*[.)] |\d*[.)]$)", lambda m: _entity(m[0]), line)
 
 
 def block(text: str) -> str:

@@ -52,11 +52,12 @@ class Inbox:
         )
         return added.rowcount == 1
 
-    def next_due(self) -> Received | None:
+    def next_due(self, *kinds: str) -> Received | None:
         """The oldest event that may be handled now. A pull request's events keep their order."""
         due = self._select(
             "id IN (SELECT min(id) FROM events WHERE state = 'waiting' GROUP BY repo, pr)"
-            " AND not_before <= ? ORDER BY id LIMIT 1",
+            f" AND kind IN ({', '.join('?' * len(kinds))}) AND not_before <= ? ORDER BY id LIMIT 1",
+            *kinds,
             time.time(),
         )
         return due[0] if due else None
