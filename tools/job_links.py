@@ -6,6 +6,9 @@ from tools import safe_files
 from tools.job_config import ini_text
 from tools.store.model import Build
 
+# A glob for the directories in `jobs_base_dir` that hold a month's jobs.
+MONTH = "[0-9][0-9][0-9][0-9].[0-9][0-9]"
+
 
 def pull_directory(job_directory: Path, pr_number: int) -> Path:
     """The `pr_N` directory that a job directory lies in."""

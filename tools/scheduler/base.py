@@ -52,6 +52,11 @@ class Scheduler(Protocol):
     def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
         """A job about which nothing could be learnt is left out."""
 
+    def locate(
+        self, jobs: Sequence[JobRef], since: float
+    ) -> dict[JobRef, tuple[JobRef, Observation]]:
+        """Poll jobs whose cluster is not known. Each comes back, with its cluster filled in."""
+
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         """Why the scheduler's own profiler can't be used, or None if it can."""
 

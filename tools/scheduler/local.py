@@ -91,6 +91,11 @@ class LocalProcesses:
             observations[job] = Observation(local.record, over=over, settled=over)
         return observations
 
+    def locate(
+        self, jobs: Sequence[JobRef], since: float
+    ) -> dict[JobRef, tuple[JobRef, Observation]]:
+        return {job: (job, Observation(JobRecord(job.id), over=True)) for job in jobs}
+
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         return "the job does not run under Slurm"
 

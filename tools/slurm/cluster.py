@@ -103,6 +103,16 @@ class Slurm:
                 log.warning("a poll of %s failed: %s", cluster or "Slurm", error)
         return observations
 
+    def locate(
+        self, jobs: Sequence[JobRef], since: float
+    ) -> dict[JobRef, tuple[JobRef, Observation]]:
+        words = " ".join(self._config().job_manager.poll_command)
+        clusters = "".join(re.findall(r" (?:-M ?|--clusters?[= ])(\S+)", words)[-1:])
+        return {
+            job: (replace(job, cluster=(seen.record.cluster or "") if clusters else ""), seen)
+            for job, seen in self._poll_cluster(clusters, list(jobs), since).items()
+        }
+
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         settings = self.settings()
         if "hdf5" not in settings.get("AcctGatherProfileType", ""):

@@ -42,6 +42,10 @@ class Builds:
     def of(self, pr: PullRef) -> list[Build]:
         return self._select("repo = ? AND pr = ? ORDER BY id", pr.repo, pr.number)
 
+    def of_number(self, pr_number: int) -> list[Build]:
+        """Of all repositories, since they share the directory `pr_N`."""
+        return self._select("pr = ? ORDER BY id", pr_number)
+
     def in_states(self, *states: State) -> list[Build]:
         return self._select(f"{_is_one_of(states)} ORDER BY id", *states)
 
