@@ -15,11 +15,11 @@ from tools.errors import BotError
 log = logging.getLogger(__name__)
 
 
-def take_secret() -> str:
+def take_secret(*, required: bool = True) -> str:
     """Out of the environment, so that no child process inherits it."""
     os.environ.pop("GITHUB_TOKEN", None)
     secret = os.environ.pop(WEBHOOK_SECRET, "")
-    if not secret.strip():
+    if required and not secret.strip():
         raise BotError(
             f"`{WEBHOOK_SECRET}` is not set, so webhooks could not be verified.",
             "Set it to the webhook secret of the GitHub App.",

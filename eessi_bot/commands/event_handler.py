@@ -1,0 +1,45 @@
+"""`eessi-bot event-handler`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
+from eessi_bot.commands.serve import DebugOption, HostOption, PortOption
+from tools.errors import BotError
+
+
+def event_handler(
+    config: ConfigOption = DEFAULT_CONFIG,
+    host: HostOption = "0.0.0.0",
+    port: PortOption = 3000,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--file", "-f", help="Handle the event in this JSON file, unverified, and exit."
+        ),
+    ] = None,
+    profile: ProfileOption = None,
+    debug: DebugOption = False,
+    cron: Annotated[bool, typer.Option("--cron", "-c", hidden=True)] = False,
+    build: Annotated[bool, typer.Option("--build", "-b", help="Has no effect.")] = False,
+    test: Annotated[bool, typer.Option("--test", "-t", help="Has no effect.")] = False,
+) -> None:
+    """Run half of the bot: take webhooks, submit jobs, deploy and clean up."""
+    if cron:
+        raise BotError(
+            "There is no cron mode (`-c`, `--cron`).",
+            "Leave the option out and keep the program running. `--config` names an app.cfg.",
+        )
+    from eessi_bot import one_off, service, webhook_server
+
+    service.start_logging(debug)
+    secret = webhook_server.take_secret(required=file is None)
+    bot = service.open_bot(config, profile)
+    service.also_log_to(bot.config().event_handler.log_path)
+    if file:
+        one_off.handle_event_file(bot, file)
+    else:
+        steps = service.event_handler_steps(bot) | service.shared_steps(bot)
+        webhook_server.run(bot, secret, host, port, steps)

@@ -1,0 +1,45 @@
+"""`eessi-bot job-manager`."""
+
+import contextlib
+import logging
+import threading
+from typing import Annotated
+
+import typer
+
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.commands.serve import DebugOption
+
+log = logging.getLogger(__name__)
+
+
+def job_manager(
+    config: ConfigOption = DEFAULT_CONFIG,
+    polls: Annotated[
+        int,
+        typer.Option(
+            "--max-manager-iterations", "-i", help="Exit after this many polls; -1 for never."
+        ),
+    ] = -1,
+    jobs: Annotated[
+        str, typer.Option("--jobs", "-j", metavar="ID,ID", help="Follow only these jobs.")
+    ] = "",
+    debug: DebugOption = False,
+) -> None:
+    """Run half of the bot: follow the jobs, and report on them."""
+    from eessi_bot import one_off, service, webhook_server
+    from eessi_bot.workers import Workers
+
+    service.start_logging(debug)
+    webhook_server.take_secret(required=False)
+    bot = service.open_bot(config)
+    service.also_log_to(bot.config().job_manager.log_path)
+    service.stop_gently_on_sigterm()
+    only_jobs = jobs.replace(",", " ").split()
+    if polls > 0:
+        one_off.poll(bot, polls, only_jobs)
+    elif polls < 0:
+        steps = service.job_manager_steps(bot, only_jobs) | service.shared_steps(bot)
+        with contextlib.suppress(KeyboardInterrupt), Workers(bot.store.database, steps):
+            log.info("following jobs")
+            threading.Event().wait()

@@ -1,0 +1,63 @@
+"""Runs of either half that end by themselves: one event from a file, or a number of polls."""
+
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from eessi_bot import service
+from eessi_bot.web import store_webhook
+from eessi_bot.workers import Workers
+from tasks.bot import Bot
+from tasks.take_over import adopt_unreported_jobs
+from tasks.watch import Watcher
+from tools.errors import BotError
+from tools.store.model import BEFORE_QUEUE, State
+
+log = logging.getLogger(__name__)
+
+
+def handle_event_file(bot: Bot, path: Path) -> None:
+    try:
+        saved = json.loads(path.read_bytes())
+        headers = {name.lower(): str(value) for name, value in saved["headers"].items()}
+        action, body = saved["json"].get("action"), json.dumps(saved["json"]).encode()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BotError(
+            f"`{path}` holds no event: {error}.",
+            'It must be JSON like `{"headers": {"X-GitHub-Event": ...}, "json": {...}}`.',
+        ) from error
+    steps = service.event_handler_steps(bot) | service.shared_steps(bot)
+    if action == "closed":
+        # Clean-up waits for cancelled jobs, which takes a job manager, unless one is running.
+        with contextlib.suppress(BotError):
+            steps |= service.job_manager_steps(bot)
+    store = bot.store
+    name, delivery = headers.get("x-github-event", ""), headers.get("x-github-delivery", "")
+    store_webhook(store.inbox, name, delivery, body)
+    service.stop_gently_on_sigterm()
+    with Workers(store.database, steps):
+        _finish(bot, lambda: store.inbox.waiting() or store.builds.in_states(*BEFORE_QUEUE))
+
+
+def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
+    steps = {"reporter": service.job_manager_steps(bot)["reporter"]} | service.shared_steps(bot)
+    adopt_unreported_jobs(bot, only_jobs=only_jobs)
+    watcher = Watcher(bot, only_jobs)
+    with Workers(bot.store.database, steps):
+        log.info("following jobs")
+        for number in range(times):
+            if number:
+                time.sleep(bot.config().job_manager.poll_interval)
+            watcher.poll()
+        _finish(bot, lambda: bot.store.builds.in_states(State.ENDED))
+
+
+def _finish(bot: Bot, outstanding: Callable[[], object]) -> None:
+    """Wait for the work and then for its posts, except those that the forge has turned down."""
+    while outstanding() or bot.store.outbox.next_due():
+        time.sleep(0.1)
+    if left := bot.store.outbox.waiting():
+        log.warning("posts that are left for the next run: %d", left)
