@@ -2,7 +2,11 @@
 
 from tasks.bot import Bot
 from tasks.build import build
+from tasks.cancel import cancel
 from tasks.request import Answer, Request, command
+from tasks.retry import retry
+from tasks.show_config import show_config
+from tasks.status import status
 from tools.command_line import ARGUMENT_HELP
 from tools.render.text import code
 
@@ -22,4 +26,4 @@ def show_help(bot: Bot, request: Request) -> Answer:
     return Answer("answered", "\n".join(lines))
 
 
-COMMANDS = {each.name: each for each in (build, show_help)}
+COMMANDS = {each.name: each for each in (build, retry, cancel, status, show_config, show_help)}

@@ -55,7 +55,9 @@ def _answer(
         declared = COMMANDS.get(line.name)
         if declared is None:
             hint = did_you_mean(line.name.lower(), COMMANDS) or "."
-            raise BotError(f"That is not a command{hint}", "`bot: help` lists them.")
+            raise BotError(
+                f"`bot: {line.name[:50]}` is not a command{hint}", "`bot: help` lists them."
+            )
         if declared.needs_build_permission and comment.sender not in config.build_permission:
             refusal = config.buildenv.no_build_permission_comment
             return Answer("refused", refusal.format(build_labeler=comment.sender))
@@ -88,8 +90,7 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
         bot.reply(comment.pr, f"answer to {comment.comment_id}", "\n\n".join(replies))
 
     outcomes = [
-        f"{_quoted(line)}: {'answered' if outcome.kind == 'answered' else ''}"
-        + ("" if outcome.kind == "answered" else f"\n\n{outcome.reply}")
+        f"{_quoted(line)}: {'Answered.' if outcome.kind == 'answered' else outcome.reply}"
         for line, outcome in results
     ]
     config = bot.config()

@@ -7,7 +7,6 @@ from tools.command_line import Arguments, Platform, check_target
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.config.sections import NodeType
-from tools.errors import BotError
 from tools.patterns import all_match
 from tools.store.model import Target
 
@@ -43,21 +42,12 @@ def passes_filters(target: Target, arguments: Arguments) -> bool:
     )
 
 
-def native_commands(config: Config) -> list[str]:
-    """For each node type in use, the command that builds for what it is."""
-    repositories = read_repositories(config)
-    commands = []
-    for node in config.node_types.values():
-        if repositories.built_on(node):
-            platform = f"arch={node.cpu_subdir}"
-            with_accel = f"{platform},accel={node.accel}" if node.accel else platform
-            is_native = not node.accel or real_accelerator(node)
-            commands.append(
-                f"bot: build for:{with_accel}"
-                if is_native
-                else f"bot: build on:{with_accel} for:{platform}"
-            )
-    return list(dict.fromkeys(commands))
+def native_command(node: NodeType) -> str:
+    """The command that builds on this node type, for what it is."""
+    platform = f"arch={node.cpu_subdir}"
+    if node.accel and not real_accelerator(node):
+        return f"bot: build on:{platform},accel={node.accel} for:{platform}"
+    return f"bot: build for:{platform}" + (f",accel={node.accel}" if node.accel else "")
 
 
 def real_accelerator(node: NodeType) -> str:
@@ -70,8 +60,6 @@ def _matching_nodes(
 ) -> Iterator[tuple[str, NodeType, Platform, str | None]]:
     """Name, node type, what is built there, and the one accelerator pattern if there is one."""
     wanted = arguments.build_for
-    if arguments.build_on and not wanted:
-        raise BotError("`on:` chooses a node, and needs `for:` to say what is built there.")
     on = arguments.build_on or wanted or Platform()
     arch_patterns = [*arguments.architecture, on.arch]
     accel_patterns = list(filter(None, [*arguments.accelerator, on.accel]))

@@ -22,3 +22,7 @@ class TemporaryError(BotError):
     """An outside system did not answer. The step may or may not have happened; try it again."""
 
     retry_after_s: float | None = None
+
+
+class NotYetError(BotError):
+    """Nothing is wrong, but the step waits for something. Whoever raises it sets a deadline."""

@@ -34,6 +34,8 @@ def headline(build: Build) -> Headline:
 def next_step(report: Report) -> str:
     if report.verdict == "SUCCESS":
         return ""
+    if report.verdict == "UNKNOWN":
+        return "It is `bot/check-build.sh` that gives one."
     ask = "in `det_submit_opts.py` or with `submit_args:`, if this site allows either"
     return {
         Ending.OUT_OF_MEMORY: f"It needs a larger `--mem`. Ask for one {ask}, or ask an admin.",
@@ -100,6 +102,8 @@ def _ended(build: Build, report: Report) -> Headline:
             return Headline("❌", "Node failure", where + after)
         case Ending.CANCELLED:
             who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
+            if build.cancelled_because:
+                return Headline("🚫", "Cancelled", f"{after}, since {build.cancelled_because}")
             return Headline("🚫", "Cancelled", who + after)
         case Ending.PREEMPTED:
             return Headline("❌", "Preempted", f" by another job{after}")

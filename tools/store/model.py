@@ -1,9 +1,11 @@
 """A build, as the store keeps it. New fields need a default, so that older rows still load."""
 
+import re
 import secrets
 import time
 from dataclasses import dataclass, field
 from enum import StrEnum
+from getpass import getuser
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +13,7 @@ from tools.accounting.record import JobRecord
 from tools.forge.base import PullRef
 from tools.job_files import JobFiles
 from tools.scheduler.base import JobRef
-from tools.slurm.options import Option
+from tools.slurm.options import Option, value_of
 
 
 class State(StrEnum):
@@ -140,6 +142,8 @@ class Build:
     # The link named after the job id.
     link: Path | None = None
     cancelled_by: str = ""
+    # Plain text, where it was not a command that cancelled it.
+    cancelled_because: str = ""
     # Why it was not submitted, as plain text.
     refusal: str = ""
     submitted_at: float = 0
@@ -161,6 +165,15 @@ class Build:
     def files(self) -> JobFiles:
         assert self.job, "only a submitted build has job files"
         return JobFiles(self.directory, self.job.id)
+
+    def log_file(self, stream: Literal["output", "error"] = "output") -> Path:
+        """`slurm-ID.out`, unless the site's options name another file."""
+        pattern = value_of(self.options, stream) or value_of(self.options, "output")
+        if not pattern:
+            return self.files.output
+        job_id, name = self.files.job_id, value_of(self.options, "job-name") or ""
+        meaning = {"j": job_id, "J": job_id, "A": job_id, "x": name, "u": getuser(), "%": "%"}
+        return self.directory / re.sub("%(.)", lambda code: meaning.get(code[1], code[0]), pattern)
 
     @property
     def succeeded(self) -> bool:
