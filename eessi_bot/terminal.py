@@ -25,7 +25,7 @@ def state_line(build: Build) -> str:
 
 def live_line(build: Build) -> Text:
     """The state, or the last thing that a running job has printed."""
-    lines = visible(safe_files.read_tail(build.files.output, 2000)).strip().splitlines()
+    lines = visible(safe_files.read_tail(build.log_file(), 2000)).strip().splitlines()
     line = lines[-1] if lines and build.state is State.RUNNING else state_line(build)
     return Text(line[:70])
 
@@ -65,7 +65,7 @@ def _print_build(console: Console, build: Build) -> None:
         say(f"{row.status.capitalize()}: {' '.join(words)[:400]}")
     for note in build.report.notes if build.report else ():
         say(note)
-    say(f"Log: {build.files.output}")
+    say(f"Log: {build.log_file()}")
 
 
 def _with_fences(body: str) -> str:

@@ -36,6 +36,7 @@ from tools.store.model import UNFINISHED, Build, State
 from tools.store.store import Store
 
 _USER = "you"
+_FILTER_HINT = "Leave out `on:`, `repository:` and `instance:`, which choose among a site's nodes."
 _EXAMPLE_OPTIONS = "--cpus-per-task=2 --time=10"
 
 
@@ -68,6 +69,9 @@ def run_trial(
     if branch.has_uncommitted_changes():
         progress.print("Uncommitted changes are not built. Commit them to include them.")
 
+    if not branch.differs_from_base:
+        progress.print("HEAD is the base, so nothing is changed. Name another with --base.")
+
     config = _config(directory, comment, slurm_params)
     on_slurm = not local and _slurm_answers()
     progress.print("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
@@ -84,8 +88,13 @@ def run_trial(
                     build.cancelled_by = _USER
             _work_until_done(bot, progress)
         builds = bot.store.builds.of(branch.ref)
-        was_understood = bot.store.inbox.all_went_well()
+        outcomes = bot.store.inbox.outcomes(bot.store.inbox.find("try")).values()
 
+    for outcome in outcomes:
+        # On a pull request this is only a reaction, since another instance may be meant.
+        if outcome.kind == "not for us":
+            branch.create_comment(branch.ref, f"{outcome.reply}\n\n{_FILTER_HINT}")
+    was_understood = bool(outcomes) and all(o.kind in ("accepted", "answered") for o in outcomes)
     comments = branch.comments(branch.ref)
     report = directory / "report.html"
     report.write_text(page([each.body for each in comments]), encoding="utf-8")

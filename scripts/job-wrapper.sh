@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2317
 # The fixed part of every batch script. tools/job_script.py puts before it the site script's
 # directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
-# sampling), bot_started, bot_done and bot_samples.
+# sampling), bot_started, bot_done, bot_samples and bot_results (an array).
 #
 # Nothing here may fail the build, and the site script should not notice that it is a child.
 
@@ -61,7 +61,7 @@ bot_mark=SLURM_EESSI_BOT_MARK=$SLURM_JOB_ID.$$.$RANDOM
 bot_sampler_pid='' bot_child='' bot_early=''
 
 # A requeued job finds the files of its last attempt.
-rm -f -- "$bot_started" "$bot_done" "$bot_samples"
+rm -f -- "$bot_started" "$bot_done" "$bot_samples" "${bot_results[@]}"
 date +%s >"$bot_started"
 [[ $bot_interval ]] && start_sampler
 run_site_script "$@"

@@ -46,7 +46,7 @@ class Bot:
     def show_status(self, build: Build) -> None:
         """Have the commit status of the build's target brought up to date."""
         if build.source and self.chats_at(ChatLevel.MINIMAL):
-            # One key for all builds of a commit and target, so that the newest has the last word.
+            # One key for all builds of a commit and target, which it sums up.
             key = f"status {build.pr} {build.source.head_sha} {build.target}"
             urgency = Urgency.PROGRESS if build.state in UNFINISHED else Urgency.STATUS
             self.store.outbox.refresh(key, CommitStatus(build.id), urgency)

@@ -8,11 +8,12 @@ from pathlib import Path
 from tasks.bot import Bot
 from tasks.pinning import pinned_source
 from tasks.request import Answer, Request, command
-from tasks.targets import native_commands, requested_targets
+from tasks.targets import native_command, requested_targets
 from tasks.wishes import check_wishes, wishes_in
 from tools import units
 from tools.config.model import Config
-from tools.easystack.diff import diff_trees
+from tools.config.repos import read_repositories
+from tools.easystack.diff import Problem, diff_trees
 from tools.errors import BotError
 from tools.render.text import code
 from tools.store.model import UNFINISHED, Build, Target, Wishes
@@ -48,7 +49,7 @@ def start_builds(bot: Bot, request: Request, wanted: Sequence[tuple[Target, Wish
             directory,
             source,
             wishes,
-            warnings=[f"Broken easystack: {problem}" for problem in changes.problems],
+            warnings=[_warning(problem) for problem in changes.problems],
             easyconfigs=[*changes.added, *changes.changed],
         )
         for (target, wishes), directory in zip(wanted, directories, strict=True)
@@ -56,8 +57,14 @@ def start_builds(bot: Bot, request: Request, wanted: Sequence[tuple[Target, Wish
     return Answer("accepted", f"{units.count(len(builds), 'job')} to be submitted.", builds)
 
 
+def _warning(problem: Problem) -> str:
+    place = problem.file.replace("`", "'") + (f":{problem.line}" if problem.line else "")
+    return f"Broken easystack: `{place}`: {problem.cause}"
+
+
 def _choices(lead: str, config: Config) -> str:
-    commands = "\n".join(f"- {code(each)}" for each in native_commands(config))
+    in_use = filter(read_repositories(config).built_on, config.node_types.values())
+    commands = "\n".join(dict.fromkeys(f"- {code(native_command(node))}" for node in in_use))
     return f"{lead} This instance builds:\n\n{commands}" if commands else lead
 
 

@@ -19,6 +19,7 @@ from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency, 
 log = logging.getLogger(__name__)
 
 _MAX_PLOT_BYTES = 5 * units.MIB
+_PLOT_RETRIES = 2
 # A refusal may pass too: an admin mends the key, or unlocks the conversation. About a day.
 _GIVE_UP_AFTER_TRIES = 100
 _WAIT_AFTER_REFUSAL_S = 900
@@ -81,7 +82,7 @@ class Publisher:
 
     def _update_job_comment(self, waiting: Waiting, build: Build) -> None:
         if build.report and build.report.plot_wanted:
-            build = self._publish_plot(build)
+            build = self._publish_plot(build, waiting.failed_tries)
         comment = None
         if build.comment_id:
             # Someone may have deleted it.
@@ -100,7 +101,7 @@ class Publisher:
             with self._bot.store.builds.edit(build.id) as build:
                 build.comment_id, build.comment_url = comment.id, comment.url
 
-    def _publish_plot(self, build: Build) -> Build:
+    def _publish_plot(self, build: Build, failed_tries: int) -> Build:
         """If the picture can't be published, the charts stand in for it."""
         assert build.report
         report = replace(build.report, plot_wanted=False)
@@ -111,11 +112,13 @@ class Publisher:
                 self._pace.count(writes=4)
                 url = self._bot.forge.publish_image(build.pr, build.files.job_id, png, repo)
                 report = replace(report, plot_url=url)
-        except TemporaryError:
-            raise
         except BotError as error:
+            may_pass = isinstance(error, TemporaryError)
+            if may_pass and failed_tries < _PLOT_RETRIES:
+                raise
             log.warning("%s: its plot could not be published: %s", build, error)
-            note = f"The picture could not be stored in `{repo}`; the App needs write access there."
+            cause = "" if may_pass else "; the App needs write access there"
+            note = f"The picture could not be stored in `{repo}`{cause}."
             report = replace(report, notes=(*report.notes, note))
         with self._bot.store.builds.edit(build.id) as build:
             build.report = report
@@ -123,19 +126,19 @@ class Publisher:
 
     def _set_status(self, build: Build) -> None:
         assert build.source
-        # An older build of this commit and target may end after a newer one has begun.
-        build = [
-            each
+        sha = build.source.head_sha
+        # Several node types may build one target. The newest build on each of them counts.
+        newest = {
+            each.target.node_type: each
             for each in self._bot.store.builds.of(build.pr)
-            if each.source and each.source.head_sha == build.source.head_sha
-            if str(each.target) == str(build.target)
-        ][-1]
-        assert build.source
+            if each.source and each.source.head_sha == sha and str(each.target) == str(build.target)
+        }
+        build = min(newest.values(), key=lambda each: (each.succeeded, each.state in UNFINISHED))
         state: StatusState = "success" if build.succeeded else "failure"
         is_open = build.state in UNFINISHED
         if self._bot.forge.set_status(
             build.pr.repo,
-            build.source.head_sha,
+            sha,
             context=f"{self._bot.config().github.app_name}/{build.target}",
             state="pending" if is_open else state,
             description="Queued or building." if is_open else str(headline(build)).replace("`", ""),

@@ -34,7 +34,11 @@ _ENDINGS = {
     "DEADLINE": Ending.DEADLINE,
 }
 # Without cgroups, and at times with them, only the job's output tells.
-_OUT_OF_MEMORY = re.compile(r"Exceeded (job|step) memory limit|\boom[-_]kill event")
+_OUT_OF_MEMORY = re.compile(
+    r"^(slurmstepd\S*|srun:|\[[\dT:.-]+\]) error: "
+    r".*(Exceeded (job|step) memory limit|oom[-_]kill event)",
+    re.MULTILINE,
+)
 
 
 def report_next(bot: Bot) -> bool:
@@ -46,7 +50,9 @@ def report_next(bot: Bot) -> bool:
         with bot.store.builds.edit(build.id) as build:
             build.not_before = time.time() + 2
         return True
-    result, test = read_result(build.files.result), read_result(build.files.test)
+    # A job that never ran has no results, whatever files the pull request brought along.
+    result = read_result(build.files.result) if _has_run(build) else None
+    test = read_result(build.files.test) if _has_run(build) else None
     try:
         report = _report(bot, build, result, test)
     except Exception:
@@ -69,6 +75,11 @@ def report_next(bot: Bot) -> bool:
         bot.show_status(build)
     log.info("%s: reported as %s", build, report.ending or report.verdict)
     return True
+
+
+def _has_run(build: Build) -> bool:
+    record = build.record
+    return record is None or not is_final(record.state) or bool(record.node_list)
 
 
 def _awaits_merge_job(build: Build) -> bool:
@@ -141,7 +152,7 @@ def _ending(build: Build, record: JobRecord, verdict: Verdict) -> Ending | None:
     # A build that succeeded in a job that ran to its end has got over any such kill.
     got_over_it = verdict == "SUCCESS" and record.state == "COMPLETED"
     if ending in (None, Ending.CANCELLED) and not got_over_it:
-        output = safe_files.read_tail(build.files.output, _LOG_TAIL_BYTES)
+        output = safe_files.read_tail(build.log_file("error"), _LOG_TAIL_BYTES)
         if record.step_out_of_memory or _OUT_OF_MEMORY.search(output):
             return Ending.OUT_OF_MEMORY
     return ending
@@ -151,10 +162,10 @@ def _measure(
     bot: Bot, build: Build, record: JobRecord, ending: Ending | None
 ) -> tuple[Digest | None, str]:
     """The profile, and a note on where the figures come from. A failure here is only a note."""
-    if not record.node_list and not build.files.started.exists():
+    if not _has_run(build):
         return None, ""
     if build.profiler == "off":
-        return None, "Profiling was off. Slurm's accounting samples rarely, and may miss a peak."
+        return None, "Profiling was off, so a peak may have been missed."
     if build.profiler in ("slurm", "both") and build.job and not build.merge_job:
         try:
             bot.scheduler.merge_profile(build.job, build.files.hdf5)

@@ -55,7 +55,7 @@ def _submit(bot: Bot, build: Build) -> None:
     except TemporaryError:
         raise
     except BotError as error:
-        asked = " ".join(option.written for option in build.options)
+        asked = " ".join(option.written for option in build.options).replace("`", "'")
         _refuse(bot, build, BotError(error.message, f"The options were `{asked}`.", error.detail))
     else:
         _record_job(bot, build, job)
@@ -66,7 +66,8 @@ def _look_for_job(bot: Bot, build: Build) -> None:
     if job:
         _record_job(bot, build, job)
     elif build.failed_tries >= _GIVE_UP_AFTER_TRIES:
-        _refuse(bot, build, BotError("Slurm takes no jobs at present.", "Try `bot: retry` later."))
+        hint = "Try `bot: retry` later."
+        _refuse(bot, build, BotError("Slurm takes no jobs at present.", hint, build.refusal))
     else:
         with bot.store.builds.edit(build.id) as build:
             build.state = State.NEW
@@ -75,6 +76,7 @@ def _look_for_job(bot: Bot, build: Build) -> None:
 def _record_job(bot: Bot, build: Build, job: JobRef) -> None:
     with bot.store.builds.edit(build.id) as build:
         build.job, build.state, build.not_before, build.failed_tries = job, State.HELD, 0, 0
+        build.refusal = ""
         build.link = job_links.pull_directory(build.directory, build.pr.number) / job.id
     log.info("%s: submitted from %s", build, build.directory)
 
@@ -83,9 +85,12 @@ def _hand_over(bot: Bot, build: Build) -> None:
     """The job's scripts may rely on the metadata file, so it is written before the release."""
     assert build.job and build.link
     config = bot.config()
-    job_links.write_metadata(build)
-    job_links.link(build.link, build.directory)
-    job_links.list_as_submitted(config.job_manager.job_ids_dir, build)
+    try:
+        job_links.write_metadata(build)
+        job_links.link(build.link, build.directory)
+        job_links.list_as_submitted(config.job_manager.job_ids_dir, build)
+    except OSError as error:
+        log.warning("%s: its metadata file or a link could not be made: %s", build, error)
     needs_merge_job = build.profiler in ("slurm", "both") and config.profiling.merge == "job"
     if needs_merge_job and not build.merge_job:
         _submit_merge_job(bot, build)
@@ -103,6 +108,7 @@ def _enter_queue(bot: Bot, build: Build, warning: str = "") -> None:
         if warning:
             build.warnings.append(warning)
             build.cancelled_by = build.cancelled_by or config.github.app_name
+            build.cancelled_because = "it could not be released"
         bot.show(build)
         bot.show_status(build)
 
@@ -135,12 +141,12 @@ def _after_failure(bot: Bot, build: Build, error: Exception) -> None:
     if may_pass or build.state is State.SUBMITTING:
         wait_s = backoff_s(build.failed_tries)
         with bot.store.builds.edit(build.id) as build:
-            build.failed_tries += 1
+            build.failed_tries, build.refusal = build.failed_tries + 1, str(known)
             settles_s = _SBATCH_SETTLES_S if build.state is State.SUBMITTING else 0
             build.not_before = time.time() + max(wait_s, settles_s)
     elif build.job:
-        cause = f"{known.message} {known.detail}"
-        _enter_queue(bot, build, f"The job could not be handed over, so it is cancelled. {cause}")
+        hint = "An admin can set `job_handover_protocol = delayed_begin`."
+        _enter_queue(bot, build, f"{known.message} {known.detail} {hint}")
     else:
         _refuse(bot, build, known)
 

@@ -56,7 +56,8 @@ def all_options(
     hand_over = "--hold"
     if site.job_handover_protocol == "delayed_begin":
         hand_over = f"--begin=now+{config.begin_delay_s}"
-    options = merge(
+        site_options = [option for option in site_options if option.name != "hold"]
+    return merge(
         parse_options(_DEFAULTS, "the bot"),
         parse_options(in_script, SCRIPT),
         site_options,
@@ -65,7 +66,6 @@ def all_options(
         parse_options([f"--job-name={site.job_name}"] if site.job_name else [], "the site"),
         wished_options(build.wishes),
     )
-    return [each for each in options if each.name != "hold" or hand_over == "--hold"]
 
 
 def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Profiler, str]:

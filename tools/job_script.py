@@ -40,6 +40,7 @@ def write_batch_script(
         f"bot_started={files.started}",
         f"bot_done={files.done}",
         f"bot_samples={files.samples}",
+        f"bot_results=({files.result} {files.test})",
         "",
         (SCRIPTS / "job-wrapper.sh").read_text(),
     ]

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from tools.store.model import Source
 Step = Literal["git_clone", "git_checkout", "pr_diff", "git_apply", "make_dirs"]
 
 MAX_DIFF_BYTES = 256 * units.MIB
+_STALE_LOCK_S = 60
 
 
 class CheckoutError(BotError):
@@ -46,6 +48,7 @@ class Mirror:
             if not (self.path / "HEAD").exists():
                 self.path.mkdir(parents=True, exist_ok=True)
                 git("init", "--quiet", "--bare", "--template=", cwd=self.path)
+            self._remove_stale_locks(here)
             refspecs = f"+{pull.base_ref}:{here}/base", f"+{pull.head_ref}:{here}/head"
             try:
                 self._git("fetch", "--quiet", "--no-tags", "--update-shallow", "--", url, *refspecs)
@@ -69,25 +72,31 @@ class Mirror:
         return matches[0]
 
     def merged_tree(self, base_sha: str, head_sha: str) -> str:
-        """The tip of the base branch with the pull request's changes applied."""
-        diff = self.pull_diff(base_sha, head_sha)
-        with step("git_apply"), tempfile.TemporaryDirectory(dir=self.path) as scratch:
-            own_index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            git("read-tree", base_sha, cwd=self.path, env=own_index)
-            try:
-                _apply(diff, self.path, "--cached", env=own_index)
-            except GitError:
-                self._merge(diff, own_index)
-            return git_text("write-tree", cwd=self.path, env=own_index)
+        """The tip of the base branch with the pull request's changes merged in.
+
+        A real merge: a patch lands wherever its context fits, which in an easystack is often
+        more than one place.
+        """
+        fork_point = self._fork_point(base_sha, head_sha)
+        self._diff(fork_point, head_sha, "--find-renames")  # refuses one that is too large
+        if fork_point == base_sha:
+            return self._git("rev-parse", f"{head_sha}^{{tree}}")
+        # Not merge-tree, which needs git 2.38.
+        with step("git_apply"), tempfile.TemporaryDirectory(dir=self.path) as name:
+            files = Path(name)
+            with self._work_tree(base_sha, files) as env:
+                try:
+                    git("merge-recursive", fork_point, "--", base_sha, head_sha, cwd=files, env=env)
+                except GitError as error:
+                    unmerged = git_text("ls-files", "--unmerged", "-z", cwd=files, env=env)
+                    paths = {entry.partition("\t")[2] for entry in unmerged.split("\0") if entry}
+                    conflicts = "\n".join(f"conflict in {path}" for path in sorted(paths))
+                    raise CheckoutError("git_apply", conflicts or error.detail) from error
+                return git_text("write-tree", cwd=files, env=env)
 
     def pull_diff(self, base_sha: str, head_sha: str) -> bytes:
         """What the pull request changes since it left its base branch."""
-        try:
-            fork_point = self._git("merge-base", base_sha, head_sha)
-        except GitError as error:
-            detail = error.detail or "It has no commit in common with its base branch."
-            raise CheckoutError("pr_diff", detail) from error
-        return self._diff(fork_point, head_sha, "--find-renames")
+        return self._diff(self._fork_point(base_sha, head_sha), head_sha, "--find-renames")
 
     def check_out(self, source: Source, pr_number: int, directory: Path, depth: int) -> None:
         """Make an empty directory a repository at the base, with the changes uncommitted.
@@ -105,24 +114,40 @@ class Mirror:
             git("update-ref", f"refs/remotes/origin/{branch}", source.base_sha, cwd=directory)
             git("checkout", "--quiet", "-B", branch, source.base_sha, cwd=directory)
         with step("git_apply"):
-            _apply(self._diff(source.base_sha, source.tree, "--no-renames"), directory)
+            if changes := self._diff(source.base_sha, source.tree, "--no-renames"):
+                git("apply", "--whitespace=nowarn", cwd=directory, stdin=changes)
             saved = self.pull_diff(source.base_sha, source.head_sha)
             safe_files.write(directory / f"{pr_number}.diff", saved)
 
     def export(self, commit: str, directory: Path) -> None:
         """Write a commit's files, and nothing else, into an empty directory."""
-        with step("git_checkout"), tempfile.TemporaryDirectory(dir=self.path) as scratch:
-            env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(directory)}
-            git("read-tree", "--reset", "-u", commit, cwd=self.path, env={**env, "GIT_DIR": "."})
+        with step("git_checkout"), self._work_tree(commit, directory):
+            pass
 
-    def _merge(self, diff: bytes, own_index: dict[str, str]) -> None:
+    @contextmanager
+    def _work_tree(self, commit: str, directory: Path) -> Iterator[dict[str, str]]:
+        """The environment in which git takes the directory, filled from the commit, as its own."""
+        with tempfile.TemporaryDirectory(dir=self.path) as scratch:
+            env = {
+                "GIT_DIR": str(self.path),
+                "GIT_WORK_TREE": str(directory),
+                "GIT_INDEX_FILE": f"{scratch}/index",
+            }
+            git("read-tree", "--reset", "-u", commit, cwd=directory, env=env)
+            yield env
+
+    def _fork_point(self, base_sha: str, head_sha: str) -> str:
         try:
-            _apply(diff, self.path, "--cached", "--3way", env=own_index)
+            return self._git("merge-base", base_sha, head_sha)
         except GitError as error:
-            unmerged = git_text("ls-files", "--unmerged", cwd=self.path, env=own_index)
-            files = sorted({line.partition("\t")[2] for line in unmerged.splitlines()})
-            conflicts = "\n".join(f"conflict in {file}" for file in files)
-            raise CheckoutError("git_apply", conflicts or error.detail) from error
+            detail = error.detail or "It has no commit in common with its base branch."
+            raise CheckoutError("pr_diff", detail) from error
+
+    def _remove_stale_locks(self, refs: str) -> None:
+        """A git that was killed leaves them, and no later fetch would get past."""
+        for lock in (*self.path.glob("*.lock"), *(self.path / refs).glob("*.lock")):
+            if time.time() - lock.stat().st_mtime > _STALE_LOCK_S:
+                lock.unlink(missing_ok=True)
 
     def _diff(self, before: str, after: str, renames: str) -> bytes:
         with step("pr_diff"), tempfile.NamedTemporaryFile(dir=self.path) as file:
@@ -145,11 +170,6 @@ class Mirror:
 
     def _git(self, *args: str) -> str:
         return git_text(*args, cwd=self.path)
-
-
-def _apply(diff: bytes, cwd: Path, *options: str, env: dict[str, str] | None = None) -> None:
-    if diff:
-        git("apply", "--whitespace=nowarn", *options, cwd=cwd, stdin=diff, env=env)
 
 
 def _without_password(url: str) -> str:

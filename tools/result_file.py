@@ -28,7 +28,9 @@ def read_section(path: Path, *names: str) -> dict[str, str] | None:
     parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
     try:
         parser.read_string(content.decode("utf-8-sig", errors="replace"))
-    except (configparser.Error, AttributeError):  # the latter for an indented line after a bare key
+    except configparser.ParsingError:
+        pass  # a stray line of a description need not cost the verdict
+    except AttributeError:  # an indented line after a bare key
         return None
     sections = {name.strip().upper(): parser[name] for name in parser.sections()}
     found = next((sections[name] for name in names if name in sections), None)

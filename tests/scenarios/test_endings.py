@@ -49,9 +49,14 @@ def test_a_job_that_runs_out_of_time_gets_its_plots_from_either_profiler(site):
         assert has_plots(site, comment)
 
 
-@pytest.mark.parametrize(("mode", "profiler"), [("slurm", "Slurm"), ("auto", "the bot's sampler")])
-def test_a_job_that_runs_out_of_memory_gets_its_plots(site, mode, profiler):
-    site.configure(architecturetargets=node_types(zen4="--mem=200M"), profiling={"mode": mode})
+@pytest.mark.parametrize(
+    ("mode", "profiler", "log"),
+    [("slurm", "Slurm", ""), ("auto", "the bot's sampler", "-o %%x-%%j.log")],
+)
+def test_a_job_that_runs_out_of_memory_gets_its_plots(site, mode, profiler, log):
+    site.configure(
+        architecturetargets=node_types(zen4=f"--mem=200M {log}"), profiling={"mode": mode}
+    )
 
     comment = site.build(site.open_pr({"work.sh": GROWS_PAST_200_MIB}))
 
@@ -77,7 +82,10 @@ def test_a_job_cancelled_on_the_cluster_keeps_its_plots_and_its_childrens_cpu_ti
 
 
 def test_a_requeued_job_is_followed_to_the_end_of_its_last_run(site):
-    comment = running(site, "[ -e second-run ] || { touch second-run; sleep 600; }")
+    work = """result=_bot_job$SLURM_JOB_ID.result
+        [ -e second-run ] || { touch $result second-run; sleep 600; }
+        [ ! -e $result ]"""
+    comment = running(site, work)
     job_id = site.job_id(comment)
     site.wait_until((site.job_dir(comment) / "second-run").exists, "the first run")
 
@@ -140,3 +148,9 @@ def test_a_rejected_submission_is_reported_with_slurms_message(site):
         "<pre>sbatch: error: invalid partition specified: nowhere"
     )
     assert site.queue() == []
+
+
+def test_a_build_that_only_talks_of_memory_has_not_run_out_of_it(site):
+    work = "echo 'no oom-kill event, and never Exceeded job memory limit'; exit 1"
+
+    assert "**The build failed**" in site.build(site.open_pr({"work.sh": work})).body

@@ -103,3 +103,11 @@ def test_a_picture_that_may_not_be_published_gives_way_to_charts(site):
     assert "```mermaid" in comment.body
     assert "the App needs write access there" in comment.body
     assert FINISHED in comment.body
+
+
+def test_a_picture_that_github_fails_to_take_does_not_hold_back_the_result(site):
+    site.github.permissions["contents"] = "write"
+    site.github.fail_next("POST", "/git/blobs", status=502, times=100)
+    site.configure(profiling={"plots": "image"})
+
+    assert "```mermaid" in site.build(site.open_pr(LASTS)).body

@@ -64,6 +64,7 @@ def test_a_branch_is_built_locally_and_leaves_a_page_with_its_plot(tmp_path, bra
         ({"work.sh": "exit 3"}, ["--no-profile"], "The build failed"),
         (hook("1 / 0"), [], "ZeroDivisionError"),
         ({"work.sh": "true\n\n"}, ["--comment", "bot: biuld"], "did you mean"),
+        ({"work.sh": "true\n\n"}, ["--comment", "bot: build repo:x"], "No node type here"),
         ({"work.sh": "true\n\n"}, ["--base", "nowhere"], "has no commit `nowhere`"),
         ({"work.sh": "true\n\n"}, ["/"], "is not a git repository"),
     ],

@@ -1,4 +1,5 @@
 import configparser
+import os
 import shutil
 import subprocess
 
@@ -191,3 +192,30 @@ def test_commit_pins_a_build_to_a_commit_of_the_pull_request(site):
 
     assert (directory / "work.sh").read_text() == "echo first\n"
     assert "is not a commit of this pull request" in site.reply_to(pr, f"bot: build commit:{other}")
+
+
+def test_a_change_lands_where_it_was_made_also_if_the_base_moved_or_renamed_it(site):
+    def entry(name, parallel=8):
+        return f"- {name}:\n{LINES[:21]}parallel: {parallel}\n{LINES[:21]}"
+
+    base = {**SCRIPTED, "stack": entry("A") + entry("B") + "end\n", "old": LINES, "gone": "x\n"}
+    changes = {"stack": entry("A") + entry("B", 1) + "end\n", "old": LINES + "more\n", "gone": None}
+    pr = site.open_pr(changes, base)
+    site.repo.commit(
+        {"stack": entry("New") + base["stack"], "old": None, "new": LINES, "gone": None}
+    )
+
+    directory = submitted_directory(site, pr)
+
+    assert (directory / "stack").read_text() == entry("New") + changes["stack"]
+    assert (directory / "new").read_text() == changes["old"]
+
+
+def test_a_lock_that_a_killed_git_left_blocks_nothing(site):
+    pr = site.open_pr()
+    site.say(pr, "bot: build")
+    lock = site.jobs_dir / ".state/mirrors/centre/stack.git/refs/pr/1/head.lock"
+    lock.touch()
+    os.utime(lock, (0, 0))
+
+    assert pr.push({"notes.txt": "More.\n"}) in site.reply_to(pr, "bot: build")

@@ -28,6 +28,7 @@ class LocalBranch:
                 f"`{self.repository}` has no commit `{self._base if self._head_sha else 'HEAD'}`.",
                 "Commit your work, and name the branch that it is meant for with `--base`.",
             )
+        self.differs_from_base = self._head_sha != self._base_sha
         self.ref = PullRef("local/branch", 1)
         self._comments: dict[int, Comment] = {}
 

@@ -1,7 +1,8 @@
 """What a job state from squeue or sacct says about the job."""
 
-_MAY_BE_REQUEUED = frozenset({"NODE_FAIL", "PREEMPTED"})
-_FINAL = _MAY_BE_REQUEUED | {
+_FINAL = {
+    "NODE_FAIL",
+    "PREEMPTED",
     "BOOT_FAIL",
     "CANCELLED",
     "COMPLETED",
@@ -16,13 +17,9 @@ _FINAL = _MAY_BE_REQUEUED | {
 def is_final(state: str | None) -> bool:
     """Whether the attempt is over. An unknown or unfamiliar state is not final.
 
-    Where `may_be_requeued` holds too, only squeue can tell whether another attempt follows.
+    After NODE_FAIL or PREEMPTED, only squeue can tell whether another attempt follows.
     """
     return _first_word(state) in _FINAL
-
-
-def may_be_requeued(state: str | None) -> bool:
-    return _first_word(state) in _MAY_BE_REQUEUED
 
 
 def is_running(state: str | None) -> bool:

@@ -67,12 +67,6 @@ class Inbox:
             self._database.query("SELECT count(*) FROM events WHERE state = 'waiting'")[0][0]
         )
 
-    def all_went_well(self) -> bool:
-        """Whether no event failed, and every command was accepted or answered."""
-        outcomes = self._database.query("SELECT outcome FROM commands")
-        kinds = {_OUTCOME.validate_json(row["outcome"]).kind for row in outcomes}
-        return kinds <= {"accepted", "answered"} and not self._select("state = 'failed'")
-
     def head_arrivals(self, pr: PullRef) -> list[tuple[int, HeadArrived]]:
         """With their event ids, which give the order of receipt."""
         stored = self._select("repo = ? AND pr = ? AND kind = 'head_arrived'", pr.repo, pr.number)
@@ -92,6 +86,9 @@ class Inbox:
         self._database.execute(
             "UPDATE events SET state = 'failed', error = ? WHERE id = ?", error, received.id
         )
+
+    def find(self, delivery: str) -> Received:
+        return self._select("delivery = ?", delivery)[0]
 
     def outcomes(self, received: Received) -> dict[int, Outcome]:
         """By line number, for the comment's commands that have been carried out."""
