@@ -20,10 +20,19 @@ _Result = TypeVar("_Result")
 def call_in_child(
     function: Callable[_Parameters, _Result], *args: _Parameters.args, **kwargs: _Parameters.kwargs
 ) -> _Result:
+    return call_in_child_within(_TIMEOUT_S, function, *args, **kwargs)
+
+
+def call_in_child_within(
+    timeout_s: float,
+    function: Callable[_Parameters, _Result],
+    *args: _Parameters.args,
+    **kwargs: _Parameters.kwargs,
+) -> _Result:
     done = process.run(
         [sys.executable, "-P", "-m", __name__],
         stdin=pickle.dumps((function, args, kwargs)),
-        timeout_s=_TIMEOUT_S,
+        timeout_s=timeout_s,
     )
     if done.returncode:
         raise BotError(f"`{function.__name__}` crashed.", detail=process.text(done.stderr))

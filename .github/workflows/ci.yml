@@ -16,5 +16,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
       # As root, because Ubuntu denies other users the namespaces that bubblewrap needs.
-      - run: sudo .ci/run
+      - run: sudo --preserve-env=MAMBA_EXE .ci/run

@@ -1,0 +1,1 @@
+"""Sign an artefact and put it in a bucket."""

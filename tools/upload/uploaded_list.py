@@ -1,0 +1,27 @@
+"""`uploaded.txt`, in each month's directory of a pull request: one `JOB ID/FILE NAME` a line."""
+
+from pathlib import Path
+
+from tools import safe_files
+from tools.units import MIB
+
+_NAME = "uploaded.txt"
+_MAX_BYTES = 16 * MIB
+
+
+def record(pull_directory: Path, job_id: str, name: str) -> None:
+    path, line = pull_directory / _NAME, f"{job_id}/{name}"
+    lines = _lines(path)
+    if line not in lines:
+        safe_files.write(path, "".join(f"{each}\n" for each in [*lines, line]).encode())
+
+
+def recorded(jobs_base_dir: Path, pr_number: int) -> set[str]:
+    """The lines of all months. Pull requests of several repositories may share the number."""
+    paths = jobs_base_dir.glob(f"*/pr_{pr_number}/{_NAME}")
+    return {line for path in paths for line in _lines(path)}
+
+
+def _lines(path: Path) -> list[str]:
+    content = safe_files.read_whole(path, _MAX_BYTES) or b""
+    return [line.strip() for line in content.decode(errors="replace").splitlines()]
