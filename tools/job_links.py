@@ -1,5 +1,6 @@
 """The metadata file and the links by which people and scripts find a job. All can be made again."""
 
+import os
 from pathlib import Path
 
 from tools import safe_files
@@ -46,3 +47,17 @@ def list_as_finished(job_ids_dir: Path | None, build: Build) -> None:
     if job_ids_dir:
         link(job_ids_dir / "finished" / build.files.job_id, build.directory)
         (job_ids_dir / "submitted" / build.files.job_id).unlink(missing_ok=True)
+
+
+def points_into(path: Path, directory: Path) -> bool:
+    """Whether this is a link to the directory or to something in it, which need not exist."""
+    real = os.path.realpath
+    return path.is_symlink() and Path(real(path)).is_relative_to(real(directory))
+
+
+def listings(job_ids_dir: Path | None, job_id: str, directory: Path) -> list[Path]:
+    """The job's links in `job_ids_dir`. Ids are reused, so they must lead into its directory."""
+    if job_ids_dir is None:
+        return []
+    paths = (job_ids_dir / under / job_id for under in ("submitted", "finished"))
+    return [path for path in paths if points_into(path, directory)]

@@ -1,0 +1,222 @@
+"""Closing a pull request, and making room on the disk."""
+
+import errno
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from eessi_bot.service import open_bot
+from tasks.events import SLOW_EVENTS, handle_next_event
+from tests.support.original_bot import OriginalBot
+from tests.support.site import FINISHED, SCRIPTED, visible_text
+from tools import trees
+from tools.bundled import SCRIPTS
+from tools.forge.base import PullRef
+from tools.forge.events import Closed
+from tools.store.model import State
+
+
+@pytest.fixture
+def old(site):
+    site.configure(clean_up={"trash_bin_dir": site.directory / "bin"})
+    return OriginalBot(site)
+
+
+@pytest.fixture
+def pr(site):
+    site.repo = site.github.create_repo("centre/stack", SCRIPTED)
+    return site.repo.open_pr({"notes.txt": "A change.\n"})
+
+
+def dangling(site):
+    return [p for p in site.directory.rglob("*") if p.is_symlink() and not p.exists()]
+
+
+def in_bin(site, job_id):
+    (link,) = site.directory.glob(f"bin/centre/stack/????.??.??/????.??/pr_1/{job_id}")
+    assert link.readlink().is_relative_to(link.parent)
+    return link.readlink()
+
+
+def handle_close(site, delivery="closed"):
+    """In this process, which starts faster than the program."""
+    bot = open_bot(site.config_path)
+    bot.store.inbox.add(delivery, Closed(PullRef("centre/stack", 1), "maintainer"))
+    assert handle_next_event(bot, SLOW_EVENTS)
+    return bot
+
+
+def test_closing_cancels_and_then_moves_only_that_repositorys_directories(site, old, pr):
+    site.keep_jobs_queued()
+    site.configure(bot_control={"chatlevel": "chatty"})
+    earlier = old.finished(pr)
+    foreign = old.finished(site.github.create_repo("centre/other", SCRIPTED).open_pr({"a": "b"}))
+    site.start().say(pr, "bot: build")
+    comment = site.job_comments(pr)[-1]
+    pull = next(p for p in site.job_dir(comment).parents if p.name == "pr_1")
+
+    pr.close()
+    site.settle()
+
+    assert "since the pull request was closed" in comment.body and FINISHED in comment.body
+    assert site.queue() == [] and dangling(site) == []
+    moved = [in_bin(site, site.job_id(comment)), in_bin(site, earlier.id)]
+    assert (moved[0] / "1.diff").exists()
+    assert (old.ids_dir / "finished" / earlier.id).readlink() == moved[1]
+    stored = site.query("SELECT data ->> 'directory' FROM builds")
+    assert sorted(Path(row[0]) for row in stored) == sorted(moved)
+    assert not pull.exists() and not earlier.directory.exists()
+    assert foreign.link.resolve(strict=True) == foreign.directory
+    (day,) = site.directory.glob("bin/centre/stack/*")
+    job_dirs = [str(earlier.link.parent), str(pull)]
+    assert visible_text(pr.bot_comments[-1]) == f"Moved `{job_dirs}` to `{day}`."
+
+
+def test_a_second_close_on_one_day_adds_to_the_bin(site, old, pr):
+    jobs = []
+    for delivery in ("first", "second"):
+        jobs.append(old.finished(pr))
+        (jobs[-1].link.parent / "uploaded.txt").write_text(f"{delivery}\n")
+        pr.close()
+        handle_close(site, delivery)
+        pr.reopen()
+
+    assert all(in_bin(site, job.id).is_dir() for job in jobs)
+    (uploaded,) = site.directory.rglob("uploaded.txt")
+    assert uploaded.read_text() == "first\nsecond\n"
+    assert not jobs[0].link.parent.exists()
+
+
+def test_a_pull_request_without_builds_costs_no_call_and_a_reopened_one_is_left(site, old, pr):
+    handle_close(site, "first")
+    assert site.github.requests == []
+    job = old.submitted(pr, "--begin=now+1day", listed="submitted")
+    done = old.finished(pr)
+
+    bot = handle_close(site, "second")
+
+    assert [build.cancelled_by for build in bot.store.builds.in_states(State.QUEUED)] == [""]
+    assert job.link.exists() and done.link.exists() and bot.store.inbox.waiting() == 0
+
+
+def test_a_job_that_does_not_end_keeps_its_directory_past_the_deadline(site, old, pr):
+    live, done = old.submitted(pr, "--begin=now+1day", listed="submitted"), old.finished(pr)
+    pr.close()
+    bot = handle_close(site)
+    assert bot.store.inbox.waiting() == 1 and done.link.exists()
+
+    bot.store.database.execute("UPDATE events SET failed_tries = 1000, not_before = 0")
+    handle_close(site)
+
+    assert bot.store.inbox.waiting() == 0
+    assert live.link.resolve(strict=True) == live.directory
+    assert in_bin(site, done.id).is_dir()
+
+
+@pytest.mark.parametrize("renames_before_crash", [0, 1, 2])
+def test_a_move_across_file_systems_is_finished_after_a_crash(
+    site, old, pr, monkeypatch, renames_before_crash
+):
+    job = old.finished(pr)
+    (job.directory / "software").mkdir()
+    (job.directory / "software" / "program").write_text("binary")
+    (job.directory / "software").chmod(0o555)
+    (job.directory / "config").symlink_to(site.config_path)
+    os.mkfifo(job.directory / "pipe")
+    pr.close()
+    rename, crashes = Path.rename, iter([False] * renames_before_crash + [True])
+
+    def within_a_file_system(source, destination):
+        if source.parent != destination.parent:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        if next(crashes, False):
+            raise KeyboardInterrupt
+        rename(source, destination)
+        if renames_before_crash == 2 and source.name.endswith(".draft") and next(crashes, False):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "rename", within_a_file_system)
+    with pytest.raises(KeyboardInterrupt):
+        handle_close(site)
+    bot = handle_close(site)
+
+    moved = in_bin(site, job.id)
+    assert (moved / "software" / "program").read_text() == "binary"
+    assert (moved / "config").readlink() == site.config_path
+    assert [build.directory for build in bot.store.builds.of_number(1)] == [moved]
+    assert not job.link.parent.exists() and dangling(site) == []
+
+
+def age(job, days=40):
+    then = time.time() - days * 86400
+    for path in (job.link, job.directory, *job.directory.parents[:6]):
+        os.utime(path, (then, then), follow_symlinks=False)
+
+
+def test_clean_deletes_what_is_old_and_nothing_that_is_live_or_linked(site, old, pr):
+    second = site.repo.open_pr({"a": "b"})
+    binned = old.finished(pr)
+    pr.close()
+    handle_close(site)
+    assert "Nothing to delete" in site.run("clean").stdout
+    stale, fresh = old.finished(second), old.finished(second)
+    unreported = old.finished(second, listed="submitted")
+    precious = site.directory / "elsewhere" / "pr_9" / "event_1"
+    precious.mkdir(parents=True)
+    (site.jobs_dir / "2020.01").symlink_to(precious.parents[1])
+    (stale.directory / "link").symlink_to(precious)
+    (stale.directory / "software").mkdir()
+    (stale.directory / "software" / "library").write_bytes(os.urandom(2**20))
+    (stale.directory / "software").chmod(0o555)
+    age(stale)
+    age(unreported)
+
+    (planned,) = json.loads(site.run("clean", "--dry-run", "--format", "json").stdout)
+    assert stale.directory.is_relative_to(planned["path"]) and stale.link.exists()
+    assert (planned["place"], planned["age_days"], planned["bytes"] >> 20) == ("jobs", 40, 1)
+
+    assert "Freed 1." in site.run("clean").stdout
+    assert not stale.directory.exists() and fresh.link.exists() and in_bin(site, binned.id)
+
+    assert site.run("clean", "--older-than", "0d").returncode == 0
+    assert list((site.directory / "bin").iterdir()) == [] and not fresh.directory.exists()
+    assert unreported.link.exists() and precious.exists() and dangling(site) == []
+    assert site.query("SELECT count(*) FROM builds") == [(1,)]
+
+
+def test_clean_spares_a_build_that_the_store_calls_unfinished(site, old, pr):
+    job = old.submitted(pr, "--begin=now+1day")
+    pr.close()
+    handle_close(site)
+    age(job)
+
+    assert "Nothing to delete" in site.run("clean").stdout
+    assert "Write `12h`, `30d` or `8w`." in site.run("clean", "--older-than", "30").stderr
+
+
+def test_a_tree_that_its_owner_may_not_even_list_is_removed(tmp_path):
+    (tmp_path / "top" / "work" / "inner").mkdir(parents=True)
+    (tmp_path / "top" / "work").chmod(0)
+
+    trees.remove(tmp_path / "top")
+
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_manual_script_deletes_only_one_pull_requests_tarballs(tmp_path):
+    doomed = ["2025.07/pr_1/e/a b.tar.gz", "2025.08/pr_1/e/tmp-17.tgz"]
+    kept = ["2025.08/pr_1/e/bundle.tgz", "2025.08/pr_1/e/slurm-1.out", "2025.08/pr_11/e/a.tar.gz"]
+    for name in doomed + kept:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+
+    def left_after(*arguments):
+        subprocess.run([SCRIPTS / "cleanup_pr.sh", "-b", tmp_path, *arguments], check=True)
+        return [name for name in doomed + kept if (tmp_path / name).exists()]
+
+    assert left_after("--dry-run", "1") == doomed + kept
+    assert left_after("1") == kept
