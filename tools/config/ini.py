@@ -2,8 +2,7 @@
 
 import codecs
 import configparser
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from tools.errors import BotError
 from tools.units import MIB
 
 _MAX_BYTES = MIB
-_SECTION_HEADER = re.compile(r"\s*\[([^\]\"]+)\]")
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,33 @@ class Ini:
 
     values: dict[str, dict[str, str]] = field(default_factory=dict)
     lines: dict[tuple[str, str], int] = field(default_factory=dict)
+    # The number and text of each line of a value, less blank lines and comments.
+    value_lines: dict[tuple[str, str], list[tuple[int, str]]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     # Values with a stray `%`. They only matter if the key is one that we read.
     unreadable: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def line(self, section: str, key: str = "") -> int | None:
         return self.lines.get((section, key)) or self.lines.get((section, ""))
+
+    def line_in_json(self, section: str, key: str, names: Iterable[str]) -> int | None:
+        """Follow the names of nested members down a value, as far as they can be found."""
+        rest = self.value_lines.get((section, key), [])
+        line = self.line(section, key)
+        for name in names:
+            at = next((at for at, (_, text) in enumerate(rest) if f'"{name}"' in text), None)
+            if at is None:
+                break
+            rest = rest[at:]
+            line = rest[0][0]
+        return line
+
+    def line_at(self, section: str, key: str, offset: int) -> int | None:
+        """The line that holds this character of a value."""
+        before = self.values[section][key][: offset + 1]
+        count = sum(1 for text in before.split("\n") if text)
+        lines = self.value_lines.get((section, key), [])[:count]
+        return lines[-1][0] if lines else self.line(section, key)
 
 
 def read_ini(path: Path) -> Ini:
@@ -62,6 +81,8 @@ def _read_text(path: Path) -> str:
         raise BotError(f"`{path}` is larger than 1 MiB.", "Is it the right file?")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = content.decode("utf-16", errors="replace").encode()
+    if b"\0" in content:
+        raise BotError(f"`{path}` is not a text file.", "Is it the right file? Save it as UTF-8.")
     # Line by line, so that one Latin-1 comment doesn't spoil the UTF-8 in a template.
     return "\n".join(map(_decode, content.removeprefix(codecs.BOM_UTF8).splitlines()))
 
@@ -78,7 +99,7 @@ class _LocatingParser(configparser.ConfigParser):
 
     def __init__(self, ini: Ini) -> None:
         self._ini = ini
-        self._position: tuple[str, int] | None = None
+        self._key_met = ""
         super().__init__(strict=False)
 
     def read_text(self, text: str) -> None:
@@ -89,27 +110,40 @@ class _LocatingParser(configparser.ConfigParser):
                 Problem(line, "this is not `key = value`; indent it if it continues a value")
                 for line, _ in error.errors
             ]
-        finally:
-            self._position = None
-
-    def _follow(self, text: str) -> Iterator[str]:
-        section = ""
-        for number, line in enumerate(text.split("\n"), start=1):
-            if header := _SECTION_HEADER.match(line):
-                section = header[1].strip().lower()
-                self._ini.lines.setdefault((section, ""), number)
-            elif not section and line.strip() and line.strip()[0] not in "#;":
-                self._ini.problems.append(Problem(number, "this comes before any `[section]`"))
-                line = ""
-            self._position = section, number
-            yield line
 
     def optionxform(self, optionstr: str) -> str:
-        key = optionstr.lower()
-        if self._position and key:
-            section, number = self._position
-            first = self._ini.lines.setdefault((section, key), number)
-            if first != number:
-                problem = f"`{key}` is already set on line {first}; keep one of the two"
-                self._ini.problems.append(Problem(number, problem))
-        return key
+        self._key_met = optionstr.lower()
+        return self._key_met
+
+    def _follow(self, text: str) -> Iterator[str]:
+        """Hand the parser each line, and note afterwards what it made of it."""
+        section, key, key_indent = None, "", 0
+        for number, line in enumerate(text.split("\n"), start=1):
+            content = line.strip()
+            indent = len(line) - len(line.lstrip())
+            if not content or content[0] in "#;":
+                yield line
+            elif section is not None and key and indent > key_indent:
+                self._ini.value_lines[section, key].append((number, content))
+                yield line
+            elif header := self.SECTCRE.match(content):
+                section, key = header["header"].strip().lower(), ""
+                self._ini.lines.setdefault((section, ""), number)
+                yield line
+            elif section is None:
+                self._ini.problems.append(Problem(number, "this comes before any `[section]`"))
+                yield ""
+            else:
+                self._key_met, key_indent = "", indent
+                yield line
+                if self._key_met:
+                    key = self._key_met
+                    self._note_key(section, key, number, content)
+
+    def _note_key(self, section: str, key: str, number: int, content: str) -> None:
+        first = self._ini.lines.setdefault((section, key), number)
+        if first != number:
+            problem = f"`{key}` is already set on line {first}; keep one of the two"
+            self._ini.problems.append(Problem(number, problem))
+        value = content[len(key) :].lstrip()[1:].strip()
+        self._ini.value_lines[section, key] = [(number, value)] if value else []

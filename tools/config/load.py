@@ -1,19 +1,21 @@
 """Read app.cfg: every error at once, each with its line, and again when the file changes."""
 
-import difflib
-import json
 import logging
+import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from tools.config.doubts import did_you_mean as did_you_mean
+from tools.config.doubts import doubts, written_map
+from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
 from tools.config.model import SECTIONS, Config
-from tools.config.sections import NodeType
+from tools.config.values import UnsetVariableError
 from tools.errors import BotError
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,6 @@ REQUIRED = (
 )
 # Here an empty value means "none". Everywhere else it means the default.
 _EMPTY_MEANS_NONE = {"command_permission", "build_permission", "default_targets"}
-_FOREIGN_SECTIONS = {"gitlab"}
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ class Checked:
     warnings: list[Problem]
 
 
-def check_config(path: Path) -> Checked:
-    if not path.exists():
+def check_config(path: Path, *, any_host: bool = False) -> Checked:
+    """With `any_host`, a variable that is not set here may well be set where the bot runs."""
+    if not os.path.lexists(path):
         raise BotError(
             f"There is no `{path}`.",
             "Name the file with `--config`, or write one with `eessi-bot init`.",
@@ -51,17 +53,13 @@ def check_config(path: Path) -> Checked:
         }
         for section in SECTIONS
     }
-    errors = [*ini.problems, *_unreadable(ini), *_missing(ini, values)]
-    warnings = list(_unknown_names(ini))
-    config = None
-    try:
-        path = path.absolute()
-        config = Config.model_validate({**values, "path": path}, context={"directory": path.parent})
-    except ValidationError as invalid:
-        errors += [_explain(ini, error) for error in invalid.errors() if not _is_missing_key(error)]
-    else:
-        errors += _unknown_default_targets(ini, config)
-        warnings += _doubtful_node_types(ini, config)
+    errors = [*ini.problems, *_unreadable(ini), *_missing(ini, values), *_unknown_targets(ini)]
+    warnings = list(doubts(ini))
+    config, invalid = _validate(values, path.absolute(), keep_variables=False)
+    if any_host and (unset := list(filter(_is_unset_variable, invalid))):
+        warnings += [explain(ini, error) for error in unset]
+        config, invalid = _validate(values, path.absolute(), keep_variables=True)
+    errors += [explain(ini, error) for error in invalid if not _is_reported(ini, error)]
     return Checked(None if errors else config, _by_line(errors), _by_line(warnings))
 
 
@@ -85,7 +83,7 @@ class ConfigFile:
         self._path = path
         self._lock = threading.Lock()
         self._stamp = self._current_stamp()
-        self._config = load_config(path)
+        self._config = self._at_start = load_config(path)
 
     def __call__(self) -> Config:
         with self._lock:
@@ -95,21 +93,42 @@ class ConfigFile:
                 try:
                     self._config = load_config(self._path)
                     log.info("reloaded %s", self._path)
+                    self._warn_of_restart()
                 except BotError as error:
                     log.error("keeping the last good configuration. %s", error)
             return self._config
+
+    def _warn_of_restart(self) -> None:
+        in_use = _read_only_at_start(self._at_start)
+        for name, value in _read_only_at_start(self._config).items():
+            if value != in_use[name]:
+                message = "%s changes from %s to %s only with a restart"
+                log.warning(message, name, in_use[name] or "none", value or "none")
 
     def _current_stamp(self) -> tuple[int, ...]:
         try:
             status = self._path.stat()
         except OSError:
             return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)
-    return f"; did you mean `{close[0]}`?" if close else ""
+def _read_only_at_start(config: Config) -> dict[str, Path | None]:
+    return {
+        "the store's directory ([buildenv] state_dir)": config.state_dir,
+        "[event_handler] log_path": config.event_handler.log_path,
+        "[job_manager] log_path": config.job_manager.log_path,
+    }
+
+
+def _validate(
+    values: dict[str, dict[str, str]], path: Path, *, keep_variables: bool
+) -> tuple[Config | None, list[ErrorDetails]]:
+    context = {"directory": path.parent, "keep_variables": keep_variables}
+    try:
+        return Config.model_validate({**values, "path": path}, context=context), []
+    except ValidationError as invalid:
+        return None, invalid.errors()
 
 
 def _by_line(problems: list[Problem]) -> list[Problem]:
@@ -128,55 +147,27 @@ def _missing(ini: Ini, values: dict[str, dict[str, str]]) -> Iterator[Problem]:
             yield Problem(ini.line(section, key), f"[{section}] {key}: this key needs a value")
 
 
-def _is_missing_key(error: ErrorDetails) -> bool:
+def _is_unset_variable(error: ErrorDetails) -> bool:
+    return isinstance(error.get("ctx", {}).get("error"), UnsetVariableError)
+
+
+def _is_reported(ini: Ini, error: ErrorDetails) -> bool:
+    """Whether it only follows from a key that is missing or unreadable."""
+    if len(error["loc"]) == 1:
+        section = str(error["loc"][0])
+        return any((section, key) in ini.unreadable for key in SECTIONS[section].model_fields)
     return error["type"] == "missing" and error["loc"] in REQUIRED
 
 
-def _explain(ini: Ini, error: ErrorDetails) -> Problem:
-    section, *inside = map(str, error["loc"])
-    cause = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if error["type"] == "missing":
-        cause = "is missing"
-    elif error["type"] == "string_pattern_mismatch":
-        cause = f"`{error['input']}` is not valid here (it must match `{error['ctx']['pattern']}`)"
-    elif error["type"] != "value_error" and isinstance(error["input"], str):
-        cause += f", not `{error['input'][:60]}`"
-    where = f"[{section}] {' > '.join(inside)}".strip()
-    return Problem(ini.line(section, *inside[:1]), f"{where}: {cause}")
-
-
-def _unknown_names(ini: Ini) -> Iterator[Problem]:
-    for (section, key), line in ini.lines.items():
-        if section == "default" or section in _FOREIGN_SECTIONS:
-            continue
-        if section not in SECTIONS:
-            if not key and section in ini.values:
-                hint = did_you_mean(section, SECTIONS)
-                yield Problem(line, f"the section [{section}] is unknown and ignored{hint}")
-        elif key and key not in SECTIONS[section].model_fields:
-            homes = [name for name, model in SECTIONS.items() if key in model.model_fields]
-            hint = did_you_mean(key, SECTIONS[section].model_fields)
-            hint = f"; it belongs in [{homes[0]}]" if homes else hint
-            yield Problem(line, f"[{section}] `{key}` is unknown and ignored{hint}")
-
-
-def _unknown_default_targets(ini: Ini, config: Config) -> Iterator[Problem]:
-    for name in config.default_targets:
-        if name not in config.node_types:
+def _unknown_targets(ini: Ini) -> Iterator[Problem]:
+    section = "architecturetargets"
+    known = written_map(ini, section, "node_type_map") | written_map(
+        ini, section, "arch_target_map"
+    )
+    for name in ini.values.get("buildenv", {}).get("default_targets", "").replace(",", " ").split():
+        if known and name not in known:
             yield Problem(
                 ini.line("buildenv", "default_targets"),
                 f"[buildenv] default_targets: `{name}` is not a node type; "
-                f"there are {', '.join(config.node_types)}",
+                f"there are {', '.join(known)}",
             )
-
-
-def _doubtful_node_types(ini: Ini, config: Config) -> Iterator[Problem]:
-    if config.is_legacy:
-        return
-    line = ini.line("architecturetargets", "node_type_map")
-    for name, written in json.loads(ini.values["architecturetargets"]["node_type_map"]).items():
-        for key in sorted(written.keys() - NodeType.model_fields.keys()):
-            hint = did_you_mean(key, NodeType.model_fields)
-            yield Problem(line, f"node type `{name}`: `{key}` is unknown and ignored{hint}")
-        if config.repo_targets.repos_cfg_dir and not written.get("repo_targets"):
-            yield Problem(line, f"node type `{name}` has no `repo_targets` and is never used")

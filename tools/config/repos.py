@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tools.config.ini import read_ini
+from tools.config.ini import Problem, read_ini
 from tools.config.model import Config
 from tools.config.sections import NodeType
 from tools.errors import BotError
@@ -45,10 +45,15 @@ def read_repositories(config: Config) -> Repositories:
         return Repositories(None)
     path = directory / "repos.cfg"
     ini = read_ini(path)
-    if ini.problems:
+    problems = ini.problems + [
+        Problem(ini.line(section, key), f"`{key}` {cause}")
+        for (section, key), cause in ini.unreadable.items()
+        if key in _KEYS
+    ]
+    if problems:
         raise BotError(
             "The site's repos.cfg has errors.",
             "An admin has to mend them.",
-            "\n".join(problem.at(path) for problem in ini.problems),
+            "\n".join(problem.at(path) for problem in problems),
         )
     return Repositories(ini.values)

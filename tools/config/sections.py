@@ -9,6 +9,7 @@ from tools.config.values import (
     AnyCase,
     Command,
     HostPath,
+    InSeconds,
     JobPath,
     Json,
     Regex,
@@ -21,7 +22,8 @@ from tools.config.values import (
     from_text,
     parse_json,
     placeholders,
-    split_quoted,
+    shaped,
+    unquote,
 )
 from tools.units import GIB
 
@@ -40,7 +42,7 @@ class ChatLevel(IntEnum):
 
 
 class GitHub(Section):
-    app_id: Annotated[str, Field(pattern=r"^[\w.]+$")] = ""
+    app_id: Annotated[str, shaped(r"[\w.]+", "the number on the App's settings page")] = ""
     """The GitHub App's id."""
     private_key: HostPath | None = None
     """The App's private key, a PEM file."""
@@ -152,25 +154,28 @@ class BuildEnv(Section):
     """Passed on in job.cfg."""
     https_proxy: str = ""
     """Passed on in job.cfg."""
-    cvmfs_customizations: Annotated[dict[str, str], Json] = Field(default_factory=dict)
+    cvmfs_customizations: str = ""
     """Accepted, and has no effect."""
 
 
 class Signing(Section):
     script: str
+    """The signing script."""
     key: HostPath
+    """The private SSH key."""
     container_runtime: Command = ()
+    """Apptainer or Singularity, to run scripts in the repository's container."""
 
 
 def _per_repository(text: str) -> object:
     """One value or a JSON map of them, less the quotes that were meant for a shell."""
-
-    def unquote(value: object) -> object:
-        return " ".join(split_quoted(value)) if isinstance(value, str) else value
-
-    if text.startswith("{"):
-        return {repo_id: unquote(value) for repo_id, value in parse_json(text).items()}
-    return unquote(text)
+    if not text.startswith("{"):
+        return unquote(text)
+    values = parse_json(text)
+    for repo_id, value in values.items():
+        if not isinstance(value, str):
+            raise ValueError(f"the value for `{repo_id}` should be text in double quotes")
+    return {repo_id: unquote(value) for repo_id, value in values.items()}
 
 
 PerRepository = Annotated[str | dict[str, str], from_text(_per_repository)]
@@ -201,29 +206,39 @@ class DeployCfg(Section):
 
 # These become directory names, and values in job.cfg.
 PATH_OF_NAMES = r"^\w[\w.+-]*(/\w[\w.+-]*)*$"
-RepoId = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
+RepoId = Annotated[str, shaped(r"\w[\w.+-]*", "an id of letters, digits and `_.+-`")]
 
 
 class NodeType(Section):
-    cpu_subdir: Annotated[str, Field(pattern=PATH_OF_NAMES)]
+    cpu_subdir: Annotated[str, shaped(PATH_OF_NAMES, "like `x86_64/amd/zen4`")]
+    """The nodes' CPU, such as `x86_64/amd/zen4`."""
     os: str = "linux"
+    """Passed on in job.cfg as `os_type`."""
     slurm_params: SlurmParams = ""
+    """sbatch options that select these nodes and size the job."""
     repo_targets: tuple[RepoId, ...] = ()
+    """The ids in repos.cfg that it builds for. Unread without `repos_cfg_dir`."""
     accel: str | None = None
+    """The nodes' GPU, such as `nvidia/cc90`. With it, a `for:` must name an accelerator."""
 
 
 class ArchitectureTargets(Section):
     node_type_map: Annotated[dict[str, NodeType], Json] = Field(default_factory=dict)
     """JSON map from a name to `cpu_subdir`, `slurm_params`, `repo_targets`, `os` and `accel`."""
     arch_target_map: Annotated[
-        dict[Annotated[str, Field(pattern=r"^\w+(/\w[\w.+-]*)+$")], SlurmParams], Json
+        dict[
+            Annotated[str, shaped(r"\w+(/\w[\w.+-]*)+", "like `linux/x86_64/generic`")], SlurmParams
+        ],
+        Json,
     ] = Field(default_factory=dict)
     """The 0.8 format: a JSON map from `os/cpu_subdir` to sbatch options."""
 
     @model_validator(mode="after")
     def _has_one_map(self) -> Self:
-        if bool(self.node_type_map) == bool(self.arch_target_map):
-            raise ValueError("needs either `node_type_map` or `arch_target_map`, with a node type")
+        if self.node_type_map and self.arch_target_map:
+            raise ValueError("`node_type_map` replaces `arch_target_map`; keep one of the two")
+        if not self.node_type_map and not self.arch_target_map:
+            raise ValueError("needs a `node_type_map` with at least one node type")
         return self
 
 
@@ -246,7 +261,7 @@ class JobManager(Section):
     """Gets a link to each job under `submitted/`, later `finished/`. By default none is made."""
     poll_command: Command = ("squeue",)
     """Lists jobs. `sacct` and `sh5util` are looked for beside it, then on the `PATH`."""
-    poll_interval: int = 60
+    poll_interval: Annotated[int, InSeconds] = 60
     """Seconds between polls. A job's start and end are noticed sooner than that."""
     scontrol_command: Command = ("scontrol",)
     """Releases a job. It may hold `%%(jobid)s`, `%%(cluster)s` and `%%(partition)s`."""
@@ -266,5 +281,5 @@ class Profiling(Section):
     """Merge Slurm's profile on the bot's `host`, or in a dependent `job` if it can't reach it."""
     plots: Annotated[Literal["mermaid", "image", "off"], AnyCase] = "mermaid"
     """Charts in comments: `mermaid`, `image` (needs write access to contents) or `off`."""
-    plots_repository: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")] = ""
+    plots_repository: Annotated[str, shaped(r"[\w.-]+/[\w.-]+", "`owner/name`")] = ""
     """With `image`, the `owner/name` that stores the pictures. By default the PR's repository."""
