@@ -1,0 +1,36 @@
+"""`eessi-bot doctor`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.output import Format, FormatOption, print_records
+
+RepoOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OWNER/NAME", help="A repository to try; by default the App's first."),
+]
+
+
+def doctor(
+    config: ConfigOption = DEFAULT_CONFIG,
+    repo: RepoOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Try GitHub, Slurm and all else that the bot needs, and say how to mend what fails."""
+    from rich.console import Console
+
+    from tasks.doctor.examine import examine
+    from tools import units
+
+    findings = []
+    with Console(stderr=True).status("Checking") as progress:
+        for finding in examine(config, repo or ()):
+            findings.append(finding)
+            progress.update(f"Checking: {len(findings)} done")
+    print_records(map(asdict, findings), ("check", "status", "found", "mend"), format)
+    if failed := sum(finding.status == "failed" for finding in findings):
+        typer.echo(f"eessi-bot: {units.count(failed, 'check')} failed.", err=True)
+        raise typer.Exit(1)

@@ -1,0 +1,50 @@
+"""`eessi-bot init`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from tools.errors import BotError
+
+_DEFAULT_JOBS_DIR = "~/jobs"
+_QUESTIONS = {
+    "--app-id": "The GitHub App's id",
+    "--private-key": "The App's private key, a PEM file",
+    "--users": "GitHub logins that may send commands, separated by spaces or commas",
+    "--jobs-dir": "A directory for jobs, which the compute nodes see too",
+}
+
+
+def init(
+    config: ConfigOption = DEFAULT_CONFIG,
+    app_id: Annotated[str, typer.Option(help=f"{_QUESTIONS['--app-id']}.")] = "",
+    private_key: Annotated[str, typer.Option(help=f"{_QUESTIONS['--private-key']}.")] = "",
+    users: Annotated[str, typer.Option(help=f"{_QUESTIONS['--users']}.")] = "",
+    jobs_dir: Annotated[
+        str, typer.Option(help=f"{_QUESTIONS['--jobs-dir']}; by default {_DEFAULT_JOBS_DIR}.")
+    ] = "",
+    api_url: Annotated[
+        str, typer.Option(help="For GitHub Enterprise Server: https://HOST/api/v3.")
+    ] = "",
+) -> None:
+    """Write a short app.cfg, with node types from sinfo. On a terminal it asks for the rest."""
+    from tasks.first_config import Answers, refuse_to_overwrite, write_first_config
+
+    refuse_to_overwrite(config)
+    given = {"--app-id": app_id, "--private-key": private_key, "--users": users}
+    missing = [flag for flag, value in given.items() if not value.strip()]
+    # With all that it needs given as flags, it asks nothing.
+    if missing and not sys.stdin.isatty():
+        raise BotError(f"Missing: `{'`, `'.join(missing)}`.", "Add that, or run it on a terminal.")
+    given |= {flag: typer.prompt(_QUESTIONS[flag]).strip() for flag in missing}
+    if missing and not jobs_dir:
+        jobs_dir = typer.prompt(_QUESTIONS["--jobs-dir"], default=_DEFAULT_JOBS_DIR).strip()
+    app_id, private_key, users = given.values()
+    answers = Answers(app_id, private_key, users, jobs_dir or _DEFAULT_JOBS_DIR, api_url)
+    notes = write_first_config(config, answers)
+
+    print(f"Wrote {config}. Check these points in it:")
+    print("\n".join(f"- {note}" for note in notes))
+    print("`srun --partition=NAME lscpu` shows a node's real CPU. Then run `eessi-bot doctor`.")
