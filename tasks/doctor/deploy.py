@@ -25,7 +25,7 @@ def findings(config: Config) -> Iterator[Finding]:
     for repo_id, signing in site.signing.items():
         yield tried(f"signing {repo_id}", partial(_signing, signing))
     script = site.artefact_upload_script
-    if script and Path(script[0]).name != _STOCK_UPLOAD:
+    if script and not any(Path(word).name == _STOCK_UPLOAD for word in script):
         program = str(config.directory / script[0]) if "/" in script[0] else script[0]
         yield tried("upload script", partial(_program, program, "artefact_upload_script"))
         yield Finding("bucket", "skipped", "The site's own script uploads.")
