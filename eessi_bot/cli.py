@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
+from eessi_bot.commands.check_config import check_config
+from eessi_bot.commands.clean import clean
+from eessi_bot.commands.doctor import doctor
 from eessi_bot.commands.easystack_diff import easystack_diff
+from eessi_bot.commands.event_handler import event_handler
+from eessi_bot.commands.init import init
+from eessi_bot.commands.job_manager import job_manager
 from eessi_bot.commands.serve import serve
 from eessi_bot.commands.try_branch import try_branch
 from tools.errors import BotError
@@ -20,6 +26,12 @@ app = typer.Typer(
 )
 app.command("try")(try_branch)
 app.command()(serve)
+app.command()(event_handler)
+app.command()(job_manager)
+app.command()(init)
+app.command()(check_config)
+app.command()(doctor)
+app.command()(clean)
 app.command()(easystack_diff)
 
 

@@ -14,7 +14,7 @@ from tasks.events import SLOW_EVENTS, handle_next_event
 from tasks.publish import Publisher
 from tasks.report import report_next
 from tasks.submit import submit_next
-from tasks.take_over import adopt_unreported_jobs, with_own_comment
+from tasks.take_over import adopt_unreported_jobs
 from tasks.watch import Watcher
 from tools.config.load import ConfigFile
 from tools.errors import BotError
@@ -23,8 +23,6 @@ from tools.forge.github_api import GitHubApi, app_jwt
 from tools.forge.pace import Pace
 from tools.slurm.cluster import Slurm
 from tools.store.locks import LEASE_S, RoleLock
-from tools.store.model import Build
-from tools.store.outbox import Waiting
 from tools.store.store import Store
 
 _LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
@@ -64,14 +62,9 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
     }
 
 
-class _CheckingPublisher(Publisher):
-    def _update_job_comment(self, waiting: Waiting, build: Build) -> None:
-        super()._update_job_comment(waiting, with_own_comment(self._bot, build))
-
-
 def shared_steps(bot: Bot) -> dict[str, Step]:
     """Either half can publish, so that one alone is of use, but only one at a time does."""
-    lock, publisher = RoleLock(bot.store.directory, "publisher"), _CheckingPublisher(bot, Pace())
+    lock, publisher = RoleLock(bot.store.directory, "publisher"), Publisher(bot, Pace())
     bot.store.lease.renew()
     renewed_at = time.monotonic()
 

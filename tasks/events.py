@@ -4,10 +4,15 @@ import logging
 import time
 
 from tasks.bot import Bot, backoff_s
+from tasks.cancel import cancel_outdated
+from tasks.clean_up import clean_up
+from tasks.deploy import deploy
 from tasks.dispatch import run_commands
 from tasks.failures import UNEXPECTED, explain
-from tools.errors import BotError, TemporaryError
-from tools.forge.events import Commented
+from tasks.show_config import describe_site
+from tools.config.sections import ChatLevel
+from tools.errors import BotError, NotYetError, TemporaryError
+from tools.forge.events import Closed, Commented, HeadArrived, Labeled
 from tools.store.inbox import Received
 
 log = logging.getLogger(__name__)
@@ -15,6 +20,7 @@ log = logging.getLogger(__name__)
 # Longer than GitHub's rate limit can last.
 _GIVE_UP_AFTER_S = 2 * 3600
 _MIN_TRIES = 5
+_NOT_YET_S = 1
 
 
 # Uploads and moves can take an hour, so they have a worker of their own.
@@ -29,6 +35,8 @@ def handle_next_event(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> bool:
         return False
     try:
         _handle(bot, received)
+    except NotYetError as waiting:
+        bot.store.inbox.postpone(received, _NOT_YET_S, waiting.message)
     except Exception as error:
         _after_failure(bot, received, error)
     else:
@@ -40,6 +48,17 @@ def _handle(bot: Bot, received: Received) -> None:
     match received.event:
         case Commented() as comment:
             run_commands(bot, received, comment)
+        case HeadArrived(pr, opened=True):
+            bot.reply(pr, "greeting", describe_site(bot.config()), ChatLevel.CHATTY)
+        case HeadArrived() as push:
+            cancel_outdated(bot, push)
+        case Labeled(label="bot:deploy") as labeled:
+            deploy(bot, received, labeled)
+        case Labeled(pr, label="bot:build"):
+            notice = "The label `bot:build` starts no build. Comment `bot: build` instead."
+            bot.reply(pr, "retired label", notice, ChatLevel.BASIC)
+        case Closed() as closed:
+            clean_up(bot, received, closed)
 
 
 def _after_failure(bot: Bot, received: Received, error: Exception) -> None:

@@ -6,6 +6,7 @@ import logging
 from dataclasses import replace
 
 from tasks.bot import Bot, backoff_s
+from tasks.take_over import with_own_comment
 from tools import job_links, safe_files, units
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import Comment, NotFoundError, PullRef, StatusState
@@ -81,6 +82,7 @@ class Publisher:
         return self._bot.forge.create_comment(pr, body)
 
     def _update_job_comment(self, waiting: Waiting, build: Build) -> None:
+        build = with_own_comment(self._bot, build)
         if build.report and build.report.plot_wanted:
             build = self._publish_plot(build, waiting.failed_tries)
         comment = None

@@ -71,4 +71,5 @@ def _isolated_from_the_user(tmp_path_factory: pytest.TempPathFactory) -> Iterato
                 patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", str(git_config))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield

@@ -31,8 +31,8 @@ _SETTINGS_FRESH_S = 600
 # The clocks of the bot's host and of the controller may differ.
 _CLOCK_MARGIN_S = 3600
 _UNREACHABLE = re.compile(
-    r"timed out|unable to contact|connection (refused|failure|reset)|temporarily|zero bytes"
-    r"|in standby mode|persistent connection",
+    r"socket timed out|unable to contact slurm|connection (refused|failure|reset|timed out)"
+    r"|resource temporarily unavailable|zero bytes were|in standby mode|persistent connection",
     re.IGNORECASE,
 )
 _NO_ACCOUNTING = "accounting storage is disabled"
