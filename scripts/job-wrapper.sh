@@ -1,11 +1,14 @@
 # shellcheck shell=bash disable=SC2154,SC2317
 # The fixed part of every batch script. tools/job_script.py puts before it the site script's
 # directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
-# sampling), bot_started, bot_done, bot_samples and bot_results (an array).
+# sampler, 0 for marks only), bot_started, bot_done, bot_samples and bot_results (an array).
 #
 # Nothing here may fail the build, and the site script should not notice that it is a child.
 
 start_sampler() {
+  # A requeued job may append to the output of its last attempt.
+  local bot_offset
+  bot_offset=$(stat -L -c %s "/proc/$$/fd/1" 2>/dev/null) || bot_offset=0
   # Slurm signals all of a job's processes, but the sampler must see the end. It stops when the
   # pipe on descriptor 9 closes, which happens even if this shell is killed.
   exec 9> >(
@@ -13,7 +16,8 @@ start_sampler() {
     # PATH comes last: it may lead to the bot's own Python, built for another CPU.
     for python in /usr/bin/python3 /usr/libexec/platform-python python3; do
       "$python" -IS -c 'import sys; sys.exit(sys.version_info < (3, 6))' &&
-        exec "$python" -IS "$bot_sampler" "$bot_samples" "$bot_interval" $$ "$bot_mark"
+        exec "$python" -IS "$bot_sampler" "$bot_samples" "$bot_interval" $$ "$bot_mark" \
+          "$bot_offset"
     done >/dev/null 2>&1
   ) && bot_sampler_pid=$!
 }
@@ -59,6 +63,9 @@ run_site_script() {
 # under --export=NONE.
 bot_mark=SLURM_EESSI_BOT_MARK=$SLURM_JOB_ID.$$.$RANDOM
 bot_sampler_pid='' bot_child='' bot_early=''
+
+# Or EasyBuild's progress would reach the output in blocks, long after the fact.
+export PYTHONUNBUFFERED=1
 
 # A requeued job finds the files of its last attempt.
 rm -f -- "$bot_started" "$bot_done" "$bot_samples" "${bot_results[@]}"

@@ -1,8 +1,9 @@
-"""Records what a job's processes use, until standard input is closed.
+"""Records what a job's processes use and what EasyBuild is at, until standard input is closed.
 
-    sampler.py FILE INTERVAL_S ROOT_PID NAME=VALUE
+    sampler.py FILE INTERVAL_S ROOT_PID NAME=VALUE [OFFSET]
 
-The job is ROOT_PID, every process with NAME=VALUE in its environment, and their descendants.
+The job is ROOT_PID, every process with NAME=VALUE in its environment, and their descendants. Its
+output is ROOT_PID's, from byte OFFSET on. With an interval of 0, only the output is followed.
 This runs under a compute node's own python3: one file, the standard library, Python 3.6.
 
 FILE is a stored format. After the first line, each line begins with a tag. Readers ignore tags
@@ -11,25 +12,43 @@ that they don't know, surplus fields, and a last line that has no line end.
     eessi-bot-samples 1
     start EPOCH_S
     sample AT_S CPU_S PEAK_CORES RSS_BYTES READ_BYTES WRITTEN_BYTES GPU_BUSY GPU_MEMORY_BYTES
+    easyconfig AT_S FILE_NAME
+    step AT_S WORDS
+    end AT_S completed|failed|unfinished
 
 A sample covers the time since the one before. CPU_S and the I/O are sums over that time, GPU_BUSY
 (0 to 1) is a mean, and the others are peaks. `-` is unknown.
+
+The last three are marks. They are in order among themselves, as the samples are. A sample's memory
+was measured after every `easyconfig` and `end` with an earlier time, and before all the others.
 """
 
+import bisect
 import contextlib
 import os
+import re
 import select
 import shutil
+import stat
 import subprocess
 import sys
 import time
-from typing import Dict, List, Mapping, NamedTuple, Optional, Set, Tuple
+from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
-MAX_SAMPLES = 4000
+MAX_SAMPLES = 4000  # and one for each start and end of an easyconfig
+MAX_EASYCONFIGS = 1000
+MAX_STEPS = 4000
 
 # Shares of one core. Where looking would cost more, we look less often.
 TREE_BUDGET = 0.006
 GPU_BUDGET = 0.002
+OUTPUT_BUDGET = 0.002
+
+# CPU time that can be saved up for a burst of output: enough for some hundred MiB.
+OUTPUT_BURST_S = 0.5
+OUTPUT_POLL_S = 0.25
+CHUNK_BYTES = 2**16
+MAX_LINE_BYTES = 4096
 
 MAX_DESCRIPTOR = os.sysconf("SC_OPEN_MAX") - 32
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
@@ -39,6 +58,35 @@ PF_FORKNOEXEC = 0x40
 
 # Places in /proc/PID/stat, counted from the field after the command's name.
 PARENT, GROUP, FLAGS, CPU, STARTED, RESIDENT = 1, 2, 6, 11, 19, 21
+
+# EasyBuild's words, and ours. tools/profile/model.py lists ours too.
+STEPS = {
+    b"fetching files": "fetching",
+    b"fetching files and verifying checksums": "fetching",
+    b"creating build dir, resetting environment": "preparing",
+    b"unpacking": "unpacking",
+    b"patching": "patching",
+    b"preparing": "preparing",
+    b"configuring": "configuring",
+    b"building": "building",
+    b"testing": "testing",
+    b"installing": "installing",
+    b"taking care of extensions": "installing extensions",
+    b"postprocessing": "postprocessing",
+    b"sanity checking": "sanity checking",
+    b"cleaning up": "cleaning up",
+    b"creating module": "creating module",
+    b"packaging": "packaging",
+    b"running test cases": "testing",
+}
+MESSAGE = re.compile(
+    rb"== (?:processing EasyBuild easyconfig(?P<path>.*)"
+    rb"|(?P<outcome>COMPLETED|FAILED): Installation "
+    rb"|(?P<step>" + b"|".join(STEPS) + rb")\.\.\.)"
+)
+# From bot-build.slurm. An EasyBuild that was killed says nothing itself.
+SCRIPT_ENDED = b"eessi-bot: bot/"
+TERMINAL_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Sample(NamedTuple):
@@ -51,6 +99,12 @@ class Sample(NamedTuple):
     written_bytes: int
     gpu_busy: Optional[float]
     gpu_memory_bytes: Optional[int]
+
+
+class Mark(NamedTuple):
+    at_s: float
+    tag: str
+    text: str
 
 
 def read_proc(pid: int, name: str, max_bytes: int = 1024) -> bytes:
@@ -258,6 +312,108 @@ class Gpus:
             self.query.kill()
 
 
+class Messages:
+    """Finds EasyBuild's progress in output that comes in pieces of any size."""
+
+    def __init__(self) -> None:
+        self.rest = b""
+        self.path: Optional[bytes] = None
+        self.step: Optional[str] = None  # None between easyconfigs
+        self.found: List[Tuple[str, str]] = []
+
+    def feed(self, data: bytes) -> None:
+        text, _, rest = (self.rest + data).replace(b"\r", b"\n").rpartition(b"\n")
+        self.rest = rest[:MAX_LINE_BYTES]
+        if b"\x1b" in text:
+            text = TERMINAL_CODE.sub(b"", text)
+        if self.path is not None or MESSAGE.search(text) or SCRIPT_ENDED in text:
+            for line in text.split(b"\n"):
+                self.take(line[:MAX_LINE_BYTES])
+
+    def skip(self) -> None:
+        """What comes next is from further on, and begins in the middle of a line."""
+        self.rest, self.path = b"?", None
+
+    def take(self, line: bytes) -> None:
+        if self.path is not None:
+            # Rich wraps a long path over several lines.
+            if not line.startswith((b"== ", SCRIPT_ENDED)):
+                self.extend_path(line)
+                return
+            self.begin(self.path)
+        match = MESSAGE.match(line)
+        if not match:
+            if line.startswith(SCRIPT_ENDED):
+                self.end("unfinished")
+        elif match.group("outcome"):
+            self.end(match.group("outcome").decode().lower())
+        elif not match.group("step"):
+            self.extend_path(match.group("path"))
+        elif self.step not in (None, STEPS[match.group("step")]):
+            self.step = STEPS[match.group("step")]
+            self.found.append(("step", self.step))
+
+    def extend_path(self, piece: bytes) -> None:
+        self.path = (self.path or b"") + piece.strip()
+        if self.path.endswith(b".eb") or len(self.path) > MAX_LINE_BYTES:
+            self.begin(self.path)
+
+    def begin(self, path: bytes) -> None:
+        self.end("unfinished")
+        self.path, self.step = None, ""
+        stem = re.sub(rb"\.eb$", b"", path.rpartition(b"/")[2])[:120]
+        name = re.sub(rb"[^A-Za-z0-9._+-]", b"_", stem).decode()
+        self.found.append(("easyconfig", (name or "unnamed") + ".eb"))
+
+    def end(self, outcome: str) -> None:
+        if self.step is not None:
+            self.step = None
+            self.found.append(("end", outcome))
+
+
+class Output:
+    """Follows the job's output file. Of more than it can afford to read, it skips the middle."""
+
+    def __init__(self, path: str, offset: int) -> None:
+        self.offset = offset
+        self.messages = Messages()
+        self.credit_s = OUTPUT_BURST_S
+        self.credited_at = time.monotonic()
+        self.descriptor: Optional[int] = None
+        with contextlib.suppress(OSError):
+            # Reading a pipe or a terminal would take from its real reader.
+            if stat.S_ISREG(os.stat(path).st_mode):
+                self.descriptor = os.open(path, os.O_RDONLY)
+
+    def news(self, last: bool = False) -> List[Tuple[str, str]]:
+        """The tag and text of each mark since the last call."""
+        before, self.credited_at = self.credited_at, time.monotonic()
+        earned_s = (self.credited_at - before) * OUTPUT_BUDGET
+        self.credit_s = min(OUTPUT_BURST_S, self.credit_s + earned_s)
+        if self.descriptor is not None and (self.credit_s > 0 or last):
+            with contextlib.suppress(OSError):
+                self.catch_up(self.descriptor)
+        found, self.messages.found = self.messages.found, []
+        return found
+
+    def catch_up(self, descriptor: int) -> None:
+        size = os.fstat(descriptor).st_size
+        if size < self.offset:  # `> /dev/stdout` empties the file
+            self.offset, self.messages.rest = 0, b""
+        while self.offset < size:
+            began_s = time.process_time()
+            data = os.pread(descriptor, CHUNK_BYTES, self.offset)
+            if not data:
+                return
+            self.offset += len(data)
+            self.messages.feed(data)
+            self.credit_s -= time.process_time() - began_s
+            # Staying behind would be worse: late marks give one easyconfig the next one's memory.
+            if self.credit_s <= 0 and self.offset < size - CHUNK_BYTES:
+                self.offset = size - CHUNK_BYTES
+                self.messages.skip()
+
+
 def merge(first: Sample, second: Sample) -> Sample:
     loads = [(s.gpu_busy, s.span_s) for s in (first, second) if s.gpu_busy is not None]
     known_s = sum(span_s for _, span_s in loads)
@@ -275,16 +431,38 @@ def merge(first: Sample, second: Sample) -> Sample:
     )
 
 
-def thin(samples: List[Sample], max_samples: int) -> List[Sample]:
+def thin(samples: List[Sample], max_samples: int, cuts: Sequence[float] = ()) -> List[Sample]:
+    """Nothing is merged across a cut, so each may cost one sample more."""
     # Widths are powers of two, so that earlier merges fit exactly into later ones.
     width_s = 2.0**-10
     while samples[-1].at_s / width_s >= max_samples:
         width_s *= 2
-    slots: Dict[float, Sample] = {}
+    slots: Dict[Tuple[float, int], Sample] = {}
     for sample in samples:
-        slot = sample.at_s // width_s
+        slot = (sample.at_s // width_s, bisect.bisect_left(cuts, sample.at_s))
         slots[slot] = merge(slots[slot], sample) if slot in slots else sample
     return list(slots.values())
+
+
+def without_brief_easyconfigs(marks: List[Mark], keep: int) -> List[Mark]:
+    groups: List[List[Mark]] = []
+    for mark in marks:
+        if mark.tag == "easyconfig":
+            groups.append([])
+        groups[-1].append(mark)
+    earlier = sorted(range(len(groups) - 1), key=lambda n: groups[n][0].at_s - groups[n][-1].at_s)
+    return [mark for n in [*sorted(earlier[: keep - 1]), -1] for mark in groups[n]]
+
+
+def without_brief_steps(marks: List[Mark], keep: int) -> List[Mark]:
+    """An easyconfig's last step stays in any case: it says where that one ended."""
+    inner = [n for n in range(len(marks) - 1) if marks[n].tag == marks[n + 1].tag == "step"]
+    dropped = set(sorted(inner, key=lambda n: marks[n].at_s - marks[n + 1].at_s)[keep:])
+    return [mark for n, mark in enumerate(marks) if n not in dropped]
+
+
+def mark_line(mark: Mark) -> str:
+    return "%s %.3f %s\n" % (mark.tag, mark.at_s, mark.text)
 
 
 def sample_line(sample: Sample) -> str:
@@ -307,33 +485,53 @@ class Record:
         self.path = path
         self.head = "eessi-bot-samples 1\nstart %.3f\n" % started_at
         self.samples: List[Sample] = []
+        self.marks: List[Mark] = []
+        self.cuts: List[float] = []  # where easyconfigs start and end
         self.descriptor: Optional[int] = None
-        self.save()
+        self.save("")
 
     def add(self, sample: Sample) -> None:
         self.samples.append(sample)
-        if len(self.samples) > MAX_SAMPLES:
-            self.samples = thin(self.samples, MAX_SAMPLES // 2)
+        if len(self.samples) > MAX_SAMPLES + len(self.cuts):
+            self.samples = thin(self.samples, MAX_SAMPLES // 2, self.cuts)
             self.close()
-        self.save()
+        self.save(sample_line(sample))
+
+    def add_marks(self, marks: List[Mark]) -> None:
+        self.marks += marks
+        self.cuts += [mark.at_s for mark in marks if mark.tag != "step"]
+        if len(self.cuts) > 2 * MAX_EASYCONFIGS:
+            self.marks = without_brief_easyconfigs(self.marks, MAX_EASYCONFIGS * 3 // 4)
+            self.cuts = [mark.at_s for mark in self.marks if mark.tag != "step"]
+            self.close()
+        if len(self.marks) - len(self.cuts) > MAX_STEPS:
+            self.marks = without_brief_steps(self.marks, MAX_STEPS // 2)
+            self.close()
+        self.save("".join(map(mark_line, marks)))
 
     def finish(self, rest: Sample) -> None:
         """The last stretch is too short for a rate, and the job's memory is gone by then."""
         if self.samples:
-            rest = merge(self.samples.pop(), rest._replace(peak_cores=0))
+            last, rest = self.samples[-1], rest._replace(peak_cores=0)
+            if self.cuts and self.cuts[-1] >= last.at_s:
+                # Merging would carry memory out of its easyconfig. Stretching tames the rate.
+                rest = rest._replace(at_s=max(rest.at_s, last.at_s + min(last.span_s, 0.25)))
+            else:
+                rest = merge(self.samples.pop(), rest)
         self.close()
         self.add(rest)
         self.close()
 
-    def save(self) -> None:
+    def save(self, new_lines: str) -> None:
         try:
             if self.descriptor is not None:
-                self.write(self.descriptor, sample_line(self.samples[-1]))
+                self.write(self.descriptor, new_lines)
                 return
             draft = self.path + ".draft"
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
             self.descriptor = os.open(draft, flags, 0o644)
-            self.write(self.descriptor, self.head + "".join(map(sample_line, self.samples)))
+            lines = [self.head, *map(mark_line, self.marks), *map(sample_line, self.samples)]
+            self.write(self.descriptor, "".join(lines))
             os.replace(draft, self.path)
         except OSError:
             # A full disk may empty again: write everything anew next time.
@@ -356,34 +554,54 @@ def own_age_s() -> float:
     return max(0.0, time.clock_gettime(CLOCK_BOOTTIME) - started_s)
 
 
-def run(path: str, interval_s: float, root: int, mark: bytes) -> None:
-    age_s = own_age_s()
-    origin = time.monotonic() - age_s
-    record = Record(path, time.time() - age_s)
-    tree = Tree(root, mark)
-    # Whoever asks for more than a sample per second accepts the cost.
-    pace = min(1.0, interval_s)
-    gpus = Gpus(os.environ, pace)
-    gpus.measure()
-    before_s, wait_s, cost_s = 0.0, max(0.0, interval_s - age_s), 0.0
-    while True:
-        ended = bool(select.select([sys.stdin], [], [], wait_s)[0])
+class Meter:
+    """Takes the samples, and says when the next is due."""
+
+    def __init__(self, interval_s: float, root: int, mark: bytes) -> None:
+        self.interval_s = self.due_s = interval_s
+        self.tree = Tree(root, mark)
+        # Whoever asks for more than a sample per second accepts the cost.
+        self.pace = min(1.0, interval_s)
+        self.gpus = Gpus(os.environ, self.pace)
+        self.gpus.measure()
+        self.before_s = self.cost_s = 0.0
+
+    def sample(self, at_s: float, record: Record, last: bool) -> None:
         spent_s = time.process_time()
-        at_s = max(time.monotonic() - origin, before_s + 0.002)
-        span_s, before_s = at_s - before_s, at_s
-        cpu_s, rss_bytes, read, written = tree.measure()
+        span_s, self.before_s = at_s - self.before_s, at_s
+        cpu_s, rss_bytes, read, written = self.tree.measure()
         sample = Sample(
-            at_s, span_s, cpu_s, cpu_s / span_s, rss_bytes, read, written, *gpus.measure()
+            at_s, span_s, cpu_s, cpu_s / span_s, rss_bytes, read, written, *self.gpus.measure()
         )
-        if ended:
+        if last:
             record.finish(sample)
-            gpus.close()
+            self.gpus.close()
             return
         record.add(sample)
         # A moving average, so that one costly round leaves no gap.
-        cost_s += (time.process_time() - spent_s - cost_s) / 8
-        wait_s = max(interval_s, pace * cost_s / TREE_BUDGET)
+        self.cost_s += (time.process_time() - spent_s - self.cost_s) / 8
+        self.due_s = at_s + max(self.interval_s, self.pace * self.cost_s / TREE_BUDGET)
+
+
+def run(path: str, interval_s: float, root: int, mark: bytes, offset: int) -> None:
+    age_s = own_age_s()
+    origin = time.monotonic() - age_s
+    record = Record(path, time.time() - age_s)
+    output = Output("/proc/%d/fd/1" % root, offset)
+    meter = Meter(interval_s, root, mark) if interval_s else None
+    at_s, ended = 0.0, False
+    while not ended:
+        wait_s = meter.due_s - (time.monotonic() - origin) if meter else OUTPUT_POLL_S
+        ended = bool(select.select([sys.stdin], [], [], max(0, min(wait_s, OUTPUT_POLL_S)))[0])
+        # The output comes first, so that a sample is never put before a mark that it followed.
+        news = output.news(last=ended)
+        at_s = max(time.monotonic() - origin, at_s + 0.004)
+        if news:
+            record.add_marks([Mark(at_s - 0.002, tag, text) for tag, text in news])
+        if meter and (ended or at_s >= meter.due_s):
+            meter.sample(at_s, record, last=ended)
 
 
 if __name__ == "__main__":
-    run(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), os.fsencode(sys.argv[4]))
+    offset_bytes = int(sys.argv[5]) if sys.argv[5:] else 0
+    run(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), os.fsencode(sys.argv[4]), offset_bytes)

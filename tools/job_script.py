@@ -19,13 +19,18 @@ _DIRECTIVES = (_SBATCH, "#PBS", "#BSUB")
 
 
 def write_batch_script(
-    directory: Path, site_script: Path, sampler_interval_s: float | None
+    directory: Path, site_script: Path, sampler_interval_s: float | None, marks_only: bool = False
 ) -> Path:
-    """Write the script to submit, which must start in `directory`, and what it needs there."""
+    """Write the script to submit, which must start in `directory`, and what it needs there.
+
+    With `marks_only` the sampler takes no samples, whatever the interval, and only records
+    EasyBuild's progress.
+    """
+    interval = "0" if marks_only else str(sampler_interval_s or "")
     text = _read(site_script)
     # A copy, as sbatch makes one: a compute node may not see the original.
     safe_files.write(directory / _SITE_SCRIPT, os.fsencode(text), 0o755)
-    if sampler_interval_s:
+    if interval:
         safe_files.write(directory / _SAMPLER, (SCRIPTS / "sampler.py").read_bytes())
 
     files = JobFiles(Path(), "${SLURM_JOB_ID}")
@@ -36,7 +41,7 @@ def write_batch_script(
         f"bot_interpreter=({shlex.join(_interpreter(text))})",
         f"bot_script={_SITE_SCRIPT}",
         f"bot_sampler={_SAMPLER}",
-        f"bot_interval={sampler_interval_s or ''}",
+        f"bot_interval={interval}",
         f"bot_started={files.started}",
         f"bot_done={files.done}",
         f"bot_samples={files.samples}",

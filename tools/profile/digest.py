@@ -1,13 +1,14 @@
 """From a job's profile file to all that its report needs."""
 
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 
 from tools import safe_files
 from tools.job_files import JobFiles
-from tools.profile import mermaid, plot
+from tools.profile import mermaid, phases, plot
 from tools.profile.hdf5 import read_hdf5
 from tools.profile.model import Granted, Profile
+from tools.profile.phases import EasyconfigUsage, Position, SerialStretch
 from tools.profile.samples_file import read_samples
 
 _KEPT_POINTS = 200
@@ -17,20 +18,44 @@ _KEPT_POINTS = 200
 class Digest:
     profile: Profile
     charts: str = ""
+    easyconfigs: tuple[EasyconfigUsage, ...] = ()
+    position: Position | None = None
+    serial: SerialStretch | None = None
 
 
 def digest(
-    files: JobFiles, slurm_first: bool, granted: Granted, title: str, ending: str | None
+    files: JobFiles,
+    slurm_first: bool,
+    granted: Granted,
+    title: str,
+    ending: str | None,
+    plot_path: Path | None = None,
 ) -> Digest | None:
-    """Also leaves the plot in the job directory. None if there is no profile."""
-    readers = [partial(read_samples, files.samples), partial(read_hdf5, files.hdf5)]
-    first, second = reversed(readers) if slurm_first else readers
-    profile = first()
-    if profile is None or profile.too_short:
-        profile = second() or profile
+    """Also leaves the plot, by default in the job directory. None if there is no profile.
+
+    The job may still be running.
+    """
+    profile = _best_profile(files, slurm_first)
     if profile is None:
         return None
-    if profile.too_short:
-        return Digest(profile)
-    safe_files.write(files.plot, plot.png(profile, granted, title, ending))
-    return Digest(profile.thinned(_KEPT_POINTS), mermaid.charts(profile, granted))
+    if not profile.too_short:
+        safe_files.write(plot_path or files.plot, plot.png(profile, granted, title, ending))
+    return Digest(
+        profile.thinned(_KEPT_POINTS),
+        mermaid.charts(profile, granted),
+        tuple(phases.by_easyconfig(profile)),
+        phases.last_position(profile),
+        phases.longest_serial_stretch(profile),
+    )
+
+
+def _best_profile(files: JobFiles, slurm_first: bool) -> Profile | None:
+    ours = read_samples(files.samples)
+    if ours and not ours.samples and not ours.marks:
+        ours = None
+    if ours and not ours.too_short and not slurm_first:
+        return ours
+    slurms = read_hdf5(files.hdf5)
+    if ours is None or slurms is None:
+        return ours or slurms
+    return ours if slurms.too_short else slurms.with_marks_of(ours)

@@ -1,10 +1,31 @@
 """A job's use of CPU, memory, I/O and GPUs over time, whichever profiler measured it."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 _MIN_SAMPLES = 3
+
+MarkKind = Literal["easyconfig", "step", "end"]
+
+# EasyBuild's steps as the sampler names them. Each fits after "while".
+STEPS = (
+    "fetching",
+    "unpacking",
+    "patching",
+    "preparing",
+    "configuring",
+    "building",
+    "testing",
+    "installing",
+    "installing extensions",
+    "postprocessing",
+    "sanity checking",
+    "cleaning up",
+    "creating module",
+    "packaging",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +49,15 @@ class Sample:
         object.__setattr__(self, "peak_cores", max(self.peak_cores, self.cores))
 
 
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A line of EasyBuild's progress. `text` is a file name, one of `STEPS`, or an outcome."""
+
+    at_s: float
+    kind: MarkKind
+    text: str
+
+
 @dataclass(frozen=True)
 class Granted:
     cpus: float | None
@@ -36,11 +66,12 @@ class Granted:
 
 @dataclass(frozen=True)
 class Profile:
-    """Samples in order of time. `started_at` is in seconds since the epoch."""
+    """Samples and marks, each in order of time. `started_at` is in seconds since the epoch."""
 
     source: Literal["sampler", "slurm"]
     started_at: float
     samples: tuple[Sample, ...]
+    marks: tuple[Mark, ...] = ()
 
     @property
     def duration_s(self) -> float:
@@ -84,15 +115,24 @@ class Profile:
     def too_short(self) -> bool:
         return len(self.samples) < _MIN_SAMPLES or not self.duration_s or not self.peak_rss_bytes
 
+    def with_marks_of(self, other: "Profile") -> "Profile":
+        shift_s = other.started_at - self.started_at
+        marks = (replace(mark, at_s=max(0.0, mark.at_s + shift_s)) for mark in other.marks)
+        return replace(self, marks=tuple(marks))
+
     def thinned(self, max_points: int) -> "Profile":
-        """At most so many samples, evenly spread in time, with the same peaks and totals."""
+        """At most so many samples, evenly spread in time, with the same peaks and totals.
+
+        A peak stays in its easyconfig, for which each start and end may cost one sample more.
+        """
         if len(self.samples) <= max_points:
             return self
         width_s = self.duration_s / max_points or 1.0
-        slots: dict[int, list[tuple[float, Sample]]] = {}
+        cuts = [mark.at_s for mark in self.marks if mark.kind != "step"]
+        slots: dict[tuple[int, int], list[tuple[float, Sample]]] = {}
         for span_s, sample in self.spans:
             slot = min(int((sample.at_s - span_s / 2) / width_s), max_points - 1)
-            slots.setdefault(slot, []).append((span_s, sample))
+            slots.setdefault((slot, bisect_left(cuts, sample.at_s)), []).append((span_s, sample))
         return replace(self, samples=tuple(map(_merged, slots.values())))
 
 

@@ -1,13 +1,16 @@
 """Reads the file that `scripts/sampler.py` writes, and describes."""
 
+import re
+from itertools import islice
 from pathlib import Path
+from typing import cast
 
 from tools import safe_files
-from tools.profile.model import Profile, Sample
+from tools.profile.model import STEPS, Mark, MarkKind, Profile, Sample
 from tools.units import MIB
 
-_FIRST_LINE = b"eessi-bot-samples 1"
-# Several times what the sampler ever writes.
+_FIRST_LINE = b"eessi-bot-samples 1\n"
+# Twice what the sampler ever writes.
 _MAX_BYTES = 2 * MIB
 
 # Beyond these a figure is garbage, and would overflow dates and axes.
@@ -16,33 +19,69 @@ _MAX_DURATION_S = 2**27
 _MAX_CORES = 2**20
 _MAX_AMOUNT = 2**60
 
+# The job can write to the file, so a mark's text is checked here whatever the sampler did.
+_MARK_TEXTS = {
+    "easyconfig": re.compile(r"[A-Za-z0-9._+-]{1,120}\.eb"),
+    "step": re.compile("|".join(STEPS)),
+    "end": re.compile("completed|failed|unfinished"),
+}
+_MARK = re.compile(rb"\n(easyconfig|step|end) (\S+) (.+)(?=\n)")
+_START = re.compile(rb"\nstart (\S+).*\n")
+# Twice what the sampler ever writes.
+_MAX_MARKS = 12_000
+
 
 def read_samples(path: Path) -> Profile | None:
     """The readable part of the file, which may have no samples yet, or None."""
-    file = safe_files.open_regular(path)
-    if file is None:
+    content, started_at = _read(path)
+    if started_at is None:
         return None
-    try:
-        with file:
-            # What follows the last line end was cut off by a kill, or by the limit.
-            lines = file.read(_MAX_BYTES).split(b"\n")[:-1]
-    except OSError:
-        return None
-    if not lines or lines[0] != _FIRST_LINE:
-        return None
-
-    started_at = None
     samples: list[Sample] = []
-    for line in lines[1:]:
+    # What follows the last line end was cut off by a kill, or by the limit.
+    for line in content.split(b"\n")[:-1]:
         try:
             tag, *fields = line.split(None, 9)
-            if tag == b"start" and started_at is None:
-                started_at = _number(fields[0], _MAX_EPOCH_S)
-            elif tag == b"sample":
+            if tag == b"sample":
                 samples.append(_sample(fields, samples[-1].at_s if samples else 0.0))
-        except (ValueError, IndexError):
+        except ValueError:
             continue
-    return None if started_at is None else Profile("sampler", started_at, tuple(samples))
+    return Profile("sampler", started_at, tuple(samples), _marks(content))
+
+
+def read_latest_marks(path: Path) -> Profile | None:
+    """Only the marks of the latest easyconfig, at a fraction of the cost."""
+    content, started_at = _read(path)
+    latest = content.rfind(b"\neasyconfig ")
+    if started_at is None or latest < 0:
+        return None
+    return Profile("sampler", started_at, (), _marks(content[latest:]))
+
+
+def _read(path: Path) -> tuple[bytes, float | None]:
+    """The content, and the job's start unless it is no such file."""
+    file = safe_files.open_regular(path)
+    if file is None:
+        return b"", None
+    try:
+        with file:
+            content = file.read(_MAX_BYTES)
+        start = _START.search(content) if content.startswith(_FIRST_LINE) else None
+        return content, _number(start[1], _MAX_EPOCH_S) if start else None
+    except (OSError, ValueError):
+        return b"", None
+
+
+def _marks(content: bytes) -> tuple[Mark, ...]:
+    marks: list[Mark] = []
+    for match in islice(_MARK.finditer(content), _MAX_MARKS):
+        kind, text = match[1].decode(), match[3].decode("latin-1")
+        try:
+            at_s = _number(match[2], _MAX_DURATION_S)
+        except ValueError:
+            continue
+        if _MARK_TEXTS[kind].fullmatch(text) and (not marks or at_s >= marks[-1].at_s):
+            marks.append(Mark(at_s, cast(MarkKind, kind), text))
+    return tuple(marks)
 
 
 def _sample(fields: list[bytes], since_s: float) -> Sample:
