@@ -9,7 +9,7 @@ from tools.sizing.software import Software
 BUILDS_PER_GROUP = 20
 BUILDS_PER_SITE = 200
 JOBS_PER_SITE = 100
-# A build is in four groups, so this holds at least the 12,500 latest builds.
+# A build is in five groups, so this holds at least the 10,000 latest builds.
 MAX_GROUPS = 50_000
 # Page cache grows until the limit stops it, and the kernel frees it in batches.
 _NEAR_LIMIT = 0.8
@@ -68,8 +68,9 @@ class History:
     def add(self, measurement: Measurement) -> None:
         """Learn from a build that is newer than all added before."""
         software = measurement.software
+        self._add_to_group((software, measurement.node_type), measurement)
         for node_type in (measurement.node_type, None):
-            self._add_to_group((software, node_type), measurement)
+            self._add_to_group((*_release(software), node_type), measurement)
             self._add_to_group((software.name, node_type), measurement)
             if measurement.complete:
                 if node_type not in self._site:
@@ -82,8 +83,12 @@ class History:
         if len(self._dependency_s) > JOBS_PER_SITE:
             self._dependency_s.popitem(last=False)
 
-    def of_easyconfig(self, software: Software, node_type: str | None) -> Sequence[Measurement]:
+    def of_easyconfig(self, software: Software, node_type: str) -> Sequence[Measurement]:
         return self._groups.get((software, node_type), ())
+
+    def of_version(self, software: Software, node_type: str | None) -> Sequence[Measurement]:
+        """Builds of this version and suffix, with any toolchain."""
+        return self._groups.get((*_release(software), node_type), ())
 
     def of_software(self, name: str, node_type: str | None) -> Sequence[Measurement]:
         return self._groups.get((name, node_type), ())
@@ -110,3 +115,7 @@ class History:
         self._groups.move_to_end(key)
         if len(self._groups) > MAX_GROUPS:
             self._groups.popitem(last=False)
+
+
+def _release(software: Software) -> tuple[str, str, str]:
+    return software.name, software.version, software.suffix

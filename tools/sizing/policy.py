@@ -1,15 +1,21 @@
-"""What to request for a job, and for its retry."""
+"""What to request for a job and for its retry. docs/sizing-policy.md explains the policy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tools.sizing.history import History, Measurement
+from tools.sizing.history import History
+from tools.sizing.memory import memory_for, more_memory
 from tools.sizing.software import Software
-from tools.units import MIB
+from tools.sizing.trend import comparison, regression
+from tools.sizing.walltime import more_time, time_for
+
+__all__ = ["Prediction", "comparison", "more_memory", "more_time", "predict", "regression"]
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """None keeps the site's request. `evidence` is plain text with `backticks` around names."""
+
     memory_bytes: int | None
     time_s: int | None
     evidence: tuple[str, ...]
@@ -18,31 +24,18 @@ class Prediction:
 def predict(
     history: History, easyconfigs: Sequence[Software], node_type: str, cores: int | None
 ) -> Prediction | None:
+    """The request for a job that builds these one after the other. None without any history."""
     if not history:
         return None
-    groups = [history.of_software(s.name, None) or history.of_site(None) for s in easyconfigs]
-    peak = max((build.peak_bytes or 0 for group in groups for build in group), default=0)
-    time_s = sum(max((build.duration_s for build in group), default=0) for group in groups)
-    return Prediction(max(256 * MIB, int(peak * 1.2)), 600 + int(2 * time_s), ())
-
-
-def more_memory(
-    history: History,
-    software: Software | None,
-    node_type: str,
-    failed_bytes: int,
-    retries_left: int,
-) -> int:
-    return 2 * failed_bytes
-
-
-def more_time(failed_s: float, retries_left: int) -> int:
-    return int(2 * failed_s)
-
-
-def regression(history: History, measurement: Measurement) -> str | None:
-    return None
-
-
-def comparison(history: History, measurement: Measurement) -> tuple[float, int] | None:
-    return None
+    if not easyconfigs:
+        return Prediction(None, None, ("There is no easyconfig to size this job by.",))
+    distinct = list(dict.fromkeys(easyconfigs))
+    needs = [memory_for(history, software, node_type, cores) for software in distinct]
+    known = [need for need in needs if need]
+    # What is enough for one easyconfig says nothing about another that has no estimate.
+    largest = max(known, key=lambda need: need.size_bytes) if len(known) == len(needs) else None
+    time_s, time_evidence = time_for(history, distinct, node_type, cores) or (None, ())
+    if largest is None:
+        unknown = "Earlier builds do not show how much memory this needs."
+        return Prediction(None, time_s, (unknown, *time_evidence))
+    return Prediction(largest.size_bytes, time_s, (*largest.evidence, *time_evidence))

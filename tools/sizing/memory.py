@@ -1,0 +1,160 @@
+"""The memory that one easyconfig needs."""
+
+import math
+from dataclasses import dataclass
+
+from tools.sizing.arithmetic import percentile, round_up
+from tools.sizing.history import History, Measurement
+from tools.sizing.similar import RECENT, Similar, memory_factor, similar, unfinished
+from tools.sizing.software import Software
+from tools.units import GIB, MIB, count, size
+
+MIN_MEMORY = 256 * MIB
+_STEPS = ((2 * GIB, 128 * MIB), (8 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (math.inf, GIB))
+
+# docs/sizing-policy.md says how these were chosen, and what they achieve.
+_MARGIN = 1.05
+_MARGIN_OVER_BUILDS = 0.2
+_OTHER_VERSION = 1.1
+_COMMON_SHARE, _COMMON_MARGIN, _COMMON_AT_MOST_TIMES = 0.75, 1.25, 4
+_UNKNOWN_SHARE = 0.9
+_RETRY, _LAST_RETRY, _RETRY_AT_LEAST = 1.5, 3, 512 * MIB
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    size_bytes: int
+    evidence: tuple[str, ...]
+
+
+def memory_for(
+    history: History, software: Software, node_type: str, cores: int | None
+) -> Need | None:
+    """None if neither this software nor the site has a peak that tells anything."""
+    found = similar(history, software, node_type, _measured)
+    bounds = unfinished(history, software, node_type, _measured)
+    need = (
+        _from_similar(history, software, node_type, cores, found)
+        if found
+        else _from_site(history, software)
+    )
+    for build in bounds:
+        # With nothing else known, an early failure must not lower the site's request.
+        if need or build.killed_for_memory:
+            bound = _from_unfinished(build, cores)
+            if bound.size_bytes > (need.size_bytes if need else 0):
+                need = bound
+    if enough := _limit_filled_by_cache(history, software, node_type, cores):
+        trusted = found and found.same_version and not any(b.killed_for_memory for b in bounds)
+        if not (need and trusted and need.size_bytes < enough.size_bytes):
+            return enough
+    return need
+
+
+def more_memory(
+    history: History,
+    software: Software | None,
+    node_type: str,
+    failed_bytes: int,
+    retries_left: int,
+) -> int:
+    """The request after a kill. `retries_left` includes this retry: at 1 it is the last."""
+    last = retries_left <= 1
+    own = _peaks(history, software, node_type) if software else []
+    # Software that outgrows a guess may be as large as anything that the site has built.
+    seen = max([*own, *(history.site_peaks() if last or not own else ())], default=0)
+    grown = max(failed_bytes * (_LAST_RETRY if last else _RETRY), failed_bytes + _RETRY_AT_LEAST)
+    return _rounded(max(grown, seen * _margin(RECENT)))
+
+
+def _measured(build: Measurement) -> bool:
+    return build.complete and build.telling_peak is not None
+
+
+def _peaks(history: History, software: Software, node_type: str) -> list[int]:
+    groups = (history.of_software(software.name, where) for where in (node_type, None))
+    return [build.peak_bytes or 0 for group in groups for build in group if _measured(build)]
+
+
+def _margin(builds: int) -> float:
+    return _MARGIN + _MARGIN_OVER_BUILDS / min(builds, RECENT)
+
+
+def _rounded(size_bytes: float) -> int:
+    return round_up(max(size_bytes, MIN_MEMORY), _STEPS)
+
+
+def _common(history: History) -> float:
+    return percentile(history.site_peaks(), _COMMON_SHARE)
+
+
+def _from_similar(
+    history: History, software: Software, node_type: str, cores: int | None, found: Similar
+) -> Need:
+    def scaled(build: Measurement) -> float:
+        return (build.peak_bytes or 0) * memory_factor(build.cores, cores)
+
+    top = max(found.builds, key=scaled)
+    own = scaled(top) * _margin(len(found.builds)) * (1 if found.same_version else _OTHER_VERSION)
+    who = f"`{software.label}`" if found.same_version else f"Other versions of `{software.name}`"
+    sentence = f"{who} peaked at {size(top.peak_bytes or 0)} in {found.described(node_type)}"
+    if memory_factor(top.cores, cores) > 1:
+        sentence += f", on {count(top.cores or 0, 'core')} where this job has {cores}"
+    # Small builds vary most and may bring a dependency, and spare room for them costs little.
+    common = _common(history)
+    floor = min(common * _COMMON_MARGIN, scaled(top) * _COMMON_AT_MOST_TIMES)
+    if _rounded(floor) <= _rounded(own):
+        return Need(_rounded(own), (f"{sentence}.",))
+    room = f"Small builds get extra room, as three in four builds here need up to {size(common)}."
+    return Need(_rounded(floor), (f"{sentence}.", room))
+
+
+def _from_site(history: History, software: Software) -> Need | None:
+    peaks = history.site_peaks()
+    if not peaks:
+        return None
+    most = percentile(peaks, _UNKNOWN_SHARE)
+    share = "nine in ten of " if len(peaks) >= 10 else ""
+    sentence = (
+        f"The memory of `{software.name}` has not been measured here; "
+        f"{share}the last {count(len(peaks), 'build')} of other software took up to {size(most)}."
+    )
+    return Need(_rounded(max(most * _MARGIN, _common(history) * _COMMON_MARGIN)), (sentence,))
+
+
+def _from_unfinished(build: Measurement, cores: int | None) -> Need:
+    if build.killed_for_memory:
+        reached, margin = build.limit_bytes or build.peak_bytes or 0, _RETRY
+        sentence = f"`{build.software.label}` ran out of memory at {size(reached)} before."
+    else:
+        reached, margin = build.telling_peak or 0, _margin(1)
+        sentence = f"An unfinished build of `{build.software.label}` reached {size(reached)}."
+    wanted = reached * margin * memory_factor(build.cores, cores)
+    return Need(_rounded(wanted) if reached else 0, (sentence,))
+
+
+def _limit_filled_by_cache(
+    history: History, software: Software, node_type: str, cores: int | None
+) -> Need | None:
+    """The limit that was enough, if the latest build filled it. More would only fill up again."""
+    groups = (
+        history.of_version(software, node_type),
+        history.of_version(software, None),
+        history.of_software(software.name, node_type),
+        history.of_software(software.name, None),
+    )
+    telling = (
+        build
+        for group in groups
+        for build in reversed(group)
+        if build.killed_for_memory or (build.complete and build.peak_bytes)
+    )
+    latest = next(telling, None)
+    if not (latest and latest.complete and latest.filled_by_cache and latest.limit_bytes):
+        return None
+    limit, factor = latest.limit_bytes, memory_factor(latest.cores, cores)
+    sentence = (
+        f"`{latest.software.label}` fitted in {size(limit)} before; "
+        "page cache filled that, so it may need less."
+    )
+    return Need(limit if factor == 1 else _rounded(limit * factor), (sentence,))

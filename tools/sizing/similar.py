@@ -1,0 +1,96 @@
+"""Which earlier builds speak for an easyconfig, and how they carry over to other core counts."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from tools.sizing.history import History, Measurement
+from tools.sizing.software import Software
+from tools.units import count
+
+RECENT = 10
+_ENOUGH = 3
+# EasyBuild's default for --max-parallel: further cores change nothing.
+_MAX_PARALLEL = 16
+
+Filter = Callable[[Measurement], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Similar:
+    """Earlier builds, all of the version asked for or all of others."""
+
+    builds: list[Measurement]
+    same_version: bool
+
+    def described(self, node_type: str) -> str:
+        here = sum(build.node_type == node_type for build in self.builds)
+        builds = count(len(self.builds), "earlier build")
+        if here == len(self.builds):
+            return f"{builds} on this node type"
+        if here:
+            return f"{builds} on this and other node types"
+        return f"{builds} on {'other node types' if len(self.builds) > 1 else 'another node type'}"
+
+
+def similar(history: History, software: Software, node_type: str, usable: Filter) -> Similar | None:
+    """The latest usable builds, from ever wider groups until there are enough of them."""
+    same_version = (
+        history.of_easyconfig(software, node_type),
+        history.of_version(software, node_type),
+        history.of_version(software, None),
+    )
+    if builds := _gather(same_version, usable):
+        return Similar(builds, same_version=True)
+    if builds := _gather(_any_version(history, software, node_type), usable):
+        return Similar(builds, same_version=False)
+    return None
+
+
+def unfinished(
+    history: History, software: Software, node_type: str, usable: Filter
+) -> list[Measurement]:
+    """The lower bounds that no later usable build has replaced."""
+    groups = [history.of_version(software, node_type), history.of_version(software, None)]
+    if not any(map(usable, reversed(groups[1]))):
+        groups += _any_version(history, software, node_type)
+    bounds = []
+    for group in groups:
+        for build in reversed(group):
+            if usable(build):
+                break
+            if not build.complete:
+                bounds.append(build)
+    return bounds
+
+
+def memory_factor(then: int | None, now: int | None) -> float:
+    """Compilers run side by side but linkers alone: between no growth and proportional growth."""
+    return math.sqrt(_parallel_gain(then, now))
+
+
+def time_factor(then: int | None, now: int | None) -> float:
+    """Fewer cores may slow a build in proportion. More may not help at all."""
+    return _parallel_gain(now, then)
+
+
+def _any_version(
+    history: History, software: Software, node_type: str
+) -> list[Sequence[Measurement]]:
+    return [history.of_software(software.name, where) for where in (node_type, None)]
+
+
+def _gather(groups: Iterable[Sequence[Measurement]], usable: Filter) -> list[Measurement]:
+    # The groups overlap, and two builds may have equal numbers.
+    found: dict[int, Measurement] = {}
+    for group in groups:
+        found |= {id(build): build for build in list(filter(usable, group))[-RECENT:]}
+        if len(found) >= _ENOUGH:
+            break
+    return list(found.values())
+
+
+def _parallel_gain(fewer: int | None, more: int | None) -> float:
+    if not fewer or not more:
+        return 1
+    return max(1, min(more, _MAX_PARALLEL) / min(fewer, _MAX_PARALLEL))
