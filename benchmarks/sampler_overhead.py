@@ -4,7 +4,8 @@
 
 The cost is the sampler's user and system time, start-up included, over the job's wall time, at one
 sample a second. A process that hasn't run is cheaper to sample, so in the `changing` job every
-process touches new memory between any two samples.
+process touches new memory between any two samples. Each job prints 100 KiB a second, except the
+`flooding` one, whose output grows by a sparse GiB a second.
 """
 
 import argparse
@@ -19,16 +20,28 @@ import time
 from pathlib import Path
 
 SAMPLER = Path(__file__).resolve().parent.parent / "scripts" / "sampler.py"
+NOISE = b"gcc -O2 -march=native -fPIC -Iinclude -c src/module.c -o build/module.o\n"
 
 
-def job(processes: int, changing: bool) -> int:
+def job(processes: int, kind: str, log: Path) -> int:
     """Start the processes in a group of their own, and return its leader."""
     if leader := os.fork():
         return leader
     os.setsid()
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND), 1)
     for _ in range(processes - 1):
         if not os.fork():
-            break
+            idle(kind == "changing")
+    while True:
+        if kind == "flooding":
+            os.ftruncate(1, os.fstat(1).st_size + 2**30 // 10)
+        os.write(1, b"\n" + NOISE * (10_240 // len(NOISE)))
+        if time.monotonic() % 5 < 0.1:
+            os.write(1, b"== processing EasyBuild easyconfig /a/A-1.eb\n== building...\n")
+        time.sleep(0.1)
+
+
+def idle(changing: bool) -> None:
     while True:
         time.sleep(0.9 if changing else 3600)
         with mmap.mmap(-1, mmap.PAGESIZE) as page:
@@ -38,6 +51,7 @@ def job(processes: int, changing: bool) -> int:
 def overhead(python: str, path: Path, leader: int, seconds: float) -> tuple[float, int]:
     """The share of a core, and the number of samples taken."""
     command = [python, "-IS", str(SAMPLER), str(path), "1", str(leader), "NO=MARK"]
+    time.sleep(1)  # for the job to open its output
     with subprocess.Popen(command, stdin=subprocess.PIPE) as sampler:
         assert sampler.stdin
         time.sleep(seconds)
@@ -46,12 +60,16 @@ def overhead(python: str, path: Path, leader: int, seconds: float) -> tuple[floa
     return (usage.ru_utime + usage.ru_stime) / seconds, path.read_text().count("\nsample ")
 
 
-def largest_file(path: Path, hours: int) -> int:
+def largest_file(path: Path, hours: int, easyconfigs: int) -> int:
     """Replay a busy build on a large GPU node through the sampler's own writer."""
     sampler = runpy.run_path(str(SAMPLER))
     record = sampler["Record"](str(path), time.time())
     largest = 0
     for second in range(1, hours * 3600 + 1):
+        if easyconfigs and second % (hours * 3600 // easyconfigs) == 1:
+            marks = [("end", "completed")] if second > 1 else []
+            marks += [("easyconfig", "x" * 120 + ".eb"), *[("step", "installing extensions")] * 15]
+            record.add_marks([sampler["Mark"](second - 0.5, *mark) for mark in marks])
         record.add(sampler["Sample"](second, 1, 191.5, 191.5, 2**40, 10**9, 10**9, 0.5, 2**38))
         largest = max(largest, path.stat().st_size)
     return largest
@@ -65,15 +83,17 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory) / "samples"
-        for kind in ("sleeping", "changing"):
-            leader = job(options.processes, kind == "changing")
+        for kind in ("sleeping", "changing", "flooding"):
+            leader = job(options.processes, kind, Path(directory) / "log")
             try:
                 share, samples = overhead(options.python, path, leader, options.seconds)
             finally:
                 os.killpg(leader, signal.SIGKILL)
                 os.waitpid(leader, 0)
             print(f"{options.processes} {kind} processes: {share:.2%} of a core, {samples} samples")
-        print(f"48 hours: the file never exceeds {largest_file(path, 48) / 1024:.0f} KiB")
+        for count in (0, 100, 5000):
+            kib = largest_file(path, 48, count) / 1024
+            print(f"48 hours, {count} easyconfigs: the file never exceeds {kib:.0f} KiB")
 
 
 if __name__ == "__main__":

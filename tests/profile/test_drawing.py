@@ -1,8 +1,12 @@
 import json
 import re
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
 
 from tools.profile.mermaid import charts
-from tools.profile.model import Granted, Profile, Sample
+from tools.profile.model import Granted, Mark, Profile, Sample
 from tools.profile.plot import figure, png
 from tools.units import GIB, MIB
 
@@ -28,8 +32,8 @@ def test_charts_draw_and_name_what_was_granted():
     text = charts(profile(3), Granted(4, 2 * GIB))
 
     assert titles(text) == [
-        "CPU used (blue), mean 2 cores, of 4 cores granted (orange)",
-        "Memory used (blue), peak 1 GiB, of 2 GiB granted (orange)",
+        "CPU used (blue), of 4 cores granted (orange)",
+        "Memory used (blue), sampled peak 1 GiB, of 2 GiB granted (orange)",
     ]
     assert series(text) == [[2] * 3, [4] * 3, [1] * 3, [2] * 3]
 
@@ -82,8 +86,8 @@ def test_the_picture_labels_peaks_limits_and_the_ending():
     drawn = figure(profile(), Granted(128, 2 * GIB), "Job 1", "out of memory")
 
     assert legends(drawn) == {
-        "CPU (cores)": ["used, mean 2", "peak 2 cores", "granted 128 cores (axis broken)"],
-        "Memory (GiB)": ["used", "peak 1 GiB", "granted 2 GiB"],
+        "CPU (cores)": ["used", "sampled peak 2 cores", "granted 128 cores (axis broken)"],
+        "Memory (GiB)": ["used", "sampled peak 1 GiB", "granted 2 GiB"],
     }
     assert drawn.axes[0].get_ylim()[1] < 4
     assert [text.get_text() for text in drawn.axes[1].texts] == ["out of memory"]
@@ -98,3 +102,56 @@ def test_io_and_gpu_get_panels_and_any_title_is_plain_text():
         "GPU memory\n(GiB)",
     ]
     assert png(busy, Granted(None, None), r"$\nonsense{$ 漢", r"$\frac$").startswith(b"\x89PNG")
+
+
+def marked(count, seconds=10, name="P{}-1.0-GCC-13.eb"):
+    """The last easyconfig fails, within a second."""
+    marks = []
+    for n in range(count):
+        at_s, last = n * seconds, n == count - 1
+        marks += [
+            Mark(at_s, "easyconfig", name.format(n)),
+            Mark(at_s, "step", "building"),
+            Mark(at_s + (0.5 if last else seconds / 2), "step", "testing"),
+            Mark(at_s + (1 if last else seconds), "end", "failed" if last else "completed"),
+        ]
+    return replace(profile(count * seconds), marks=tuple(marks))
+
+
+def test_the_band_names_easyconfigs_and_phases():
+    band = figure(marked(3), Granted(None, None), "").axes[0]
+
+    assert {text.get_text() for text in band.texts} == {
+        "P0-1.0-GCC-13",
+        "P1-1.0-GCC-13",
+        "P2 (failed)",
+    }
+    assert [text.get_text() for text in band.get_legend().texts] == ["build", "test"]
+
+
+@pytest.mark.parametrize("count", [12, 100])
+def test_names_never_overlap_and_the_failed_one_is_there(count):
+    drawn = figure(marked(count, name="A-rather-long-name{}-1.eb"), Granted(None, None), "")
+    drawn.draw_without_rendering()
+    texts = drawn.axes[0].texts
+    boxes = [text.get_window_extent() for text in texts]
+
+    assert f"A-rather-long-name{count - 1} (failed)" in [text.get_text() for text in texts]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert all(box.x0 >= 0 and box.x1 <= drawn.bbox.x1 for box in boxes)
+
+
+def test_the_gantt_chart_stays_small_and_shows_the_failure():
+    text = charts(marked(100), Granted(None, None)).partition("\ngantt\n")[2]
+
+    assert len(text) < 2000
+    assert "8 of 100 easyconfigs" in text
+    assert ":crit" in text.partition("section P99-1.0-GCC-13 (failed)\n")[2]
+
+
+def test_no_name_breaks_out_of_the_gantt_chart():
+    text = charts(marked(3, name="a|\n```%%{{#;:<b>.eb"), Granted(None, None))
+
+    assert re.findall("section (.*)", text) == [
+        "a____________b_.eb" + end for end in ("", " (2)", " (failed)")
+    ]

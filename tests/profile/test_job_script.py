@@ -12,6 +12,7 @@ import pytest
 from tools.errors import BotError
 from tools.job_files import JobFiles
 from tools.job_script import directives, write_batch_script
+from tools.profile.phases import position
 from tools.profile.samples_file import read_samples
 from tools.units import MIB
 
@@ -34,9 +35,9 @@ def site_script(tmp_path):
 def start(files, site_script):
     jobs = []
 
-    def start(text, interval_s=0.05, before=lambda: None):
+    def start(text, interval_s=0.05, before=lambda: None, stdout=subprocess.PIPE, marks_only=False):
         site_script.write_text(text)
-        script = write_batch_script(files.directory, site_script, interval_s)
+        script = write_batch_script(files.directory, site_script, interval_s, marks_only)
         site_script.unlink()
         before()
         job = subprocess.Popen(
@@ -44,7 +45,7 @@ def start(files, site_script):
             cwd=files.directory,
             env={"SLURM_JOB_ID": "42"},
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             text=True,
             start_new_session=True,
             # pytest itself may have been started in the background.
@@ -147,6 +148,28 @@ def test_an_orphan_in_its_own_session_is_sampled(start, files):
     job.communicate()
 
     assert job.returncode == 0
+
+
+@pytest.mark.parametrize("marks_only", [False, True])
+def test_this_attempts_progress_is_recorded_as_it_arrives(start, files, marks_only):
+    begin = "== processing EasyBuild easyconfig /a/{}.eb"
+    log = files.directory / "any name"
+    log.write_text(begin.format("LastAttempt") + "\n")
+    lines = [begin.format("A"), "== building...", "== COMPLETED: Installation ended"]
+    with log.open("a") as output:
+        job = start(
+            f"#!{sys.executable} -S\nimport sys\nprint({lines[0]!r}); print({lines[1]!r})\n"
+            f"sys.stdin.read(); print({lines[2]!r})",
+            stdout=output,
+            marks_only=marks_only,
+        )
+    await_profile(files, lambda profile: len(profile.marks) == 2)
+    assert position(files.samples).step == "building"
+    job.communicate()
+    profile = read_samples(files.samples)
+
+    assert [mark.text for mark in profile.marks] == ["A.eb", "building", "completed"]
+    assert bool(profile.samples) != marks_only
 
 
 @pytest.mark.parametrize("fault", ["broken sampler", "unwritable file"])

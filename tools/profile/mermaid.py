@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 
 from tools import units
+from tools.profile.mermaid_gantt import gantt
 from tools.profile.model import Granted, Profile, Sample
 from tools.profile.scales import BLUE, ORANGE, dwarfs, time_unit
 
@@ -35,16 +36,15 @@ def charts(profile: Profile, granted: Granted) -> str:
         load = [100 * _mean(cell, lambda sample: sample.gpu_busy or 0.0) for cell in cells]
         title = f"GPU load (blue), mean {units.percent(profile.gpu_busy)}"
         blocks.append(_block(profile, title, "%", 100, load))
-    return "\n\n".join(blocks)
+    return "\n\n".join(filter(None, [*blocks, gantt(profile)]))
 
 
 def _cpu(profile: Profile, cells: list[Cell], granted: float | None) -> str:
     cores = [_mean(cell, lambda sample: sample.cores) for cell in cells]
-    mean = units.count(profile.cpu_seconds / profile.duration_s, "core")
     # An idle job on one core needs no magnifying.
     peak = max(*cores, 1.0)
     limit = granted if granted and not dwarfs(granted, peak) else None
-    title = f"CPU used (blue), mean {mean}"
+    title = "CPU used (blue)"
     if granted:
         title += _granted_words(units.count(granted, "core"), drawn=bool(limit))
     return _block(profile, title, "cores", 1.1 * max(peak, limit or 0), cores, limit)
@@ -56,7 +56,7 @@ def _memory(profile: Profile, cells: list[Cell], granted: int | None) -> str:
     top = max(peak, limit or 0)
     unit, worth = units.size_unit(top)
     used = [max(sample.rss_bytes for _, sample in cell) / worth for cell in cells]
-    title = f"Memory used (blue), peak {units.size(peak)}"
+    title = f"Memory used (blue), sampled peak {units.size(peak)}"
     if granted:
         title += _granted_words(units.size(granted), drawn=bool(limit))
     return _block(profile, title, unit, 1.1 * top / worth, used, limit and limit / worth)

@@ -138,15 +138,17 @@ class Profile:
 
 def _merged(spans: Sequence[tuple[float, Sample]]) -> Sample:
     samples = [sample for _, sample in spans]
+    cores = _time_average((span_s, sample.cores) for span_s, sample in spans) or 0.0
+    peak_cores = max(sample.peak_cores for sample in samples)
     return Sample(
         at_s=samples[-1].at_s,
-        cores=_time_average((span_s, sample.cores) for span_s, sample in spans) or 0.0,
+        cores=min(cores, peak_cores),  # rounding can lift a mean above the peak
         rss_bytes=max(sample.rss_bytes for sample in samples),
         read_bytes=sum(sample.read_bytes for sample in samples),
         written_bytes=sum(sample.written_bytes for sample in samples),
         gpu_busy=_time_average((span_s, sample.gpu_busy) for span_s, sample in spans),
         gpu_memory_bytes=_peak_gpu_memory(samples),
-        peak_cores=max(sample.peak_cores for sample in samples),
+        peak_cores=peak_cores,
     )
 
 

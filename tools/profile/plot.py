@@ -6,18 +6,21 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from tools import units
 from tools.profile.model import Granted, Profile
-from tools.profile.scales import BLUE, GREEN, ORANGE, dwarfs, time_unit
+from tools.profile.phases import installations
+from tools.profile.plot_band import Band
+from tools.profile.scales import BLUE, GREEN, INK, ORANGE, dwarfs, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MAX_POINTS = 400
-_INK, _FAINT = "#222222", "#666666"
+_FAINT = "#666666"
 _TEXT_SIZE = 9
 # matplotlib's fonts are shared, and not safe for threads.
 _DRAWING = threading.Lock()
@@ -38,7 +41,14 @@ def figure(profile: Profile, granted: Granted, title: str, ending: str | None = 
     profile = profile.thinned(_MAX_POINTS)
     extras = [] if profile.too_short else _extra_panels(profile)
     heights = [1.8, 1.8] + [1.15] * len(extras)
-    result = Figure(figsize=(8, 1.5 if profile.too_short else sum(heights) + 0.8))
+    built = [] if profile.too_short else installations(profile)
+    # Slurm's last sample may come well before EasyBuild's last line.
+    end_s = max(profile.duration_s, built[-1].end_s if built else 0.0)
+    band = Band(profile, built, end_s * 1.01) if built else None
+    if band:
+        heights.insert(0, band.inches)
+    margins = 1.3 if band else 0.8
+    result = Figure(figsize=(8, 1.5 if profile.too_short else sum(heights) + margins))
     result.set_layout_engine("constrained")
     result.suptitle(textwrap.fill(title, 80, max_lines=2), fontsize=11, parse_math=False)
     if profile.too_short:
@@ -47,9 +57,10 @@ def figure(profile: Profile, granted: Granted, title: str, ending: str | None = 
         return result
 
     panels = list(result.subplots(len(heights), sharex=True, height_ratios=heights))
-    time_name, worth_s = time_unit(profile.duration_s)
+    band_axes = panels.pop(0) if band else None
+    time_name, worth_s = time_unit(end_s)
     edges = [0.0, *(sample.at_s / worth_s for sample in profile.samples)]
-    panels[-1].set_xlim(0, edges[-1] * 1.01)
+    panels[-1].set_xlim(0, end_s / worth_s * 1.01)
     panels[-1].set_xlabel(f"Time ({time_name})", fontsize=_TEXT_SIZE)
     _cpu(panels[0], edges, profile, granted.cpus)
     _memory(panels[1], edges, profile, granted.memory_bytes)
@@ -57,8 +68,10 @@ def figure(profile: Profile, granted: Granted, title: str, ending: str | None = 
         draw(axes, edges, profile)
     for axes in panels:
         _style(axes)
+    if band and band_axes:
+        band.draw(band_axes, panels, worth_s)
     if ending:
-        _mark_ending(panels, edges[-1], ending)
+        _mark_ending(panels, end_s / worth_s, ending)
     result.align_ylabels()
     return result
 
@@ -73,13 +86,12 @@ def _extra_panels(profile: Profile) -> "list[Callable[[Axes, list[float], Profil
 
 
 def _cpu(axes: "Axes", edges: list[float], profile: Profile, granted: float | None) -> None:
-    mean = units.number(profile.cpu_seconds / profile.duration_s)
-    _area(axes, edges, [sample.cores for sample in profile.samples], f"used, mean {mean}")
+    _area(axes, edges, [sample.cores for sample in profile.samples], "used")
     peaks = [sample.peak_cores for sample in profile.samples]
     # Where samples were merged, the mean hides bursts.
     if any(s.peak_cores - s.cores > 0.1 * profile.peak_cores for s in profile.samples):
         axes.stairs(peaks, edges, fill=True, color=BLUE, alpha=0.1, linewidth=0, label="bursts")
-    _mark_peak(axes, edges, peaks, units.count(profile.peak_cores, "core"))
+    _mark_peak(axes, _middles(edges), peaks, units.count(profile.peak_cores, "core"))
     _scale(axes, max(profile.peak_cores, 1.0), granted, units.count(granted or 0, "core"))
     axes.set_ylabel("CPU (cores)")
 
@@ -90,7 +102,8 @@ def _memory(axes: "Axes", edges: list[float], profile: Profile, granted: int | N
     unit, worth = units.size_unit(max(peak, granted) if granted and in_scale else peak)
     used = [sample.rss_bytes / worth for sample in profile.samples]
     _area(axes, edges, used, "used")
-    _mark_peak(axes, edges, used, units.size(peak))
+    # Memory is measured at a sample's end. Its middle may lie in the easyconfig before.
+    _mark_peak(axes, edges[1:] if profile.marks else _middles(edges), used, units.size(peak))
     _scale(axes, peak / worth, granted and granted / worth, units.size(granted or 0))
     axes.set_ylabel(f"Memory ({unit})")
 
@@ -131,12 +144,14 @@ def _area(axes: "Axes", edges: list[float], values: Sequence[float], label: str)
     axes.stairs(values, edges, baseline=None, color=BLUE, linewidth=1.2, label=label)
 
 
-def _mark_peak(axes: "Axes", edges: list[float], values: list[float], amount: str) -> None:
+def _middles(edges: list[float]) -> list[float]:
+    return [(start + end) / 2 for start, end in pairwise(edges)]
+
+
+def _mark_peak(axes: "Axes", times: list[float], values: list[float], amount: str) -> None:
     index = values.index(max(values))
-    at = (edges[index] + edges[index + 1]) / 2
-    axes.plot(
-        at, values[index], "o", color=_INK, markersize=4, clip_on=False, label=f"peak {amount}"
-    )
+    label = f"sampled peak {amount}"
+    axes.plot(times[index], values[index], "o", color=INK, markersize=4, clip_on=False, label=label)
 
 
 def _scale(axes: "Axes", peak: float, granted: float | None, amount: str) -> None:
@@ -153,7 +168,7 @@ def _scale(axes: "Axes", peak: float, granted: float | None, amount: str) -> Non
                 [-0.008, 0.008],
                 [(level - 0.025) * peak, (level + 0.025) * peak],
                 transform=axes.get_yaxis_transform(),
-                color=_INK,
+                color=INK,
                 linewidth=0.9,
                 clip_on=False,
                 scalex=False,
@@ -187,7 +202,7 @@ def _style(axes: "Axes") -> None:
 
 def _mark_ending(panels: "list[Axes]", at: float, ending: str) -> None:
     for axes in panels:
-        axes.axvline(at, color=_INK, linestyle=":", linewidth=1.2)
+        axes.axvline(at, color=INK, linestyle=":", linewidth=1.2)
     panels[1].annotate(
         textwrap.shorten(ending, 28, placeholder="…"),
         (at, 1),
@@ -198,6 +213,6 @@ def _mark_ending(panels: "list[Axes]", at: float, ending: str) -> None:
         va="bottom",
         fontsize=_TEXT_SIZE,
         fontweight="bold",
-        color=_INK,
+        color=INK,
         parse_math=False,
     )
