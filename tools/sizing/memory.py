@@ -1,23 +1,26 @@
 """The memory that one easyconfig needs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.sizing.arithmetic import percentile, round_up
-from tools.sizing.history import History, Measurement
-from tools.sizing.similar import RECENT, Similar, memory_factor, similar, unfinished
+from tools.sizing.history import BUILDS_PER_GROUP, History, Measurement
+from tools.sizing.similar import Similar, memory_factor, similar, unfinished
 from tools.sizing.software import Software
 from tools.units import GIB, MIB, count, size
 
 MIN_MEMORY = 256 * MIB
-_STEPS = ((2 * GIB, 128 * MIB), (8 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (math.inf, GIB))
+_STEPS = ((4 * GIB, 128 * MIB), (16 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (math.inf, GIB))
 
 # docs/sizing-policy.md says how these were chosen, and what they achieve.
-_MARGIN = 1.05
+_MARGIN = 1.04
 _MARGIN_OVER_BUILDS = 0.2
 _OTHER_VERSION = 1.1
 _COMMON_SHARE, _COMMON_MARGIN, _COMMON_AT_MOST_TIMES = 0.75, 1.25, 4
 _UNKNOWN_SHARE = 0.9
+_USUAL_SHARE, _USUAL_FROM_BUILDS = 0.8, 10
+_SPIKE_TIMES, _SPIKE_BYTES = 1.4, 5 * GIB
 _RETRY, _LAST_RETRY, _RETRY_AT_LEAST = 1.5, 3, 512 * MIB
 
 
@@ -44,11 +47,16 @@ def memory_for(
             bound = _from_unfinished(build, cores)
             if bound.size_bytes > (need.size_bytes if need else 0):
                 need = bound
-    if enough := _limit_filled_by_cache(history, software, node_type, cores):
-        trusted = found and found.same_version and not any(b.killed_for_memory for b in bounds)
-        if not (need and trusted and need.size_bytes < enough.size_bytes):
-            return enough
-    return need
+    filled = _latest_if_filled_by_cache(history, software, node_type)
+    if filled is None:
+        return need
+    enough = _from_limit(filled, cores)
+    # That limit always caps the request. It is the request if nothing better is known.
+    measured = found and (found.same_version or filled.software.version != software.version)
+    outgrown = any(build.killed_for_memory for build in bounds)
+    if need and measured and not outgrown and need.size_bytes < enough.size_bytes:
+        return need
+    return enough
 
 
 def more_memory(
@@ -64,7 +72,7 @@ def more_memory(
     # Software that outgrows a guess may be as large as anything that the site has built.
     seen = max([*own, *(history.site_peaks() if last or not own else ())], default=0)
     grown = max(failed_bytes * (_LAST_RETRY if last else _RETRY), failed_bytes + _RETRY_AT_LEAST)
-    return _rounded(max(grown, seen * _margin(RECENT)))
+    return _rounded(max(grown, seen * _margin(BUILDS_PER_GROUP)))
 
 
 def _measured(build: Measurement) -> bool:
@@ -77,7 +85,7 @@ def _peaks(history: History, software: Software, node_type: str) -> list[int]:
 
 
 def _margin(builds: int) -> float:
-    return _MARGIN + _MARGIN_OVER_BUILDS / min(builds, RECENT)
+    return _MARGIN + _MARGIN_OVER_BUILDS / builds
 
 
 def _rounded(size_bytes: float) -> int:
@@ -91,22 +99,34 @@ def _common(history: History) -> float:
 def _from_similar(
     history: History, software: Software, node_type: str, cores: int | None, found: Similar
 ) -> Need:
-    def scaled(build: Measurement) -> float:
-        return (build.peak_bytes or 0) * memory_factor(build.cores, cores)
-
-    top = max(found.builds, key=scaled)
-    own = scaled(top) * _margin(len(found.builds)) * (1 if found.same_version else _OTHER_VERSION)
+    peaks = [(build.peak_bytes or 0) * memory_factor(build.cores, cores) for build in found.builds]
+    peak = _without_spikes(peaks) if found.same_version else max(peaks)
+    top = found.builds[peaks.index(peak)]
+    own = peak * _margin(len(peaks)) * (1 if found.same_version else _OTHER_VERSION)
     who = f"`{software.label}`" if found.same_version else f"Other versions of `{software.name}`"
     sentence = f"{who} peaked at {size(top.peak_bytes or 0)} in {found.described(node_type)}"
     if memory_factor(top.cores, cores) > 1:
         sentence += f", on {count(top.cores or 0, 'core')} where this job has {cores}"
+    if spikes := sum(other > peak for other in peaks):
+        sentence += f", apart from {spikes} of up to {size(max(peaks))}, which would take a retry"
     # Small builds vary most and may bring a dependency, and spare room for them costs little.
     common = _common(history)
-    floor = min(common * _COMMON_MARGIN, scaled(top) * _COMMON_AT_MOST_TIMES)
+    floor = min(common * _COMMON_MARGIN, peak * _COMMON_AT_MOST_TIMES)
     if _rounded(floor) <= _rounded(own):
         return Need(_rounded(own), (f"{sentence}.",))
     room = f"Small builds get extra room, as three in four builds here need up to {size(common)}."
     return Need(_rounded(floor), (f"{sentence}.", room))
+
+
+def _without_spikes(peaks: Sequence[float]) -> float:
+    """The highest peak, unless a retry now and then is far cheaper than always covering it."""
+    highest = max(peaks)
+    if len(peaks) < _USUAL_FROM_BUILDS:
+        return highest
+    usual = percentile(peaks, _USUAL_SHARE)
+    far_above = max(usual * _SPIKE_TIMES, usual + _SPIKE_BYTES)
+    # A spike in the latest build may be the new normal.
+    return usual if peaks[-1] <= far_above < highest else highest
 
 
 def _from_site(history: History, software: Software) -> Need | None:
@@ -133,10 +153,9 @@ def _from_unfinished(build: Measurement, cores: int | None) -> Need:
     return Need(_rounded(wanted) if reached else 0, (sentence,))
 
 
-def _limit_filled_by_cache(
-    history: History, software: Software, node_type: str, cores: int | None
-) -> Need | None:
-    """The limit that was enough, if the latest build filled it. More would only fill up again."""
+def _latest_if_filled_by_cache(
+    history: History, software: Software, node_type: str
+) -> Measurement | None:
     groups = (
         history.of_version(software, node_type),
         history.of_version(software, None),
@@ -150,11 +169,14 @@ def _limit_filled_by_cache(
         if build.killed_for_memory or (build.complete and build.peak_bytes)
     )
     latest = next(telling, None)
-    if not (latest and latest.complete and latest.filled_by_cache and latest.limit_bytes):
-        return None
-    limit, factor = latest.limit_bytes, memory_factor(latest.cores, cores)
+    return latest if latest and latest.complete and latest.filled_by_cache else None
+
+
+def _from_limit(build: Measurement, cores: int | None) -> Need:
+    """No margin and no rounding: page cache would fill those too, build after build."""
+    limit, factor = build.limit_bytes or 0, memory_factor(build.cores, cores)
     sentence = (
-        f"`{latest.software.label}` fitted in {size(limit)} before; "
+        f"`{build.software.label}` fitted in {size(limit)} before; "
         "page cache filled that, so it may need less."
     )
     return Need(limit if factor == 1 else _rounded(limit * factor), (sentence,))

@@ -8,7 +8,6 @@ from tools.sizing.history import History, Measurement
 from tools.sizing.software import Software
 from tools.units import count
 
-RECENT = 10
 _ENOUGH = 3
 # EasyBuild's default for --max-parallel: further cores change nothing.
 _MAX_PARALLEL = 16
@@ -18,7 +17,7 @@ Filter = Callable[[Measurement], bool]
 
 @dataclass(frozen=True, slots=True)
 class Similar:
-    """Earlier builds, all of the version asked for or all of others."""
+    """Earlier builds, all of the version asked for or all of others. The closest are last."""
 
     builds: list[Measurement]
     same_version: bool
@@ -84,7 +83,8 @@ def _gather(groups: Iterable[Sequence[Measurement]], usable: Filter) -> list[Mea
     # The groups overlap, and two builds may have equal numbers.
     found: dict[int, Measurement] = {}
     for group in groups:
-        found |= {id(build): build for build in list(filter(usable, group))[-RECENT:]}
+        wider = {id(build): build for build in group if id(build) not in found and usable(build)}
+        found = wider | found
         if len(found) >= _ENOUGH:
             break
     return list(found.values())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from tools.sizing.history import History, Measurement
-from tools.sizing.similar import RECENT, memory_factor, time_factor
+from tools.sizing.similar import memory_factor, time_factor
 from tools.units import MIB, count, duration, size
 
 _TIMES_TYPICAL, _TIMES_WORST = 2, 1.5
@@ -65,7 +65,7 @@ def _earlier(history: History, measurement: Measurement) -> list[Measurement]:
         if build.complete
         and build is not measurement
         and ("CUDA" in build.software.suffix) == ("CUDA" in software.suffix)
-    ][-RECENT:]
+    ]
 
 
 def _stands_out(value: float, earlier: Sequence[float], noticeable: float) -> bool:
