@@ -17,7 +17,8 @@ _STEPS = ((4 * GIB, 128 * MIB), (16 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (m
 _MARGIN = 1.04
 _MARGIN_OVER_BUILDS = 0.2
 _OTHER_VERSION = 1.1
-_COMMON_SHARE, _COMMON_MARGIN, _COMMON_AT_MOST_TIMES = 0.75, 1.25, 4
+_COMMON_SHARE, _COMMON_MARGIN = 0.75, 1.25
+_ROOM_AT_MOST_TIMES, _ROOM_AT_MOST_BYTES = 4, 4 * GIB
 _UNKNOWN_SHARE = 0.9
 _USUAL_SHARE, _USUAL_FROM_BUILDS = 0.8, 10
 _SPIKE_TIMES, _SPIKE_BYTES = 1.4, 5 * GIB
@@ -111,10 +112,10 @@ def _from_similar(
         sentence += f", apart from {spikes} of up to {size(max(peaks))}, which would take a retry"
     # Small builds vary most and may bring a dependency, and spare room for them costs little.
     common = _common(history)
-    floor = min(common * _COMMON_MARGIN, peak * _COMMON_AT_MOST_TIMES)
+    floor = min(common * _COMMON_MARGIN, peak * _ROOM_AT_MOST_TIMES, _ROOM_AT_MOST_BYTES)
     if _rounded(floor) <= _rounded(own):
         return Need(_rounded(own), (f"{sentence}.",))
-    room = f"Small builds get extra room, as three in four builds here need up to {size(common)}."
+    room = f"Small builds get extra room, as builds here commonly need up to {size(common)}."
     return Need(_rounded(floor), (f"{sentence}.", room))
 
 

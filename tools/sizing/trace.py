@@ -5,6 +5,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ _REQUIRED = ("name", "peak_mem_bytes", "elapsed_s")
 _OPTIONAL = ("order", "toolchain", "arch")
 _HINT = "A trace is a CSV file with the columns order,name,toolchain,arch,peak_mem_bytes,elapsed_s."
 _HEADER_WITHIN_LINES = 20
+# A comment or a Markdown fence, but not a spreadsheet's `#N/A`.
+_NOT_DATA = ("# ", "```")
 _PLAIN = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"([1-9]\d{0,2}([,.'\u2019\s])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -40,7 +43,7 @@ def read_trace(path: Path) -> list[Row]:
     except OSError as error:
         raise BotError(f"Cannot read {path}: {error.strerror}.", _HINT) from error
     rows: list[Row] = []
-    for line, cells, delimiter in _records(_decode(data), path):
+    for line, cells, delimiter in _records(unicodedata.normalize("NFKC", _decode(data)), path):
         try:
             rows.append(_row(cells, len(rows) + 1, delimiter))
         except ValueError as error:
@@ -67,7 +70,7 @@ def _records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str], str]]
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
-            if not any(cells) or cells[0].startswith("#") or _titles(cells) == header:
+            if not any(cells) or cells[0].startswith(_NOT_DATA) or _titles(cells) == header:
                 continue
             line = start + reader.line_num
             if any(cells[len(header) :]):
