@@ -14,6 +14,7 @@ from eessi_bot.commands.event_handler import event_handler
 from eessi_bot.commands.init import init
 from eessi_bot.commands.job_manager import job_manager
 from eessi_bot.commands.serve import serve
+from eessi_bot.commands.sizing import sizing_app
 from eessi_bot.commands.try_branch import try_branch
 from tools.errors import BotError
 
@@ -33,6 +34,7 @@ app.command()(check_config)
 app.command()(doctor)
 app.command()(clean)
 app.command()(easystack_diff)
+app.add_typer(sizing_app, name="sizing")
 
 
 def _print_version(wanted: bool) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from eessi_bot.workers import Step
 from tasks.bot import Bot
-from tasks.events import SLOW_EVENTS, handle_next_event
+from tasks.events import handle_next_event
 from tasks.publish import Publisher
 from tasks.report import report_next
 from tasks.submit import submit_next
@@ -40,7 +40,8 @@ def event_handler_steps(bot: Bot) -> dict[str, Step]:
     return {
         "inbox": lambda: handle_next_event(bot),
         "submitter": lambda: submit_next(bot),
-        "deployer": lambda: handle_next_event(bot, SLOW_EVENTS),
+        "deployer": lambda: handle_next_event(bot, ("labeled",)),
+        "cleaner": lambda: handle_next_event(bot, ("closed",)),
     }
 
 

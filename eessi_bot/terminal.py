@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections.abc import Sequence
 
 from rich import box
@@ -13,6 +14,7 @@ from rich.text import Text
 from tools import safe_files
 from tools.forge.base import Comment
 from tools.render import outcome
+from tools.render.report import easyconfig_rows
 from tools.render.text import visible
 from tools.store.model import Build, State
 
@@ -48,15 +50,23 @@ def _print_build(console: Console, build: Build) -> None:
 
     headline = outcome.headline(build)
     say(f"{headline.symbol} {build.target}: {headline}", "bold")
-    if build.easyconfigs:
+    report = build.report
+    if report and report.next_step:
+        say(report.next_step)
+    for excerpt in report.excerpts if report else ():
+        console.print(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}", soft_wrap=True)
+    if build.easyconfigs and not (report and report.easyconfigs):
         say(f"New or changed: {', '.join(build.easyconfigs)}")
     for warning in build.warnings:
         say(f"Warning: {warning}", "yellow")
-    if build.report and build.report.usage:
-        table = Table("", "Used", "Granted", "Efficiency", box=box.SIMPLE_HEAD)
-        for cells in outcome.usage_rows(build.report.usage):
-            table.add_row(*cells)
-        console.print(table if table.rows else "")
+    if report and report.usage:
+        _print_table(
+            console, ["", "Used", "Granted", "Efficiency"], outcome.usage_rows(report.usage)
+        )
+        rows = [row[:4] for row in easyconfig_rows(report.easyconfigs, {}, "stopped")]
+        _print_table(console, ["Easyconfig", "Time", "CPU", "Peak memory"], rows)
+        for advice in report.advice:
+            say(advice)
     for source in dict.fromkeys(option.source for option in build.options):
         written = " ".join(option.written for option in build.options if option.source == source)
         say(f"From {source}: {written}")
@@ -68,7 +78,17 @@ def _print_build(console: Console, build: Build) -> None:
     say(f"Log: {build.log_file()}")
 
 
+def _print_table(console: Console, head: list[str], rows: list[list[str]]) -> None:
+    table = Table(*head, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    if rows:
+        console.print(table)
+
+
 def _with_fences(body: str) -> str:
     """Rich leaves HTML out, so what a reply has as HTML becomes Markdown again."""
+    body = re.sub(r"<tr><td>(.*?)</td><td>(.*?)</td></tr>", r"- \1, from \2", body)
+    body = re.sub(r"<tr>.*</tr>|</?(table|details( open)?|summary)>", "", body)
     body = re.sub(r"<pre>(.*?)</pre>", lambda m: f"~~~~~~\n{html.unescape(m[1])}\n~~~~~~", body)
     return re.sub(r"</?code>|<!--.*?-->", "", body)

@@ -11,6 +11,7 @@ from tasks.request import Answer, Request, command
 from tasks.targets import native_command, requested_targets
 from tasks.wishes import check_wishes, wishes_in
 from tools import units
+from tools.command_line import refuse_stray_values
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.easystack.diff import Problem, diff_trees
@@ -18,20 +19,36 @@ from tools.errors import BotError
 from tools.render.text import code
 from tools.store.model import UNFINISHED, Build, Target, Wishes
 
+Wanted = Sequence[tuple[Target, Wishes]]
+
 
 @command("build", example="bot: build for:arch=x86_64/amd/zen4", needs_build_permission=True)
 def build(bot: Bot, request: Request) -> Answer:
     """Build this pull request: one job for each matching node type and repository."""
+    wanted = wanted_builds(bot, request)
+    return wanted if isinstance(wanted, Answer) else start_builds(bot, request, wanted)
+
+
+def wanted_builds(bot: Bot, request: Request) -> Wanted | Answer:
+    """What the command asks for, or else the answer that says why that is nothing."""
     config, arguments = bot.config(), request.arguments
+    if not arguments.build_for:
+        refuse_stray_values(arguments)
     if not arguments.build_for and (arguments.build_on or not config.default_targets):
         return Answer("refused", _choices("Say with `for:` what to build for.", config))
     targets = requested_targets(config, arguments)
     if not targets:
         return Answer("not for us", _choices("No node type here matches.", config))
-    return start_builds(bot, request, [(target, wishes_in(arguments)) for target in targets])
+    return [(target, wishes_in(arguments)) for target in targets]
 
 
-def start_builds(bot: Bot, request: Request, wanted: Sequence[tuple[Target, Wishes]]) -> Answer:
+def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Answer:
+    builds = new_builds(bot, request, wanted)
+    return Answer("accepted", f"{units.count(len(builds), 'job')} to be submitted.", builds)
+
+
+def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
+    """Checked and pinned to a commit, but not stored."""
     config = bot.config()
     for wishes in dict.fromkeys(wishes for _, wishes in wanted):
         check_wishes(config.buildenv, wishes)
@@ -41,7 +58,7 @@ def start_builds(bot: Bot, request: Request, wanted: Sequence[tuple[Target, Wish
     mirror, source = pinned_source(bot, request)
     changes = diff_trees(mirror.path, source.base_sha, source.tree, config.buildenv.easystacks)
     directories = _job_directories(config, request, [target for target, _ in wanted])
-    builds = [
+    return [
         Build(
             request.pr,
             request.comment.sender,
@@ -54,7 +71,6 @@ def start_builds(bot: Bot, request: Request, wanted: Sequence[tuple[Target, Wish
         )
         for (target, wishes), directory in zip(wanted, directories, strict=True)
     ]
-    return Answer("accepted", f"{units.count(len(builds), 'job')} to be submitted.", builds)
 
 
 def _warning(problem: Problem) -> str:

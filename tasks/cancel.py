@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterable
 
 from tasks.bot import Bot
-from tasks.request import Answer, Request, command
+from tasks.request import NO_SUCH_BUILD, Answer, Request, command
 from tasks.take_over import adopt_jobs_of
-from tasks.targets import passes_filters
+from tasks.targets import chosen_builds
 from tools.forge.events import HeadArrived
 from tools.render.text import code
 from tools.store.model import BEFORE_QUEUE, LIVE, Build
@@ -17,20 +17,15 @@ log = logging.getLogger(__name__)
 @command("cancel", needs_build_permission=True)
 def cancel(bot: Bot, request: Request) -> Answer:
     """Stop this pull request's unfinished builds, or with `jobid:N` a job that you started."""
-    sender, wanted_ids = request.comment.sender, request.arguments.jobid
+    sender, arguments = request.comment.sender, request.arguments
     adopt_jobs_of(bot, request.pr)
-    builds = bot.store.builds.of(request.pr)
+    builds = chosen_builds(bot.store.builds.of(request.pr), arguments)
+    if not builds and arguments.has_filters:
+        return NO_SUCH_BUILD
     chosen = [
-        b for b in builds if can_be_cancelled(b) and passes_filters(b.target, request.arguments)
+        b for b in builds if can_be_cancelled(b) and (b.owner == sender or not arguments.jobid)
     ]
-    objections = []
-    if wanted_ids:
-        # Ids can be reused; the newest build has it now.
-        named = {b.job.id: b for b in builds if b.job and b.job.id in wanted_ids}
-        if not named:
-            return Answer("not for us", "This instance has no such job on this pull request.")
-        chosen = [b for b in chosen if b in named.values() and b.owner == sender]
-        objections = [_why_not(b, sender) for b in named.values() if b not in chosen]
+    objections = [_why_not(b) for b in builds if arguments.jobid and b not in chosen]
     cancel_builds(bot, chosen, by=sender)
     if chosen:
         listed = ", ".join(map(_name, chosen))
@@ -67,11 +62,9 @@ def _name(build: Build) -> str:
     return code(str(build.target)) + (f" (job {code(build.job.id)})" if build.job else "")
 
 
-def _why_not(build: Build, sender: str) -> str:
+def _why_not(build: Build) -> str:
     job = f"Job {code(build.files.job_id)}"
     if not can_be_cancelled(build):
         return f"{job} has ended or been cancelled already."
-    if build.owner != sender:
-        owner = code(build.owner) if build.owner else "someone else"
-        return f"{job} was started by {owner}; `bot: cancel` alone stops all builds."
-    return f"{job} does not match the filters."
+    owner = code(build.owner) if build.owner else "someone else"
+    return f"{job} was started by {owner}; `bot: cancel` alone stops all builds."

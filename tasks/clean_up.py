@@ -29,7 +29,7 @@ def clean_up(bot: Bot, received: Received, event: Closed) -> None:
     if not _unfinished(bot, pr):
         adopt_unreported_jobs(bot, only_pr=pr)
     unfinished = _unfinished(bot, pr)
-    if to_cancel := [b for b in unfinished if can_be_cancelled(b) and not b.cancelled_by]:
+    if to_cancel := [b for b in unfinished if can_be_cancelled(b)]:
         if bot.forge.pull_request(pr).is_open:
             return
         cancel_builds(bot, to_cancel, by=event.sender, because="the pull request was closed")

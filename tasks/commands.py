@@ -3,6 +3,8 @@
 from tasks.bot import Bot
 from tasks.build import build
 from tasks.cancel import cancel
+from tasks.plan import plan
+from tasks.profile_so_far import profile
 from tasks.request import Answer, Request, command
 from tasks.retry import retry
 from tasks.show_config import show_config
@@ -26,4 +28,7 @@ def show_help(bot: Bot, request: Request) -> Answer:
     return Answer("answered", "\n".join(lines))
 
 
-COMMANDS = {each.name: each for each in (build, retry, cancel, status, show_config, show_help)}
+COMMANDS = {
+    each.name: each
+    for each in (build, plan, retry, cancel, status, profile, show_config, show_help)
+}

@@ -44,7 +44,9 @@ def deploy(bot: Bot, received: Received, event: Labeled) -> None:
     if remarks:
         lead = f"uploaded {units.count(uploaded, 'artefact')}" if uploaded else "uploaded nothing"
         instance = code(bot.config().github.app_name)
-        bot.reply(event.pr, topic, "\n\n".join([f"{instance} {lead}.", *remarks]))
+        # Every instance sees the label, and most may have had no part in this pull request.
+        level = ChatLevel.MINIMAL if bot.store.builds.of(event.pr) else ChatLevel.CHATTY
+        bot.reply(event.pr, topic, "\n\n".join([f"{instance} {lead}.", *remarks]), level)
 
 
 def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
@@ -60,7 +62,7 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     builds = [build for build in bot.store.builds.of(event.pr) if build.job]
     successful = [build for build in builds if build.succeeded]
     present = [build for build in successful if _is_of_head(build, pull, fetch_base)]
-    chosen, had_their_turn = _apply_policy(bot, received, present, builds)
+    chosen, had_their_turn = _apply_policy(bot, received, present)
 
     _wait_for_comments(bot, received, chosen)
     for build in chosen:
@@ -98,7 +100,7 @@ def _is_of_head(build: Build, pull: PullRequest, fetch_base: FetchBase) -> bool:
 
 
 def _apply_policy(
-    bot: Bot, received: Received, present: Sequence[Build], all_of_pr: Sequence[Build]
+    bot: Bot, received: Received, present: Sequence[Build]
 ) -> tuple[list[Build], list[Build]]:
     """The builds to upload, and those that `once` holds back."""
     config = bot.config()
@@ -108,7 +110,8 @@ def _apply_policy(
     if config.deploycfg.upload_policy != "once":
         return chosen, []
     done_now = bot.store.inbox.outcomes(received)
-    held = [b for b in chosen if b.id not in done_now and uploaded_before(config, b, all_of_pr)]
+    same_number = bot.store.builds.of_number(received.event.pr.number)
+    held = [b for b in chosen if b.id not in done_now and uploaded_before(config, b, same_number)]
     return [build for build in chosen if build not in held], held
 
 

@@ -23,14 +23,16 @@ _MIN_TRIES = 5
 _NOT_YET_S = 1
 
 
-# Uploads and moves can take an hour, so they have a worker of their own.
+# Uploads and moves can take hours, so each kind has a worker of its own, and no command waits.
 QUICK_EVENTS = ("commented", "head_arrived")
-SLOW_EVENTS = ("labeled", "closed")
+ALL_EVENTS = (*QUICK_EVENTS, "labeled", "closed")
 
 
 def handle_next_event(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> bool:
     """Handle one event; False if none is due."""
-    received = bot.store.inbox.next_due(*kinds)
+    received = bot.store.inbox.next_due(
+        kinds, QUICK_EVENTS if kinds == QUICK_EVENTS else ALL_EVENTS
+    )
     if received is None:
         return False
     try:

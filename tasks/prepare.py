@@ -15,7 +15,7 @@ from tools.job_config import write_job_config
 from tools.job_script import directives, write_batch_script
 from tools.mirror import Mirror, step
 from tools.slurm.options import Option
-from tools.store.model import Build, Profiler
+from tools.store.model import Build, Profiler, Sizing
 
 STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
 
@@ -24,6 +24,7 @@ STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
 class Prepared:
     script: Path
     options: list[Option]
+    sizing: Sizing | None
     profiler: Profiler
     warning: str
 
@@ -42,17 +43,25 @@ def prepare(bot: Bot, build: Build) -> Prepared:
         )
         write_job_config(config, build)
 
+        local = local_script(config)
+        in_script = directives(local) if local else []
+        resources, sizing = submit_options.resources_before_hook(bot, build, in_script)
+
         # From here on the pull request's code may have run in the directory.
-        resources = submit_options.resource_options(bot, build)
-        site_script = _site_script(config, build.directory)
+        resources = submit_options.after_hook(bot, build, resources)
+        site_script = local or _cloned_script(config, build.directory)
         options = submit_options.all_options(config, build, directives(site_script), resources)
         profiler, warning = submit_options.choose_profiler(bot, build, options)
         interval_s = config.profiling.interval
         if profiler in ("slurm", "both"):
             options = submit_options.with_slurm_profiling(options, interval_s)
-        sampler_interval_s = interval_s if profiler in ("sampler", "both") else None
-        script = write_batch_script(build.directory, site_script, sampler_interval_s)
-    return Prepared(script, options, profiler, warning)
+        script = write_batch_script(
+            build.directory,
+            site_script,
+            None if profiler == "off" else interval_s,
+            marks_only=profiler == "slurm",
+        )
+    return Prepared(script, options, sizing, profiler, warning)
 
 
 def local_script(config: Config) -> Path | None:
@@ -69,9 +78,7 @@ def local_script(config: Config) -> Path | None:
     return STOCK_SCRIPT if is_stock else path
 
 
-def _site_script(config: Config, job_directory: Path) -> Path:
-    if script := local_script(config):
-        return script
+def _cloned_script(config: Config, job_directory: Path) -> Path:
     path, _, url = config.buildenv.build_job_script.partition("@")
     name = url.rstrip("/").rpartition("/")[2].rpartition(":")[2].removesuffix(".git")
     clone = job_directory / (name.strip(".") or "build-job-script")

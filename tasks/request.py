@@ -36,6 +36,8 @@ class Answer:
     builds: Sequence[Build] = ()
 
 
+NO_SUCH_BUILD = Answer("not for us", "This instance has no such build of this pull request.")
+
 Handler = Callable[[Bot, Request], Answer]
 
 

@@ -2,9 +2,9 @@
 
 from tasks.bot import Bot
 from tasks.build import start_builds
-from tasks.request import Answer, Request, command
+from tasks.request import NO_SUCH_BUILD, Answer, Request, command
 from tasks.take_over import adopt_jobs_of
-from tasks.targets import passes_filters
+from tasks.targets import chosen_builds
 from tasks.wishes import wishes_in
 from tools.store.model import UNFINISHED, Build, Wishes
 
@@ -16,12 +16,12 @@ def retry(bot: Bot, request: Request) -> Answer:
     arguments, node_types = request.arguments, bot.config().node_types
     builds = sorted(bot.store.builds.of(request.pr), key=lambda build: build.created_at)
     latest = {(build.target.node_type, str(build.target)): build for build in builds}
+    if arguments.has_filters and not chosen_builds(builds, arguments):
+        return NO_SUCH_BUILD
     failed = [
         build
-        for build in latest.values()
+        for build in chosen_builds(latest.values(), arguments)
         if _has_failed(build) and build.target.node_type in node_types
-        if passes_filters(build.target, arguments)
-        if not arguments.jobid or (build.job and build.job.id in arguments.jobid)
     ]
     if not failed:
         return Answer("answered", "Nothing to retry. `bot: status` lists earlier builds.")

@@ -6,6 +6,7 @@ import time
 from tasks.bot import Bot, backoff_s
 from tasks.failures import UNEXPECTED, explain
 from tasks.prepare import prepare
+from tasks.sizing import SOURCE as SIZING
 from tasks.submit_options import SCRIPT
 from tools import job_links
 from tools.bundled import SCRIPTS
@@ -13,7 +14,7 @@ from tools.errors import BotError, TemporaryError
 from tools.render.header import hand_over_rows, header
 from tools.render.text import code
 from tools.scheduler.base import JobRef
-from tools.slurm.options import parse_options
+from tools.slurm.options import as_text, parse_options
 from tools.store.model import BEFORE_QUEUE, Build, State
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ def _submit(bot: Bot, build: Build) -> None:
             bot.show_status(build)
             return
         build.options, build.profiler = prepared.options, prepared.profiler
+        build.sizing = prepared.sizing
         if prepared.warning and prepared.warning not in build.warnings:
             build.warnings.append(prepared.warning)
         build.state, build.submitted_at = State.SUBMITTING, time.time()
@@ -55,10 +57,20 @@ def _submit(bot: Bot, build: Build) -> None:
     except TemporaryError:
         raise
     except BotError as error:
-        asked = " ".join(option.written for option in build.options).replace("`", "'")
-        _refuse(bot, build, BotError(error.message, f"The options were `{asked}`.", error.detail))
+        _after_rejection(bot, build, error)
     else:
         _record_job(bot, build, job)
+
+
+def _after_rejection(bot: Bot, build: Build, error: BotError) -> None:
+    if any(option.source == SIZING for option in build.options) and not build.attempt:
+        # A limit that the bot can't see, such as that of a QOS, must not cost the build.
+        with bot.store.builds.edit(build.id) as build:
+            build.state, build.not_before, build.is_unsized = State.NEW, 0, True
+            build.warnings.append(f"Slurm rejected what sizing chose: {error.detail}")
+        return
+    asked = as_text(build.options).replace("`", "'")
+    _refuse(bot, build, BotError(error.message, f"The options were `{asked}`.", error.detail))
 
 
 def _look_for_job(bot: Bot, build: Build) -> None:
@@ -156,5 +168,7 @@ def _refuse(bot: Bot, build: Build, error: BotError) -> None:
     with bot.store.builds.edit(build.id) as build:
         build.state, build.refusal = State.NOT_SUBMITTED, str(error)
         lead = f"❌ **No job** for {code(str(build.target))} on {code(build.target.node_type)}."
+        if build.attempt:
+            lead += f" This was attempt {build.attempt.number}, since {build.attempt.reason}."
         bot.reply(build.pr, build.token, f"{lead}\n\n{explain(bot.config(), error)}")
         bot.show_status(build)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.sizing import size
 from tasks.wishes import wished_options
 from tools.config.model import Config
 from tools.errors import BotError
@@ -16,7 +17,8 @@ from tools.hook.run import run_hook
 from tools.job_links import pull_directory
 from tools.mirror import Mirror
 from tools.slurm.options import Option, adopt, as_text, merge, parse_options, value_of
-from tools.store.model import Build, Profiler
+from tools.store.model import Build, Profiler, Sizing
+from tools.submit_rules import largest_win, matching_options
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +26,26 @@ SCRIPT = "the batch script"
 _DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
 
 
-def resource_options(bot: Bot, build: Build) -> list[Option]:
-    """The node type's options, as the hook leaves them. The job directory must be ready."""
+def resources_before_hook(
+    bot: Bot, build: Build, in_script: list[str]
+) -> tuple[list[Option], Sizing | None]:
+    """The options of the node type, of sizing and of the rules; and what sizing suggests."""
+    config, name = bot.config(), build.target.node_type
+    of_node = parse_options(config.node_types[name].slurm_params, f"node type {name}")
+    context = all_options(config, build, in_script, of_node)
+    ruled = matching_options(config.submit_rules, build.easyconfigs, name)
+    # A rule may choose another partition, or other cores.
+    sizing = (
+        None if build.attempt else size(bot, build, merge(context, largest_win(ruled, context)))
+    )
+    is_applied = config.sizing.mode == "apply" and not build.is_unsized
+    sized = sizing.options if sizing and is_applied else ()
+    return merge(of_node, largest_win([*ruled, *sized], context)), sizing
+
+
+def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
+    """The job directory must be ready."""
     config = bot.config()
-    name = build.target.node_type
-    options = parse_options(config.node_types[name].slurm_params, f"node type {name}")
     if not config.buildenv.allow_update_submit_opts:
         return options
     with _hook_directory(bot, build) as repository_dir:
@@ -65,6 +82,7 @@ def all_options(
         resources,
         parse_options([f"--job-name={site.job_name}"] if site.job_name else [], "the site"),
         wished_options(build.wishes),
+        build.attempt.options if build.attempt else (),
     )
 
 

@@ -53,7 +53,9 @@ def adopt_unreported_jobs(
     for build in builds:
         assert build.job
         build.job, seen = located[build.job]
-        by_pr[build.pr].append((build, seen))
+        # The original took a job of another name for another instance's.
+        if not config.buildenv.job_name or seen.record.name in (None, config.buildenv.job_name):
+            by_pr[build.pr].append((build, seen))
     for pr, its_builds in by_pr.items():
         try:
             comments = bot.forge.comments(pr)

@@ -1,14 +1,14 @@
 """Which node types and repositories a command means."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tools.command_line import Arguments, Platform, check_target
+from tools.command_line import Arguments, Platform, check_target, refuse_stray_values
 from tools.config.model import Config
-from tools.config.repos import read_repositories
+from tools.config.repos import DEFAULT_ID, read_repositories
 from tools.config.sections import NodeType
 from tools.patterns import all_match
-from tools.store.model import Target
+from tools.store.model import Build, Target
 
 
 def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
@@ -30,8 +30,18 @@ def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
     ]
 
 
-def passes_filters(target: Target, arguments: Arguments) -> bool:
+def chosen_builds(builds: Iterable[Build], arguments: Arguments) -> list[Build]:
     """For commands that choose among earlier builds."""
+    refuse_stray_values(arguments)
+    return [
+        build
+        for build in builds
+        if _passes_filters(build.target, arguments)
+        if not arguments.jobid or (build.job and build.job.id in arguments.jobid)
+    ]
+
+
+def _passes_filters(target: Target, arguments: Arguments) -> bool:
     on, wanted = arguments.build_on or Platform(), arguments.build_for
     accelerator = target.accelerator or target.node_accelerator
     return (
@@ -48,6 +58,19 @@ def native_command(node: NodeType) -> str:
     if node.accel and not real_accelerator(node):
         return f"bot: build on:{platform},accel={node.accel} for:{platform}"
     return f"bot: build for:{platform}" + (f",accel={node.accel}" if node.accel else "")
+
+
+def command_for(target: Target) -> str:
+    """The command that builds this target again."""
+
+    def platform(arch: str, accelerator: str) -> str:
+        return f"arch={arch}" + (accelerator and f",accel={accelerator}")
+
+    node = platform(target.node_arch, target.node_accelerator or target.accelerator_pattern or "")
+    wanted = platform(target.arch, target.accelerator)
+    on = "" if node == wanted else f" on:{node}"
+    repository = "" if target.repo_id == DEFAULT_ID else f" repo:{target.repo_id}"
+    return f"bot: build{on} for:{wanted}{repository}"
 
 
 def real_accelerator(node: NodeType) -> str:

@@ -17,8 +17,8 @@ from tools.upload.artefact import Artefact
 from tools.upload.order import Order, Signer
 from tools.upload.programs import Container
 
-_STOCK_UPLOAD = "eessi-upload-to-staging"
-_STOCK_SIGNING = "sign_verify_file_ssh.sh"
+STOCK_UPLOAD = "eessi-upload-to-staging"
+STOCK_SIGNING = "sign_verify_file_ssh.sh"
 
 # Fetches the pull request, and gives the tip of its base branch.
 FetchBase = Callable[[], tuple[Mirror, str]]
@@ -33,7 +33,7 @@ def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBa
         scratch.mkdir()
         try:
             order = _order(config, build, artefact, fetch_base, scratch)
-            if script and not any(Path(word).name == _STOCK_UPLOAD for word in script):
+            if script and not any(Path(word).name == STOCK_UPLOAD for word in script):
                 site_script.upload_with(script, order, config.directory)
             else:
                 stock.upload(order, scratch)
@@ -78,8 +78,8 @@ def _value_for(repo_id: str, key: str, setting: str | dict[str, str]) -> str:
 
 def _sign_script(signing: Signing, fetch_base: FetchBase, scratch: Path) -> Path:
     """Never the job directory's copy: that is the pull request's code, and would get the key."""
-    if Path(signing.script).name in ("", _STOCK_SIGNING):
-        return SCRIPTS / _STOCK_SIGNING
+    if Path(signing.script).name in ("", STOCK_SIGNING):
+        return SCRIPTS / STOCK_SIGNING
     try:
         script = Path(expand(signing.script))
     except ValueError as error:

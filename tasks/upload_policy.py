@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from tools.config.model import Config
 from tools.errors import BotError
+from tools.job_links import pull_directory
+from tools.original_jobs import read_job
 from tools.store.model import Build
 from tools.upload import uploaded_list
 from tools.upload.artefact import Artefact
@@ -25,20 +27,32 @@ def newest_of_each_payload(builds: Sequence[Build]) -> list[Build]:
     return sorted(newest.values(), key=lambda build: build.id)
 
 
-def uploaded_before(config: Config, build: Build, all_of_pr: Sequence[Build]) -> bool:
-    """Whether `uploaded.txt` has this payload from a job of this repository's pull request."""
-    lines = uploaded_list.recorded(config.buildenv.jobs_base_dir, build.pr.number)
-    return any(
-        f"{other.job.id}/{artefact_name(other)}" in lines
-        for other in all_of_pr
-        if other.job and _payload(other) == _payload(build)
-    )
+def uploaded_before(config: Config, build: Build, same_number: Sequence[Build]) -> bool:
+    """Whether an `uploaded.txt`, of any month or in the trash bin, has this payload.
+
+    A line counts unless its job is known to be another repository's, or for another repository id.
+    """
+    number = build.pr.number
+    pulls = {*config.buildenv.jobs_base_dir.glob(f"*/pr_{number}")}
+    pulls |= {pull_directory(each.directory, number) for each in same_number if each.pr == build.pr}
+    known = {(each.job.id, artefact_name(each)): each for each in same_number if each.job}
+    for pull in pulls:
+        for job_id, name in uploaded_list.recorded(pull):
+            other = known.get((job_id, name)) or read_job(config, pull / job_id)
+            repo_id = (other or build).target.repo_id
+            if (other or build).pr == build.pr and _payload_of(repo_id, name) == _payload(build):
+                return True
+    return False
 
 
 def _payload(build: Build) -> Payload:
+    return _payload_of(build.target.repo_id, artefact_name(build))
+
+
+def _payload_of(repo_id: str, name: str) -> Payload:
     with suppress(BotError):
-        return build.target.repo_id, Artefact.named(artefact_name(build)).payload
-    return "", artefact_name(build)
+        return repo_id, Artefact.named(name).payload
+    return "", name
 
 
 def _timestamp(build: Build) -> int:

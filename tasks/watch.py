@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 
 from tasks.bot import Bot
+from tasks.progress import is_worth_an_edit, progress_of
 from tools.errors import BotError
 from tools.scheduler.base import Observation
 from tools.slurm.states import is_final, is_running
@@ -71,12 +72,18 @@ class Watcher:
                 self._bot.scheduler.cancel(build.job)
             except BotError as error:
                 log.warning("%s: could not be cancelled: %s", build, error)
-        if not seen.over and _summary(build) == (seen.record.state, seen.reason, seen.requeues):
+        poll_interval_s = self._bot.config().job_manager.poll_interval
+        has_news = not seen.over and is_worth_an_edit(
+            build, progress_of(build, seen), poll_interval_s
+        )
+        is_the_same = _summary(build) == (seen.record.state, seen.reason, seen.requeues)
+        if is_the_same and not has_news and not seen.over:
             return
         with self._bot.store.builds.edit(build.id) as build:
             rows = len(build.rows)
             self._follow(build, seen)
-            if len(build.rows) > rows and build.state is not State.ENDED:
+            if (has_news or len(build.rows) > rows) and build.state is not State.ENDED:
+                build.progress = progress_of(build, seen)
                 self._bot.show(build)
 
     def _follow(self, build: Build, seen: Observation) -> None:

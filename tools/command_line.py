@@ -69,6 +69,11 @@ class Arguments:
     profile: bool | None = None
     plain_words: list[str] = field(default_factory=list)
 
+    @property
+    def has_filters(self) -> bool:
+        lists = self.architecture, self.accelerator, self.repository, self.jobid
+        return any((self.build_for, self.build_on, *lists))
+
 
 def find_commands(body: str) -> list[CommandLine]:
     """Lines that start with `bot:`, apart from those in a code fence or an HTML comment."""
@@ -108,6 +113,16 @@ def parse_arguments(line: CommandLine) -> Arguments:
             raise BotError(f"`{word}` has a second colon.", "Put a space between arguments.")
         _set(arguments, name, value)
     return arguments
+
+
+def refuse_stray_values(arguments: Arguments) -> None:
+    """For commands that would act on more than was meant if such a word were ignored."""
+    for word in arguments.plain_words:
+        if word.isdecimal():
+            raise BotError(f"`{word}` needs a name.", f"Did you mean `jobid:{word}`?")
+        if re.search(r"[\d/=]", word):
+            meant = f"for:arch={word.rpartition('arch=')[2]}"
+            raise BotError(f"`{word}` needs a name.", f"Did you mean `{meant}`?")
 
 
 def check_target(name: str, value: str) -> str:

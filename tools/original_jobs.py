@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools import job_links
+from tools import job_links, safe_files
 from tools.config.model import Config
 from tools.forge.base import PullRef
 from tools.job_files import JobFiles
 from tools.result_file import read_section
 from tools.scheduler.base import JobRef
-from tools.store.model import Build, Target
+from tools.store.model import Build, Target, Wishes
 
 # A job that the original's manager has not listed in all this time is not waited for.
 _FORGOTTEN_AFTER_S = 30 * 86400
@@ -70,12 +70,19 @@ def read_job(config: Config, link: Path) -> Build | None:
         _target(config, directory),
         directory,
         source=None,
+        wishes=Wishes(_variables(directory)),
         created_at=created_at,
         submitted_at=created_at,
         job=JobRef(link.name, directory),
         link=link,
         comment_id=_number(metadata.get("pr_comment_id", "")),
     )
+
+
+def _variables(directory: Path) -> tuple[str, ...]:
+    """For a retry, which checks them against the site's list again."""
+    exports = safe_files.read_tail(directory / "cfg" / "export_vars.sh", 4096)
+    return tuple(re.findall(r"^export (\w+=\S*)$", exports, re.MULTILINE))
 
 
 def _number(text: str) -> int | None:
@@ -102,4 +109,5 @@ def _target(config: Config, directory: Path) -> Target:
         "" if accelerator == "None" else accelerator,
         node_arch=node.cpu_subdir if node else arch,
         node_accelerator=(node.accel or "") if node else "",
+        accelerator_pattern=node.accel if node else None,
     )

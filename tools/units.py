@@ -41,3 +41,7 @@ def percent(fraction: float) -> str:
 def count(amount: float, noun: str) -> str:
     text = number(amount)
     return f"{text} {noun}" if text == "1" else f"{text} {noun}s"
+
+
+def cores(amount: float) -> str:
+    return count(amount, "core") if amount >= 0.01 else "under 0.01 cores"

@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from tasks.doctor.finding import DoubtError, Finding, tried
+from tasks.upload import STOCK_SIGNING, STOCK_UPLOAD
 from tools.config.model import Config
 from tools.config.sections import Signing
 from tools.errors import BotError
 from tools.upload.stock import DEFAULT_BUCKET
 
-_STOCK_UPLOAD = "eessi-upload-to-staging"
-_STOCK_SIGNING = "sign_verify_file_ssh.sh"
 _CREDENTIALS = "Give this account its keys in `~/.aws/credentials` or the `AWS_*` variables."
 
 
@@ -25,7 +24,7 @@ def findings(config: Config) -> Iterator[Finding]:
     for repo_id, signing in site.signing.items():
         yield tried(f"signing {repo_id}", partial(_signing, signing))
     script = site.artefact_upload_script
-    if script and not any(Path(word).name == _STOCK_UPLOAD for word in script):
+    if script and not any(Path(word).name == STOCK_UPLOAD for word in script):
         program = str(config.directory / script[0]) if "/" in script[0] else script[0]
         yield tried("upload script", partial(_program, program, "artefact_upload_script"))
         yield Finding("bucket", "skipped", "The site's own script uploads.")
@@ -46,9 +45,9 @@ def _signing(signing: Signing) -> str:
         raise BotError(f"The key `{signing.key}` can't be read.", "Correct `key` in `signing`.")
     if signing.container_runtime:
         _program(signing.container_runtime[0], "container_runtime")
-    elif Path(signing.script).name == _STOCK_SIGNING:
+    elif Path(signing.script).name == STOCK_SIGNING:
         _program("ssh-keygen", "PATH")
-    if Path(signing.script).is_absolute() and Path(signing.script).name != _STOCK_SIGNING:
+    if Path(signing.script).is_absolute() and Path(signing.script).name != STOCK_SIGNING:
         _program(signing.script, "script")
     return f"`{signing.key}` can be read. Nothing was signed."
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from eessi_bot.service import open_bot
-from tasks.events import SLOW_EVENTS, handle_next_event
+from tasks.events import handle_next_event
 from tests.support.original_bot import OriginalBot
 from tests.support.site import FINISHED, SCRIPTED, visible_text
 from tools import trees
@@ -46,7 +46,7 @@ def handle_close(site, delivery="closed"):
     """In this process, which starts faster than the program."""
     bot = open_bot(site.config_path)
     bot.store.inbox.add(delivery, Closed(PullRef("centre/stack", 1), "maintainer"))
-    assert handle_next_event(bot, SLOW_EVENTS)
+    assert handle_next_event(bot, ("closed",))
     return bot
 
 

@@ -23,7 +23,9 @@ def test_help_and_show_config_tell_what_to_type(site):
     pr = site.open_pr()
 
     listed = re.findall(r"^- `bot: (\w+)", site.reply_to(pr, "bot: help"), re.MULTILINE)
-    assert {"build", "retry", "cancel", "status", "show_config", "help"} <= set(listed)
+    assert {"build", "plan", "profile", "retry", "cancel", "status", "show_config", "help"} <= set(
+        listed
+    )
     assert site.reply_to(pr, "bot: show_config") == (
         "The instance `eessi-bot` has these node types:\n\n"
         "- `zen4`: OS `linux`, CPU `x86_64/amd/zen4`\n"
@@ -64,6 +66,7 @@ def test_a_command_for_others_gets_only_a_reaction(site):
         f"build {ZEN4} inst:aws",
         "biuld inst:aws",
         "cancel job:1",
+        "retry arch:neoverse",
     ):
         assert site.say(pr, f"bot: {text}").reactions == ["confused"]
 
@@ -157,6 +160,7 @@ def test_builds_can_be_cancelled_after_a_restart_and_retried(site):
     mine, theirs = map(site.job_id, site.job_comments(pr))
     site.restart()
 
+    assert site.reply_to(pr, f"bot: cancel {mine}").endswith(f"Did you mean `jobid:{mine}`?")
     assert site.reply_to(pr, f"bot: cancel jobid:{theirs}") == (
         f"Job `{theirs}` was started by `colleague`; `bot: cancel` alone stops all builds."
     )

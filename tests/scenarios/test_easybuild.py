@@ -58,7 +58,8 @@ def test_a_build_gets_its_memory_from_the_hook_and_is_reported_with_charts(site)
         f"Job dir: `{directory.parents[5] / job_id}`",
         f"Commit: `{pr.head_sha}`",
     ]
-    assert re.match(r"✅ \*\*Built\*\* in \d+ s\.\n\nNew or changed: `PyTorch-2.6.0`\n", ours)
+    assert re.match(r"✅ \*\*Built\*\* in \d+ s\.\n\n<table>", ours)
+    assert re.search(r"<td><code>PyTorch-2.6.0</code></td><td>\d+ s</td>", ours)
     assert re.search(r"<td>CPU</td><td>[\d.]+ cores? on average</td><td>1 core</td><td>\d+ %", ours)
     assert re.search(
         r"<td>Memory</td><td>[\d.]+ MiB at peak</td><td>32 GiB</td><td>under 1 %", ours
@@ -67,7 +68,7 @@ def test_a_build_gets_its_memory_from_the_hook_and_is_reported_with_charts(site)
     assert "<td><code>-p build</code></td><td>node type zen4</td>" in ours
     assert "<td><code>--mem=32G</code></td><td>det_submit_opts</td>" in ours
     assert "--mem-per-cpu" not in ours
-    assert ours.count("```mermaid") == 2
+    assert ours.count("xychart") == 2
     assert "|" not in ours
     statuses = [row.split("|")[2] for row in table.splitlines()[2:]]
     assert statuses == ["submitted", "released", "running", "finished", "test result"]
@@ -80,6 +81,9 @@ def test_a_build_that_does_not_compile_is_reported_as_failed(site):
 
     comment = site.build(pr)
 
-    assert re.search(r"❌ \*\*The build failed\*\* after \d+ s \(exit status 16\)", comment.body)
+    assert re.search(r"❌ \*\*Failed\*\* while building `Broken-1.0`, after \d+ s\.", comment.body)
+    assert re.search(
+        r"<details open>.*\n\n<pre>.*Broken-1.0.c:2:12: error: .answer. undecl", comment.body
+    )
     assert "`bot: retry`" in comment.body
     assert "FAILURE" in comment.body.splitlines()[-2]

@@ -42,9 +42,8 @@ def test_a_job_that_runs_out_of_time_gets_its_plots_from_either_profiler(site):
     by_slurm, by_sampler = (site.wait_for(each, FINISHED) for each in site.job_comments(pr))
 
     for comment, profiler in ((by_slurm, "Slurm"), (by_sampler, "the bot's sampler")):
-        assert (
-            "❌ **Stopped at the time limit** of 1 min. It needs a longer `--time`." in comment.body
-        )
+        assert "❌ **Stopped at the time limit** of 1 min. It needs more." in comment.body
+        assert "An admin can add `--time=00:02:00` to the node type `zen4`" in comment.body
         assert f"Profiled by {profiler}." in comment.body
         assert has_plots(site, comment)
 
@@ -60,7 +59,7 @@ def test_a_job_that_runs_out_of_memory_gets_its_plots(site, mode, profiler, log)
 
     comment = site.build(site.open_pr({"work.sh": GROWS_PAST_200_MIB}))
 
-    assert re.search(r"❌ \*\*Out of memory\*\* after \d+ s; the limit was 200 MiB\.", comment.body)
+    assert re.search(r"❌ \*\*Out of memory\*\* after \d+ s, at [\d.]+ of 200 MiB\.", comment.body)
     assert int(re.search(r"<td>(\d+) MiB at peak</td><td>200 MiB", comment.body)[1]) >= 200
     assert f"Profiled by {profiler}." in comment.body
     assert "|finished|out of memory; " in comment.body
@@ -93,7 +92,8 @@ def test_a_requeued_job_is_followed_to_the_end_of_its_last_run(site):
     site.wait_for(comment, "|requeued|")
     site.wait_until(lambda: site.queue()[0]["state"] == "PENDING", "the job to be back")
     assert FINISHED not in comment.body
-    site.slurm.run("scontrol", "update", f"JobId={job_id}", "StartTime=now")
+    # In the second of the requeue, the node would take the new run's credential for a revoked one.
+    site.slurm.run("scontrol", "update", f"JobId={job_id}", "StartTime=now+3")
 
     site.wait_for(comment, FINISHED)
     assert "✅ **Built**" in comment.body

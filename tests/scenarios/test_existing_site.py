@@ -214,7 +214,7 @@ def test_rows_of_other_bots_survive_and_polls_cost_no_requests(site):
     staged = "|Aug 25 09:14:03 UTC 2025|staged|by the ingestion|"
     comment.edit(f"{comment.body}\n{staged}", by="ingestion")
     polls = site.directory / "polls"
-    site.wait_until(lambda: polls.exists() and polls.stat().st_size >= 2, "the job to be seen")
+    site.wait_for(comment, "Slurm expects it to start")
     site.settle()
 
     requests, seen = len(site.github.requests), polls.stat().st_size

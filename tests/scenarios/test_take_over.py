@@ -122,3 +122,12 @@ def test_a_job_whose_comment_was_deleted_gets_a_new_one(site, old, pr):
     (comment,) = pr.comments
     assert comment.body.startswith("New job on instance `eessi-bot` for repository `default`")
     assert site.job_id(comment) == job.id and FINISHED in comment.body
+
+
+def test_a_job_of_another_name_is_another_instances(site, old, pr):
+    ours = old.submitted(pr, "--begin=now+1day", listed="submitted")
+    old.submitted(pr, "--begin=now+1day", "--job-name=another-bot")
+
+    site.run("job-manager", "-i", "1")
+
+    assert site.query("SELECT data ->> '$.job.id' FROM builds") == [(ours.link.name,)]

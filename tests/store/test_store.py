@@ -11,6 +11,7 @@ from tools.store import database
 from tools.store.outbox import JobComment, Urgency
 from tools.store.store import Store
 
+KINDS = ("commented", "closed")
 ONE, TWO = PullRef("o/r", 1), PullRef("o/r", 2)
 
 
@@ -20,9 +21,9 @@ def test_a_postponed_event_holds_back_only_its_own_pull_request(tmp_path):
     inbox.add("b", Closed(ONE, "alice"))
     inbox.add("c", Closed(TWO, "alice"))
 
-    inbox.postpone(inbox.next_due("commented", "closed"), 60, "GitHub is down")
+    inbox.postpone(inbox.next_due(KINDS, KINDS), 60, "GitHub is down")
 
-    assert inbox.next_due("commented", "closed").delivery == "c"
+    assert inbox.next_due(KINDS, KINDS).delivery == "c"
     assert not inbox.add("another delivery", Commented(ONE, "alice", 7, "bot: build", 0))
 
 

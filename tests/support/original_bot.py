@@ -58,7 +58,9 @@ class OriginalBot:
         def submit(directory):
             script = directory / "job.sh"
             script.write_text(_JOB.format(work=work))
-            command = ["sbatch", "--parsable", "--mem=50M", f"--chdir={directory}", *sbatch, script]
+            name = self.site.settings["buildenv"].get("job_name", "eessi-bot")
+            command = ["sbatch", "--parsable", "--mem=50M", f"--job-name={name}"]
+            command += [f"--chdir={directory}", *sbatch, script]
             return self.site.slurm.run(*command).strip().partition(";")[0]
 
         return self._job(pr, submit, listed, rows)

@@ -110,3 +110,16 @@ def test_a_build_of_the_original_bot_counts_only_if_its_diff_is_the_present_chan
     deployment.commit({"elsewhere.txt": "The base has moved on.\n"})
 
     assert deployment.label() == ["github-1.tar", "git-1.tar"]
+
+    deployment.git("merge", "-q", "--no-ff", "--no-edit", "change")
+    assert deployment.label() == ["github-1.tar", "git-1.tar"]
+
+
+def test_once_remembers_a_job_that_is_gone_and_one_in_the_trash_bin(deployment):
+    deployment.settings["upload_policy"] = "once"
+    deployment.build("a-2.tar")
+    uploaded_list.record(deployment.directory / "jobs/2025.08/pr_7", "99", "a-1.tar")
+    deployment.build("b-1.tar", month="trash/centre/stack/2025.08.25/2025.08")
+
+    assert deployment.label() == ["b-1.tar"]
+    assert deployment.label() == []

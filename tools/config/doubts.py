@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tools.config.ini import Ini, Problem
-from tools.config.model import SECTIONS
+from tools.config.model import RULES, SECTIONS
 from tools.config.sections import NodeType, Signing
 
-_UNREAD_SECTIONS = {"default", "gitlab"}
+_SECTIONS_WITH_ANY_KEYS = {"default", "gitlab", RULES}
 _NODE_TYPES = "architecturetargets", "node_type_map"
 _LEGACY_TARGETS = "architecturetargets", "arch_target_map"
 _LOGIN = re.compile(r"[\w.-]+(\[bot\])?")
@@ -50,11 +50,11 @@ def written_map(ini: Ini, section: str, key: str) -> dict[str, Any]:
 
 def _unknown_names(ini: Ini) -> Iterator[Problem]:
     for (section, key), line in ini.lines.items():
-        if section in _UNREAD_SECTIONS:
+        if section in _SECTIONS_WITH_ANY_KEYS:
             continue
         if section not in SECTIONS:
             if not key:
-                hint = did_you_mean(section, SECTIONS)
+                hint = did_you_mean(section, [*SECTIONS, RULES])
                 yield Problem(line, f"the section [{section}] is unknown and ignored{hint}")
         # The original's example has a list of `- name: meaning` among its keys.
         elif key and key not in SECTIONS[section].model_fields and not key.startswith("- "):

@@ -14,9 +14,10 @@ from tools.config.doubts import did_you_mean as did_you_mean
 from tools.config.doubts import doubts, written_map
 from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
-from tools.config.model import SECTIONS, Config
+from tools.config.model import RULES, SECTIONS, Config
 from tools.config.values import UnsetVariableError
 from tools.errors import BotError
+from tools.submit_rules import split_rule
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,9 @@ def check_config(path: Path, *, any_host: bool = False) -> Checked:
         }
         for section in SECTIONS
     }
+    # Less the keys that configparser copies in from [DEFAULT].
+    rules = ini.values.get(RULES, {})
+    values[RULES] = {key: value for key, value in rules.items() if (RULES, key) in ini.lines}
     errors = [*ini.problems, *_unreadable(ini), *_missing(ini, values), *_unknown_targets(ini)]
     warnings = list(doubts(ini))
     config, invalid = _validate(values, path.absolute(), keep_variables=False)
@@ -137,7 +141,7 @@ def _by_line(problems: list[Problem]) -> list[Problem]:
 
 def _unreadable(ini: Ini) -> Iterator[Problem]:
     for (section, key), cause in ini.unreadable.items():
-        if section in SECTIONS and key in SECTIONS[section].model_fields:
+        if section == RULES or (section in SECTIONS and key in SECTIONS[section].model_fields):
             yield Problem(ini.line(section, key), f"[{section}] {key}: {cause}")
 
 
@@ -171,3 +175,12 @@ def _unknown_targets(ini: Ini) -> Iterator[Problem]:
                 f"[buildenv] default_targets: `{name}` is not a node type; "
                 f"there are {', '.join(known)}",
             )
+    for key in ini.values.get(RULES, {}):
+        pattern, node_type = split_rule(key)
+        cause = ""
+        if " " in pattern:
+            cause = "write one pattern, and optionally `on` and a node type, before the `=`"
+        elif known and node_type and node_type not in map(str.lower, known):
+            cause = f"`{node_type}` is not a node type; there are {', '.join(known)}"
+        if cause:
+            yield Problem(ini.line(RULES, key), f"[{RULES}] {key}: {cause}")

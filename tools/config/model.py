@@ -6,7 +6,7 @@ from pydantic import Field
 
 from tools.config import messages, sections
 from tools.config.sections import NodeType
-from tools.config.values import Section
+from tools.config.values import Section, SlurmParams
 
 
 class Config(Section):
@@ -17,6 +17,10 @@ class Config(Section):
     architecturetargets: sections.ArchitectureTargets
     repo_targets: sections.RepoTargets = Field(default_factory=sections.RepoTargets)
     profiling: sections.Profiling = Field(default_factory=sections.Profiling)
+    reports: sections.Reports = Field(default_factory=sections.Reports)
+    sizing: sections.Sizing = Field(default_factory=sections.Sizing)
+    # Its keys are the site's own patterns.
+    submit_rules: dict[str, SlurmParams] = Field(default_factory=dict)
     deploycfg: sections.DeployCfg = Field(default_factory=sections.DeployCfg)
     event_handler: sections.EventHandler = Field(default_factory=sections.EventHandler)
     job_manager: sections.JobManager = Field(default_factory=sections.JobManager)
@@ -84,6 +88,7 @@ class Config(Section):
         return int(self.buildenv.job_delay_begin_factor * self.job_manager.poll_interval)
 
 
+RULES = "submit_rules"
 SECTIONS: dict[str, type[Section]] = {
     name: field.annotation
     for name, field in Config.model_fields.items()

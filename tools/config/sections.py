@@ -25,6 +25,7 @@ from tools.config.values import (
     shaped,
     unquote,
 )
+from tools.slurm.values import parse_time_limit
 from tools.units import GIB
 
 
@@ -283,3 +284,19 @@ class Profiling(Section):
     """Charts in comments: `mermaid`, `image` (needs write access to contents) or `off`."""
     plots_repository: Annotated[str, shaped(r"[\w.-]+/[\w.-]+", "`owner/name`")] = ""
     """With `image`, the `owner/name` that stores the pictures. By default the PR's repository."""
+
+
+class Reports(Section):
+    log_excerpts: bool = True
+    """Show the lines of a failed build's log that matter. Off for logs that must stay private."""
+
+
+class Sizing(Section):
+    mode: Annotated[Literal["off", "suggest", "apply"], AnyCase] = "suggest"
+    """`suggest` memory and time from earlier builds, `apply` them and retry with more, or `off`."""
+    max_mem: Size | None = None
+    """The most that sizing or a retry asks for, such as `256G`. By default the partition's."""
+    max_time: Annotated[int | None, from_text(parse_time_limit)] = None
+    """The longest time that they ask for, as sbatch takes it. By default the partition's."""
+    max_retries: Annotated[int, Field(ge=0, le=10)] = 2
+    """With `apply`, how often a job is submitted again after running out or losing its node."""

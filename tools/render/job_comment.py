@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from tools.render import outcome, status_table
-from tools.render.text import code, folded, html, html_table, prose
-from tools.store.model import Build, Report
+from tools.render.report import easyconfig_names, options_table, report_parts, sizing_note
+from tools.render.text import folded, prose
+from tools.store.model import Build
 
 # GitHub refuses more than 65,536 characters.
 MAX_CHARACTERS = 65_000
 _MAX_WARNINGS = 10
-_MAX_EASYCONFIGS = 8
 
 
 def marker(name: str) -> str:
@@ -33,33 +33,18 @@ def job_comment(build: Build, present_body: str = "") -> str:
 
 
 def _our_part(build: Build) -> Iterator[str]:
-    headline = outcome.headline(build)
+    report, headline = build.report, outcome.headline(build)
     rest = prose(f".{headline.rest}.")[1:]  # the first dot keeps a leading space
-    advice = prose(outcome.next_step(build.report)) if build.report else ""
-    yield f"{headline.symbol} **{headline.title}**{rest} {advice}".strip()
-    if build.easyconfigs:
-        yield _easyconfigs(build.easyconfigs)
+    yield f"{headline.symbol} **{headline.title}**{rest} {prose(outcome.next_step(build))}".strip()
+    if attempt := build.attempt:
+        yield prose(f"Attempt {attempt.number} of {attempt.of}, since {attempt.reason}.")
+    if not (report and report.easyconfigs):
+        yield easyconfig_names(build.easyconfigs)
     for warning in build.warnings[:_MAX_WARNINGS]:
         yield f"⚠️ {prose(warning)}"
-    if build.report:
-        yield from _report(build.report)
+    if report:
+        yield from report_parts(report)
+    if build.sizing:
+        yield sizing_note(build.sizing, build.options)
     if build.options:
-        rows = [[f"<code>{html(o.written)}</code>", html(o.source)] for o in build.options]
-        yield folded("Slurm options", html_table(["Option", "From"], rows))
-
-
-def _easyconfigs(names: list[str]) -> str:
-    shown = ", ".join(code(name[:200].removesuffix(".eb")) for name in names[:_MAX_EASYCONFIGS])
-    more = len(names) - _MAX_EASYCONFIGS
-    return f"New or changed: {shown}" + (f" and {more} more" if more > 0 else "")
-
-
-def _report(report: Report) -> Iterator[str]:
-    if rows := report.usage and outcome.usage_rows(report.usage):
-        yield html_table(["", "Used", "Granted", "Efficiency"], rows)
-    if report.plot_url:
-        yield f"[![CPU and memory over time]({report.plot_url})]({report.plot_url})"
-    else:
-        yield report.charts.strip()
-    if report.notes:
-        yield f"<sub>{' '.join(map(prose, report.notes))}</sub>"
+        yield folded("Slurm options", options_table(build.options))

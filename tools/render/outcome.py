@@ -1,9 +1,11 @@
 """How a build stands or ended, as plain text in which backticks mark code."""
 
+import time
 from dataclasses import dataclass
 
 from tools import units
 from tools.accounting.record import JobRecord
+from tools.profile.phases import STARTING
 from tools.store.model import Build, Ending, Report, State
 
 
@@ -25,25 +27,30 @@ def headline(build: Build) -> Headline:
         return Headline("❌", "Not submitted")
     if build.cancelled_by:
         return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
+    progress = build.progress.text if build.progress else ""
     if build.state in (State.RUNNING, State.ENDED):
         nodes = build.record.node_list if build.record else None
-        return Headline("🔨", "Building", f" on `{nodes}`" if nodes else "")
-    return Headline("⏳", "Waiting for a node")
+        rest = f" on `{nodes}`" if nodes else ""
+        if build.progress and progress:
+            rest += f"; at {time.strftime('%H:%M UTC', time.gmtime(build.progress.at))} {progress}"
+        return Headline("🔨", "Running", rest)
+    if build.progress and build.progress.hopeless:
+        return Headline("⚠️", "This job can never start", f": {progress}")
+    return Headline("⏳", "Waiting for a node", progress and f": {progress}")
 
 
-def next_step(report: Report) -> str:
-    if report.verdict == "SUCCESS":
-        return ""
-    if report.verdict == "UNKNOWN":
-        return "It is `bot/check-build.sh` that gives one."
-    ask = "in `det_submit_opts.py` or with `submit_args:`, if this site allows either"
-    return {
-        Ending.OUT_OF_MEMORY: f"It needs a larger `--mem`. Ask for one {ask}, or ask an admin.",
-        Ending.TIME_LIMIT: f"It needs a longer `--time`. Ask for one {ask}, or ask an admin.",
-        Ending.NODE_FAILURE: "That is no fault of this pull request. `bot: retry` builds it again.",
-        Ending.PREEMPTED: "That is no fault of this pull request. `bot: retry` builds it again.",
-        None: "After you have pushed a fix, `bot: retry` builds it again.",
-    }.get(report.ending, "`bot: retry` builds it again.")
+def next_step(build: Build) -> str:
+    if build.report:
+        return build.report.next_step
+    if build.progress and build.progress.hopeless and not build.cancelled_by:
+        cancel = f"bot: cancel jobid:{build.files.job_id}"
+        return f"Stop it with `{cancel}`, and ask for less or ask an admin."
+    return ""
+
+
+def doing(easyconfig: str, step: str) -> str:
+    detail = f" ({step})" if step not in (STARTING, "building") else ""
+    return f"building `{easyconfig.removesuffix('.eb')}`{detail}"
 
 
 def usage_rows(usage: JobRecord) -> list[list[str]]:
@@ -55,8 +62,7 @@ def usage_rows(usage: JobRecord) -> list[list[str]]:
         rows.append([name, used, granted or "no limit known", share])
 
     if usage.cpu_used_s and usage.elapsed_s:
-        cores = usage.cpu_used_s / usage.elapsed_s
-        used = units.count(cores, "core") if cores >= 0.01 else "under 0.01 cores"
+        used = units.cores(usage.cpu_used_s / usage.elapsed_s)
         granted = units.count(usage.cpus, "core") if usage.cpus else ""
         add("CPU", f"{used} on average", granted, usage.cpu_efficiency)
     if usage.peak_memory_bytes:
@@ -88,29 +94,40 @@ def _ended(build: Build, report: Report) -> Headline:
         if report.test_verdict == "FAILURE":
             return Headline("⚠️", "Built", f"{took and f' in {took}'}, but the tests failed")
         return Headline("✅", "Built", took and f" in {took}")
+    at = report.stopped_at
+    during = f" while {doing(at.easyconfig, at.step)}" if at else ""
     match report.ending:
         case Ending.OUT_OF_MEMORY:
-            limit = (
-                f"; the limit was {units.size(usage.memory_bytes)}" if usage.memory_bytes else ""
-            )
-            return Headline("❌", "Out of memory", after + limit)
+            return Headline("❌", "Out of memory", (during or after) + _memory_reached(usage))
         case Ending.TIME_LIMIT:
             limit = f" of {units.duration(usage.time_limit_s)}" if usage.time_limit_s else ""
-            return Headline("❌", "Stopped at the time limit", limit)
+            return Headline("❌", "Stopped at the time limit", limit + during)
         case Ending.NODE_FAILURE:
             where = f" on `{usage.node_list}`" if usage.node_list else ""
-            return Headline("❌", "Node failure", where + after)
+            return Headline("❌", "Node failure", where + after + during)
         case Ending.CANCELLED:
             who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
             if build.cancelled_because:
                 return Headline("🚫", "Cancelled", f"{after}, since {build.cancelled_because}")
-            return Headline("🚫", "Cancelled", who + after)
+            return Headline("🚫", "Cancelled", who + after + during)
         case Ending.PREEMPTED:
             return Headline("❌", "Preempted", f" by another job{after}")
         case Ending.DEADLINE:
             return Headline("❌", "Stopped at its deadline", after)
+    if report.verdict == "FAILURE" and at:
+        return Headline("❌", "Failed", f"{during}{after and f',{after}'}")
     if report.verdict == "FAILURE":
         status = f" (exit status {usage.exit_status})" if usage.exit_status else ""
         signal = f" (killed by signal {usage.exit_signal})" if usage.exit_signal else ""
         return Headline("❌", "The build failed", after + (signal or status))
     return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
+
+
+def _memory_reached(usage: JobRecord) -> str:
+    if not usage.memory_bytes:
+        return ""
+    # A sudden rise falls between two samples, and a peak far below the limit would only puzzle.
+    if (usage.peak_memory_bytes or 0) < 0.9 * usage.memory_bytes:
+        return f"; the limit was {units.size(usage.memory_bytes)}"
+    peak = (usage.peak_memory_bytes or 0) / units.size_unit(usage.memory_bytes)[1]
+    return f", at {units.number(peak)} of {units.size(usage.memory_bytes)}"

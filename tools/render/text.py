@@ -52,8 +52,9 @@ def problem(error: BotError) -> str:
     return ("\n\n" if error.detail else " ").join(filter(None, parts))
 
 
-def folded(summary: str, content: str) -> str:
-    return f"<details><summary>{summary}</summary>\n\n{content}\n\n</details>"
+def folded(summary: str, content: str, *, is_open: bool = False) -> str:
+    tag = "<details open>" if is_open else "<details>"
+    return f"{tag}<summary>{summary}</summary>\n\n{content}\n\n</details>"
 
 
 def html_table(head: list[str], rows: list[list[str]]) -> str:

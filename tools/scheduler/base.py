@@ -32,6 +32,14 @@ class Observation:
     settled: bool = False
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The most that a job may ask for; memory is per node. None where there is no known limit."""
+
+    memory_bytes: int | None = None
+    time_s: int | None = None
+
+
 class Scheduler(Protocol):
     """Every call may raise TemporaryError, which says nothing about any job.
 
@@ -56,6 +64,12 @@ class Scheduler(Protocol):
         self, jobs: Sequence[JobRef], since: float
     ) -> dict[JobRef, tuple[JobRef, Observation]]:
         """Poll jobs whose cluster is not known. Each comes back, with its cluster filled in."""
+
+    def limits(self, options: Sequence[Option]) -> Limits:
+        """Those of the partition that a job with these options goes to."""
+
+    def counts_page_cache(self) -> bool:
+        """Whether the scheduler's memory figures include it."""
 
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         """Why the scheduler's own profiler can't be used, or None if it can."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from tools.accounting.record import JobRecord
 from tools.environment import job_environment
 from tools.job_files import JobFiles
-from tools.scheduler.base import JobRef, Observation
+from tools.scheduler.base import JobRef, Limits, Observation
 from tools.slurm.options import Option, requested
 from tools.slurm.states import is_final
 
@@ -95,6 +95,12 @@ class LocalProcesses:
         self, jobs: Sequence[JobRef], since: float
     ) -> dict[JobRef, tuple[JobRef, Observation]]:
         return {job: (job, Observation(JobRecord(job.id), over=True)) for job in jobs}
+
+    def limits(self, options: Sequence[Option]) -> Limits:
+        return Limits()
+
+    def counts_page_cache(self) -> bool:
+        return False
 
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         return "the job does not run under Slurm"

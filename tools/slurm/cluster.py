@@ -18,8 +18,8 @@ from tools.accounting.record import JobRecord
 from tools.config.model import Config
 from tools.environment import job_environment
 from tools.errors import BotError, TemporaryError
-from tools.scheduler.base import JobRef, Observation
-from tools.slurm import queue
+from tools.scheduler.base import JobRef, Limits, Observation
+from tools.slurm import partitions, queue
 from tools.slurm.options import Option, value_of
 from tools.slurm.states import is_final
 
@@ -42,7 +42,7 @@ _JOB_IS_OVER = re.compile(r"already (finished|complet)|invalid job id", re.IGNOR
 class Slurm:
     def __init__(self, config: Callable[[], Config]) -> None:
         self._config = config
-        self._settings: tuple[float, dict[str, str]] | None = None
+        self._answers: dict[tuple[str, ...], tuple[float, str]] = {}
 
     def submit(
         self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
@@ -113,6 +113,21 @@ class Slurm:
             for job, seen in self._poll_cluster(clusters, list(jobs), since).items()
         }
 
+    def limits(self, options: Sequence[Option]) -> Limits:
+        cluster = (value_of(options, "clusters") or "").partition(",")[0]
+        scontrol = self._scontrol(JobRef("", Path(), cluster), options)
+        sinfo = [self._beside_squeue("sinfo"), *_on(cluster), "--all", "--noheader", "--exact"]
+        return partitions.limits(
+            self._remembered(*scontrol, "--all", "--oneliner", "show", "partition"),
+            self._remembered(*sinfo, f"--format={partitions.SINFO_FORMAT}"),
+            value_of(options, "partition"),
+        )
+
+    def counts_page_cache(self) -> bool:
+        settings = self.settings()
+        uses_cgroups = "cgroup" in settings.get("JobAcctGatherType", "")
+        return uses_cgroups and "no_file_cache" not in settings.get("JobAcctGatherParams", "")
+
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         settings = self.settings()
         if "hdf5" not in settings.get("AcctGatherProfileType", ""):
@@ -134,10 +149,15 @@ class Slurm:
 
     def settings(self) -> dict[str, str]:
         """What `scontrol show config` says."""
-        if self._settings is None or time.monotonic() - self._settings[0] > _SETTINGS_FRESH_S:
-            shown = self._run([*self._scontrol(None, ()), "show", "config"])
-            self._settings = time.monotonic(), dict(re.findall(r"^(\w+) += (.*)$", shown, re.M))
-        return self._settings[1]
+        shown = self._remembered(*self._scontrol(None, ()), "show", "config")
+        return dict(re.findall(r"^(\w+) += (.*)$", shown, re.MULTILINE))
+
+    def _remembered(self, *command: str) -> str:
+        """The output of a command whose answer rarely changes."""
+        known = self._answers.get(command)
+        if known is None or time.monotonic() - known[0] > _SETTINGS_FRESH_S:
+            known = self._answers[command] = time.monotonic(), self._run(command)
+        return known[1]
 
     def _poll_cluster(
         self, cluster: str, jobs: list[JobRef], since: float
@@ -234,7 +254,9 @@ class Slurm:
         self, command: Sequence[str | Path], cwd: Path | None = None, error_in_output: bool = False
     ) -> str:
         # SQUEUE_PARTITION and the like would hide jobs.
-        env = {k: v for k, v in job_environment().items() if not k.startswith("SQUEUE_")}
+        env = {
+            k: v for k, v in job_environment().items() if not k.startswith(("SQUEUE_", "SINFO_"))
+        }
         done = process.run(command, cwd=cwd, env=sacct.sacct_environment(env), timeout_s=_TIMEOUT_S)
         said = process.text(done.stderr)
         # With several clusters, squeue exits with 0 although one of them did not answer.

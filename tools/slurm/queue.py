@@ -9,7 +9,8 @@ from tools.accounting.sacct import DELIMITER
 
 _FIELDS = (
     *("JobID", "State", "Reason", "SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit"),
-    *("tres-alloc", "NodeList", "exit_code", "RestartCnt", "Partition", "Cluster", "WorkDir"),
+    *("tres-alloc", "NodeList", "exit_code", "RestartCnt", "Partition", "Cluster"),
+    *("Name", "WorkDir"),
 )
 # A field with a suffix and no width is neither cut nor padded.
 FORMAT = ",".join(f"{field}:{DELIMITER}" for field in _FIELDS)
@@ -36,6 +37,7 @@ def _entry(field: dict[str, str]) -> QueueEntry:
     wait_status = _number(field["exit_code"])
     record = JobRecord(
         job_id=field["JobID"],
+        name=field["Name"],
         cluster=field["Cluster"],
         partition=field["Partition"],
         state=field["State"],

@@ -1,6 +1,7 @@
 """Events that were received, and which of their commands have been carried out."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,13 +53,16 @@ class Inbox:
         )
         return added.rowcount == 1
 
-    def next_due(self, *kinds: str) -> Received | None:
-        """The oldest event that may be handled now. A pull request's events keep their order."""
+    def next_due(self, kinds: Sequence[str], after: Sequence[str]) -> Received | None:
+        """The oldest event of these kinds that may be handled now.
+
+        An event waits for its pull request's earlier ones of the kinds in `after`.
+        """
         due = self._select(
-            "id IN (SELECT min(id) FROM events WHERE state = 'waiting' GROUP BY repo, pr)"
+            "id IN (SELECT min(id) FROM events WHERE state = 'waiting'"
+            f" AND kind IN ({', '.join('?' * len(after))}) GROUP BY repo, pr)"
             f" AND kind IN ({', '.join('?' * len(kinds))}) AND not_before <= ? ORDER BY id LIMIT 1",
-            *kinds,
-            time.time(),
+            *(*after, *kinds, time.time()),
         )
         return due[0] if due else None
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 from tools.accounting.record import JobRecord
+from tools.excerpt import Excerpt
 from tools.forge.base import PullRef
 from tools.job_files import JobFiles
+from tools.profile.phases import EasyconfigUsage
 from tools.scheduler.base import JobRef
 from tools.slurm.options import Option, value_of
 
@@ -99,6 +101,50 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Sizing:
+    """What earlier builds suggest, whether or not it was applied."""
+
+    options: tuple[Option, ...]
+    # Plain text.
+    evidence: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A build that the bot started by itself, after another had died."""
+
+    number: int
+    of: int
+    # Plain text.
+    reason: str
+    # Its memory and time, which overrule all other sources.
+    options: tuple[Option, ...]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Why a job waits or what it is doing, as plain text, and when that was seen."""
+
+    text: str
+    at: float
+    hopeless: bool = False
+
+
+@dataclass(frozen=True)
+class StoppedAt:
+    easyconfig: str
+    step: str
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a piece of software usually takes on a node type."""
+
+    duration_s: float
+    peak_bytes: int | None
+
+
+@dataclass(frozen=True)
 class Report:
     verdict: Verdict
     ending: Ending | None = None
@@ -106,6 +152,15 @@ class Report:
     usage: JobRecord | None = None
     test_verdict: Verdict | None = None
     artefacts: tuple[str, ...] = ()
+    stopped_at: StoppedAt | None = None
+    excerpts: tuple[Excerpt, ...] = ()
+    easyconfigs: tuple[EasyconfigUsage, ...] = ()
+    # By easyconfig.
+    earlier: dict[str, Earlier] = field(default_factory=dict)
+    # These three are plain text.
+    next_step: str = ""
+    advice: tuple[str, ...] = ()
+    regressions: tuple[str, ...] = ()
     charts: str = ""
     # The picture in the job directory is still to be put on the forge.
     plot_wanted: bool = False
@@ -135,7 +190,12 @@ class Build:
     warnings: list[str] = field(default_factory=list)
     easyconfigs: list[str] = field(default_factory=list)
 
+    attempt: Attempt | None = None
+
     options: list[Option] = field(default_factory=list)
+    sizing: Sizing | None = None
+    # Slurm rejected what sizing had chosen, so the build goes without.
+    is_unsized: bool = False
     profiler: Profiler = "off"
     job: JobRef | None = None
     merge_job: JobRef | None = None
@@ -149,6 +209,8 @@ class Build:
     submitted_at: float = 0
 
     pending_reason: str = ""
+    # As last shown in the comment.
+    progress: Progress | None = None
     requeues: int = 0
     # When the scheduler was first seen to be done with it.
     over_since: float | None = None

@@ -7,6 +7,7 @@ from tools.store.builds import Builds
 from tools.store.database import Database
 from tools.store.inbox import Inbox
 from tools.store.locks import HostLease
+from tools.store.measurements import Measurements
 from tools.store.outbox import Outbox
 
 # Never edit a released version: append one.
@@ -56,6 +57,11 @@ _MIGRATIONS = [
             not_before REAL NOT NULL DEFAULT 0
         )""",
         "CREATE INDEX posts_waiting ON posts (urgency DESC, id) WHERE wanted > published",
+        """CREATE TABLE measurements (
+            id INTEGER PRIMARY KEY,
+            build INTEGER NOT NULL REFERENCES builds,
+            data TEXT NOT NULL
+        )""",
     ]
 ]
 
@@ -77,4 +83,5 @@ class Store:
         self.transaction = self.database.transaction
         self.inbox = Inbox(self.database)
         self.builds = Builds(self.database)
+        self.measurements = Measurements(self.database)
         self.outbox = Outbox(self.database)

@@ -22,7 +22,7 @@ def leads_to_head(saved: Path, mirror: Mirror, base_sha: str, head_sha: str) -> 
     with tempfile.TemporaryDirectory(dir=mirror.path) as scratch:
         cwd, env = mirror.path, {"GIT_INDEX_FILE": f"{scratch}/index"}
         try:
-            fork_point = git_text("merge-base", base_sha, head_sha, cwd=cwd)
+            fork_point = _fork_point(cwd, base_sha, head_sha)
             changes = git("diff-tree", "-r", "--no-renames", fork_point, head_sha, cwd=cwd)
             diff = _with_full_ids(diff, changes)
             git("read-tree", fork_point, cwd=cwd, env=env)
@@ -31,6 +31,15 @@ def leads_to_head(saved: Path, mirror: Mirror, base_sha: str, head_sha: str) -> 
         except GitError:
             return False
     return tree == git_text("rev-parse", f"{head_sha}^{{tree}}", cwd=cwd)
+
+
+def _fork_point(cwd: Path, base_sha: str, head_sha: str) -> str:
+    """Once the pull request is merged, it is the base before that merge which counts."""
+    later = git_text("rev-list", "--ancestry-path", "--parents", f"{head_sha}..{base_sha}", cwd=cwd)
+    for _, first_parent, *others in map(str.split, later.splitlines()):
+        if head_sha in others:
+            base_sha = first_parent
+    return git_text("merge-base", base_sha, head_sha, cwd=cwd)
 
 
 def _with_full_ids(diff: bytes, raw_changes: bytes) -> bytes:

@@ -16,10 +16,9 @@ def record(pull_directory: Path, job_id: str, name: str) -> None:
         safe_files.write(path, "".join(f"{each}\n" for each in [*lines, line]).encode())
 
 
-def recorded(jobs_base_dir: Path, pr_number: int) -> set[str]:
-    """The lines of all months. Pull requests of several repositories may share the number."""
-    paths = jobs_base_dir.glob(f"*/pr_{pr_number}/{_NAME}")
-    return {line for path in paths for line in _lines(path)}
+def recorded(pull_directory: Path) -> list[tuple[str, str]]:
+    """Job id and file name. Pull requests of several repositories may share the directory."""
+    return [line.partition("/")[::2] for line in _lines(pull_directory / _NAME)]
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,0 +1,86 @@
+"""What to do after a build, as plain text that ends in something to paste."""
+
+from collections.abc import Sequence
+
+from tasks.measure import Measured
+from tasks.sizing import SOURCE as SIZING
+from tasks.targets import command_for
+from tasks.wishes import check_wishes
+from tools.advice import advise, round_memory
+from tools.config.model import Config
+from tools.errors import BotError
+from tools.sizing.software import split
+from tools.slurm.options import parse_options, value_of
+from tools.slurm.values import format_memory, format_time_limit
+from tools.store.model import Build, Ending, Report, Wishes
+
+
+def advice_on(config: Config, build: Build, measured: Measured) -> list[str]:
+    """For a build that succeeded."""
+    digest = measured.digest if measured.digest and not measured.digest.profile.too_short else None
+    found = advise(
+        measured.usage,
+        peak_cores=digest.profile.peak_cores if digest else None,
+        serial=digest.serial if digest else None,
+        cores_option=_cores_option(build),
+        memory_includes_cache=measured.includes_page_cache,
+    )
+    # What sizing chose, it will also correct.
+    sized = {f"--{each.name}" for each in build.options if each.source in (SIZING, "the retry")}
+    found = [each for each in found if each.option.partition("=")[0] not in sized]
+    lines = [each.text for each in found]
+    if options := [each.option for each in found if each.option]:
+        heaviest = max(measured.easyconfigs, key=lambda each: each.duration_s, default=None)
+        name = heaviest.easyconfig if heaviest else None
+        lines.append(_how_to_ask(config, build, options, command_for(build.target), name))
+    return lines
+
+
+def next_step(config: Config, build: Build, report: Report) -> str:
+    usage, again = report.usage, "`bot: retry` builds it again."
+    if report.verdict == "SUCCESS":
+        return ""
+    if report.verdict == "UNKNOWN":
+        return "It is `bot/check-build.sh` that gives one."
+    if report.ending is None:
+        return f"After you have pushed a fix, {again}"
+    if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED):
+        return f"That is no fault of this pull request. {again}"
+    if report.ending is Ending.OUT_OF_MEMORY and usage and usage.memory_bytes:
+        doubled = round_memory(2 * usage.memory_bytes / (usage.nodes or 1))
+        option = f"--mem={format_memory(doubled)}"
+    elif report.ending is Ending.TIME_LIMIT and usage and usage.time_limit_s:
+        option = f"--time={format_time_limit(2 * usage.time_limit_s)}"
+    else:
+        return again
+    name = report.stopped_at.easyconfig if report.stopped_at else None
+    return f"It needs more. {_how_to_ask(config, build, [option], 'bot: retry', name)}"
+
+
+def _how_to_ask(
+    config: Config, build: Build, options: Sequence[str], command: str, easyconfig: str | None
+) -> str:
+    """By the easiest way that this site offers."""
+    try:
+        check_wishes(config.buildenv, Wishes(submit_args=tuple(options)))
+    except BotError:
+        pass
+    else:
+        return f"Ask for that with `{command} {' '.join(f'submit_args:{o}' for o in options)}`."
+    written = " ".join(options)
+    # A rule sees only what the pull request names, not its dependencies.
+    named = easyconfig if easyconfig in build.easyconfigs else next(iter(build.easyconfigs), None)
+    names = {each.name for each in parse_options(options, "advice")}
+    if any(each.source == "det_submit_opts" and each.name in names for each in build.options):
+        return f"Have `det_submit_opts.py` return `{written}`."
+    if named:
+        rule = f"{split(named).name}-* = {written}".replace("`", "'")
+        return f"An admin can add `{rule}` to `[submit_rules]` in app.cfg."
+    return f"An admin can add `{written}` to the node type `{build.target.node_type}` in app.cfg."
+
+
+def _cores_option(build: Build) -> str:
+    """The one option that sets the job's cores; none if several multiply."""
+    names = ("cpus-per-task", "ntasks-per-node", "ntasks")
+    given = [name for name in names if value_of(build.options, name) not in (None, "1")]
+    return given[0] if len(given) == 1 else ""
