@@ -77,7 +77,7 @@ def _node_type(config: Config, slurm: SlurmProbe, name: str) -> str:
 
 
 def _job_options(config: Config, slurm: SlurmProbe, name: str, directory: Path) -> list[Option]:
-    """Those of a real job, less what a pull request's hook and easyconfigs, or a command, may add."""
+    """Those of a real job, less what a pull request or a command may add."""
     node = config.node_types[name]
     in_script: list[str] = []
     with suppress(BotError):  # The script has a check of its own.

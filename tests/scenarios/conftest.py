@@ -5,7 +5,8 @@ from tests.support.site import Site
 
 
 @pytest.fixture
-def site(tmp_path, slurm):
+def site(tmp_path, slurm, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", slurm.env["SLURM_CONF"])
     (tmp_path / "site").mkdir()
     with GitHub(tmp_path / "github") as github:
         site = Site(tmp_path / "site", github, slurm)

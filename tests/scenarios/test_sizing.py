@@ -176,7 +176,7 @@ def test_plan_shows_each_layer_and_submits_nothing(site):
     assert sorted(site.jobs_dir.glob("*/pr_*/event_*")) == directories
 
     site.configure(buildenv={"allow_update_submit_opts": None}, submit_rules={"Tool-*": None})
-    site.wrap("sbatch", '[[ $* != *--mem=* ]] || { echo QOSMaxMemory >&2; exit 1; }; $real "$@"')
+    site.wrap("sbatch", '[[ $* == *--mem=2G* ]] || { echo QOSMaxMemory >&2; exit 1; }; $real "$@"')
     site.restart()
     assert "Slurm rejected what sizing chose: QOSMaxMemory" in site.reply_to(pr, "bot: build")
     assert len(site.queue()) == 1

@@ -125,6 +125,7 @@ def test_a_job_whose_comment_was_deleted_gets_a_new_one(site, old, pr):
 
 
 def test_a_job_of_another_name_is_another_instances(site, old, pr):
+    site.configure(buildenv={"job_name": "our-bot"})
     ours = old.submitted(pr, "--begin=now+1day", listed="submitted")
     old.submitted(pr, "--begin=now+1day", "--job-name=another-bot")
 
