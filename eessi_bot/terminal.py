@@ -60,11 +60,11 @@ def _print_build(console: Console, build: Build) -> None:
     for warning in build.warnings:
         say(f"Warning: {warning}", "yellow")
     if report and report.usage:
-        _print_table(
+        print_table(
             console, ["", "Used", "Granted", "Efficiency"], outcome.usage_rows(report.usage)
         )
         rows = [row[:4] for row in easyconfig_rows(report.easyconfigs, {}, "stopped")]
-        _print_table(console, ["Easyconfig", "Time", "CPU", "Peak memory"], rows)
+        print_table(console, ["Easyconfig", "Time", "CPU", "Peak memory"], rows)
         for advice in report.advice:
             say(advice)
     for source in dict.fromkeys(option.source for option in build.options):
@@ -78,7 +78,7 @@ def _print_build(console: Console, build: Build) -> None:
     say(f"Log: {build.log_file()}")
 
 
-def _print_table(console: Console, head: list[str], rows: list[list[str]]) -> None:
+def print_table(console: Console, head: list[str], rows: list[list[str]]) -> None:
     table = Table(*head, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)

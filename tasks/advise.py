@@ -6,12 +6,11 @@ from tasks.measure import Measured
 from tasks.sizing import SOURCE as SIZING
 from tasks.targets import command_for
 from tasks.wishes import check_wishes
-from tools.advice import advise, round_memory
+from tools.advice import advise, doubled
 from tools.config.model import Config
 from tools.errors import BotError
 from tools.sizing.software import split
 from tools.slurm.options import parse_options, value_of
-from tools.slurm.values import format_memory, format_time_limit
 from tools.store.model import Build, Ending, Report, Wishes
 
 
@@ -46,12 +45,8 @@ def next_step(config: Config, build: Build, report: Report) -> str:
         return f"After you have pushed a fix, {again}"
     if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED):
         return f"That is no fault of this pull request. {again}"
-    if report.ending is Ending.OUT_OF_MEMORY and usage and usage.memory_bytes:
-        doubled = round_memory(2 * usage.memory_bytes / (usage.nodes or 1))
-        option = f"--mem={format_memory(doubled)}"
-    elif report.ending is Ending.TIME_LIMIT and usage and usage.time_limit_s:
-        option = f"--time={format_time_limit(2 * usage.time_limit_s)}"
-    else:
+    option = usage and doubled(usage, report.ending)
+    if not option:
         return again
     name = report.stopped_at.easyconfig if report.stopped_at else None
     return f"It needs more. {_how_to_ask(config, build, [option], 'bot: retry', name)}"

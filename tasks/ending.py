@@ -1,32 +1,15 @@
 """How a job ended, from the scheduler's record and the job's own files."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
-from tools import safe_files, units
+from tools import safe_files
 from tools.accounting.record import JobRecord
 from tools.result_file import Result
+from tools.slurm.ending import ending_of
 from tools.slurm.options import requested
 from tools.slurm.states import is_final
 from tools.store.model import Build, Ending, Verdict
-
-_LOG_TAIL_BYTES = units.MIB
-_ENDINGS = {
-    "OUT_OF_MEMORY": Ending.OUT_OF_MEMORY,
-    "TIMEOUT": Ending.TIME_LIMIT,
-    "NODE_FAIL": Ending.NODE_FAILURE,
-    "BOOT_FAIL": Ending.NODE_FAILURE,
-    "CANCELLED": Ending.CANCELLED,
-    "PREEMPTED": Ending.PREEMPTED,
-    "DEADLINE": Ending.DEADLINE,
-}
-# Without cgroups, and at times with them, only the job's output tells.
-_OUT_OF_MEMORY = re.compile(
-    r"(slurmstepd\S*|^srun:|^\[[\dT:.-]+\]) error: "
-    r".{0,100}(Exceeded (job|step) memory limit|oom[-_]kill event)",
-    re.MULTILINE,
-)
 
 
 def has_run(build: Build) -> bool:
@@ -61,16 +44,9 @@ def judge(build: Build, record: JobRecord, result: Result | None) -> tuple[Verdi
 
 
 def _ending(build: Build, record: JobRecord, verdict: Verdict) -> Ending | None:
-    ending = _ENDINGS.get(record.state or "")
     if build.cancelled_by and record.state in (None, "CANCELLED"):
         return Ending.CANCELLED
-    # A build that succeeded in a job that ran to its end has got over any such kill.
-    got_over_it = verdict == "SUCCESS" and record.state == "COMPLETED"
-    if ending in (None, Ending.CANCELLED) and not got_over_it:
-        output = safe_files.read_tail(build.log_file("error"), _LOG_TAIL_BYTES)
-        if record.step_out_of_memory or _OUT_OF_MEMORY.search(output):
-            return Ending.OUT_OF_MEMORY
-    return ending
+    return ending_of(record, build.log_file("error"), succeeded=verdict == "SUCCESS")
 
 
 def _number_in(marker: Path) -> int | None:

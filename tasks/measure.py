@@ -7,8 +7,9 @@ from tasks.bot import Bot
 from tools.accounting.record import JobRecord
 from tools.errors import BotError
 from tools.isolated import call_in_child
+from tools.profile.correction import corrected, source_note
 from tools.profile.digest import Digest, digest
-from tools.profile.model import Granted, Profile
+from tools.profile.model import Granted
 from tools.profile.phases import EasyconfigUsage
 from tools.store.model import Build, Ending
 
@@ -54,14 +55,11 @@ def measure(bot: Bot, build: Build, record: JobRecord, ending: Ending | None) ->
 
     profile = digested.profile
     by_slurm = profile.source == "slurm"
-    peak = max(record.peak_memory_bytes or 0, profile.peak_rss_bytes)
-    if slurm_counts_cache and not by_slurm and ending is not Ending.OUT_OF_MEMORY:
-        peak = profile.peak_rss_bytes
-    note = "Profiled by Slurm." if by_slurm else "Profiled by the bot's sampler."
-    if by_slurm and slurm_counts_cache:
-        note += " Its memory figures include page cache."
-    usage = replace(_corrected(record, profile, ending), peak_memory_bytes=peak)
-    easyconfigs = _with_peak(digested.easyconfigs, profile.peak_rss_bytes, peak)
+    note = source_note(profile, slurm_counts_cache)
+    usage = corrected(record, profile, ending, slurm_counts_cache)
+    easyconfigs = _with_peak(
+        digested.easyconfigs, profile.peak_rss_bytes, usage.peak_memory_bytes or 0
+    )
     return Measured(usage, note, digested, easyconfigs, by_slurm and slurm_counts_cache)
 
 
@@ -79,24 +77,6 @@ def _counts_page_cache(bot: Bot) -> bool:
         return bot.scheduler.counts_page_cache()
     except BotError:
         return True
-
-
-def _corrected(record: JobRecord, profile: Profile, ending: Ending | None) -> JobRecord:
-    elapsed_s = record.elapsed_s or round(profile.duration_s)
-    cpu_used_s = record.cpu_used_s
-    # Accounting loses the time of a killed job's children.
-    if ending or record.exit_signal or not cpu_used_s:
-        cpu_used_s = max(cpu_used_s or 0, profile.cpu_seconds)
-    gpu_used_s = record.gpu_used_s
-    if profile.gpu_busy is not None and record.gpus:
-        gpu_used_s = profile.gpu_busy * record.gpus * elapsed_s
-    return replace(
-        record,
-        elapsed_s=elapsed_s,
-        cpu_used_s=cpu_used_s,
-        gpu_used_s=gpu_used_s,
-        gpu_memory_bytes=profile.peak_gpu_memory_bytes or record.gpu_memory_bytes,
-    )
 
 
 def _with_peak(

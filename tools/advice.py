@@ -8,6 +8,7 @@ from tools import units
 from tools.accounting.record import JobRecord
 from tools.profile.phases import SerialStretch
 from tools.slurm.values import format_memory, format_time_limit
+from tools.store.model import Ending
 
 # In a briefer job the start-up is all there is to see.
 _MIN_S_FOR_MEMORY = 10
@@ -45,6 +46,15 @@ def advise(
         if usage.gpu_efficiency is not None and usage.gpu_efficiency < _IDLE_GPU:
             advice.append(Advice("The GPU stayed idle, so a node without one would do."))
     return advice
+
+
+def doubled(usage: JobRecord, ending: Ending | None) -> str:
+    """The option that asks for twice as much of what the job ran out of, if anything."""
+    if ending is Ending.OUT_OF_MEMORY and usage.memory_bytes:
+        return f"--mem={format_memory(round_memory(2 * usage.memory_bytes / (usage.nodes or 1)))}"
+    if ending is Ending.TIME_LIMIT and usage.time_limit_s:
+        return f"--time={format_time_limit(2 * usage.time_limit_s)}"
+    return ""
 
 
 def round_memory(size_bytes: float) -> int:

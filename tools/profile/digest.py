@@ -35,7 +35,7 @@ def digest(
 
     The job may still be running.
     """
-    profile = _best_profile(files, slurm_first)
+    profile = best_profile(files.samples, files.hdf5, slurm_first)
     if profile is None:
         return None
     if not profile.too_short:
@@ -49,13 +49,13 @@ def digest(
     )
 
 
-def _best_profile(files: JobFiles, slurm_first: bool) -> Profile | None:
-    ours = read_samples(files.samples)
+def best_profile(samples: Path, hdf5: Path, slurm_first: bool) -> Profile | None:
+    ours = read_samples(samples)
     if ours and not ours.samples and not ours.marks:
         ours = None
     if ours and not ours.too_short and not slurm_first:
         return ours
-    slurms = read_hdf5(files.hdf5)
+    slurms = read_hdf5(hdf5)
     if ours is None or slurms is None:
         return ours or slurms
     return ours if slurms.too_short else slurms.with_marks_of(ours)

@@ -84,19 +84,9 @@ def usage_rows(usage: JobRecord) -> list[list[str]]:
     return rows
 
 
-def _ended(build: Build, report: Report) -> Headline:
-    usage = report.usage or JobRecord("")
-    took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
-    after = f" after {took}" if took else ""
-    if report.verdict == "SUCCESS":
-        if report.ending:
-            return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
-        if report.test_verdict == "FAILURE":
-            return Headline("⚠️", "Built", f"{took and f' in {took}'}, but the tests failed")
-        return Headline("✅", "Built", took and f" in {took}")
-    at = report.stopped_at
-    during = f" while {doing(at.easyconfig, at.step)}" if at else ""
-    match report.ending:
+def stopped(ending: Ending, usage: JobRecord, during: str = "") -> Headline:
+    after = ran_for(usage)
+    match ending:
         case Ending.OUT_OF_MEMORY:
             return Headline("❌", "Out of memory", (during or after) + _memory_reached(usage))
         case Ending.TIME_LIMIT:
@@ -106,20 +96,46 @@ def _ended(build: Build, report: Report) -> Headline:
             where = f" on `{usage.node_list}`" if usage.node_list else ""
             return Headline("❌", "Node failure", where + after + during)
         case Ending.CANCELLED:
-            who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
-            if build.cancelled_because:
-                return Headline("🚫", "Cancelled", f"{after}, since {build.cancelled_because}")
-            return Headline("🚫", "Cancelled", who + after + during)
+            return Headline("🚫", "Cancelled", after + during)
         case Ending.PREEMPTED:
             return Headline("❌", "Preempted", f" by another job{after}")
         case Ending.DEADLINE:
             return Headline("❌", "Stopped at its deadline", after)
+
+
+def ran_for(usage: JobRecord) -> str:
+    return f" after {units.duration(usage.elapsed_s)}" if usage.elapsed_s else ""
+
+
+def exit_note(usage: JobRecord) -> str:
+    if usage.exit_signal:
+        return f" (killed by signal {usage.exit_signal})"
+    return f" (exit status {usage.exit_status})" if usage.exit_status else ""
+
+
+def _ended(build: Build, report: Report) -> Headline:
+    usage = report.usage or JobRecord("")
+    took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
+    after = ran_for(usage)
+    if report.verdict == "SUCCESS":
+        if report.ending:
+            return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
+        if report.test_verdict == "FAILURE":
+            return Headline("⚠️", "Built", f"{took and f' in {took}'}, but the tests failed")
+        return Headline("✅", "Built", took and f" in {took}")
+    at = report.stopped_at
+    during = f" while {doing(at.easyconfig, at.step)}" if at else ""
+    if report.ending is Ending.CANCELLED:
+        who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
+        if build.cancelled_because:
+            return Headline("🚫", "Cancelled", f"{after}, since {build.cancelled_because}")
+        return Headline("🚫", "Cancelled", who + after + during)
+    if report.ending:
+        return stopped(report.ending, usage, during)
     if report.verdict == "FAILURE" and at:
         return Headline("❌", "Failed", f"{during}{after and f',{after}'}")
     if report.verdict == "FAILURE":
-        status = f" (exit status {usage.exit_status})" if usage.exit_status else ""
-        signal = f" (killed by signal {usage.exit_signal})" if usage.exit_signal else ""
-        return Headline("❌", "The build failed", after + (signal or status))
+        return Headline("❌", "The build failed", after + exit_note(usage))
     return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
 
 
