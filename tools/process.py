@@ -21,6 +21,7 @@ def run(
     cwd: Path | None = None,
     stdin: bytes | None = None,
     env: Mapping[str, str] | None = None,
+    stdout: int = subprocess.PIPE,
 ) -> subprocess.CompletedProcess[bytes]:
     """The finished program, whatever its exit status."""
     try:
@@ -29,7 +30,7 @@ def run(
             cwd=cwd,
             env=env,
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
@@ -40,14 +41,14 @@ def run(
         ) from error
     with child:
         try:
-            stdout, stderr = child.communicate(stdin, timeout=timeout_s)
+            output, stderr = child.communicate(stdin, timeout=timeout_s)
         except BaseException as error:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             if isinstance(error, subprocess.TimeoutExpired):
                 raise TemporaryError(f"`{argv[0]}` did not finish in {timeout_s:g} s.") from error
             raise
-    return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
+    return subprocess.CompletedProcess(argv, child.returncode, output, stderr)
 
 
 def text(output: bytes) -> str:

@@ -97,17 +97,22 @@ class JobRecord:
     @property
     def job_count(self) -> int | None:
         """How many jobs the record stands for; None if sacct cut their range short."""
-        _, bracket, ranges = self.job_id.partition("[")
-        if not bracket:
+        if "[" not in self.job_id:
             return 1
-        if not ranges.endswith("]"):
-            return None
-        total = 0
-        for part in ranges[:-1].partition("%")[0].split(","):
-            if not (match := _TASK_RANGE.fullmatch(part)):
-                return None
-            total += len(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
-        return total
+        return sum(map(len, self.task_ranges)) or None
+
+    @property
+    def task_ranges(self) -> list[range]:
+        """The array tasks that the record stands for; none if sacct cut their range short."""
+        if (task := self.array_task) is not None:
+            return [range(task, task + 1)]
+        text = self.job_id.partition("[")[2]
+        ranges = []
+        for part in text[:-1].partition("%")[0].split(","):
+            if not text.endswith("]") or not (match := _TASK_RANGE.fullmatch(part)):
+                return []
+            ranges.append(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+        return ranges
 
     def _share_of_run(self, used_s: float | None, units: int | None) -> float | None:
         if self.state in LIVE_STATES or used_s is None or not units or not self.elapsed_s:

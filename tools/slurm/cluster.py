@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tools import process
 from tools.accounting import sacct
+from tools.accounting.command import CLOCK_MARGIN_S, UNREACHABLE, NoAccountingError, sacct_records
 from tools.accounting.record import JobRecord
 from tools.config.model import Config
 from tools.environment import job_environment
@@ -28,14 +29,6 @@ log = logging.getLogger(__name__)
 _TIMEOUT_S = 120
 _IDS_PER_SACCT_CALL = 5000
 _SETTINGS_FRESH_S = 600
-# The clocks of the bot's host and of the controller may differ.
-_CLOCK_MARGIN_S = 3600
-_UNREACHABLE = re.compile(
-    r"socket timed out|unable to contact slurm|connection (refused|failure|reset|timed out)"
-    r"|resource temporarily unavailable|zero bytes were|in standby mode|persistent connection",
-    re.IGNORECASE,
-)
-_NO_ACCOUNTING = "accounting storage is disabled"
 _JOB_IS_OVER = re.compile(r"already (finished|complet)|invalid job id", re.IGNORECASE)
 
 
@@ -66,7 +59,7 @@ class Slurm:
         if ids:
             return JobRef(ids[-1][0], directory, ids[-1][1])
         said = process.text(done.stderr + done.stdout)
-        if done.returncode <= 0 or _UNREACHABLE.search(said):
+        if done.returncode <= 0 or UNREACHABLE.search(said):
             raise TemporaryError("sbatch gave no job id.", detail=said)
         raise BotError("Slurm rejected the job.", detail=said)
 
@@ -207,17 +200,11 @@ class Slurm:
 
     def _accounting(self, clusters: str, since: float, selection: str) -> list[JobRecord] | None:
         """None on a cluster without accounting."""
-        start = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(since - _CLOCK_MARGIN_S))
-        command = [self._beside_squeue("sacct"), *_on(clusters), selection, "--duplicates"]
-        command += [f"--starttime={start}", f"--endtime=now+{_CLOCK_MARGIN_S}", "--noconvert"]
-        command += ["--parsable2", f"--delimiter={sacct.DELIMITER}"]
+        program, since = self._beside_squeue("sacct"), since - CLOCK_MARGIN_S
         try:
-            output = self._run([*command, f"--format={','.join(sacct.FIELDS)}"])
-        except BotError as error:
-            if isinstance(error, process.MissingProgramError) or _NO_ACCOUNTING in error.detail:
-                return None
-            raise
-        return list(sacct.parse_sacct(output.split("\n"), delimiter=sacct.DELIMITER))
+            return list(sacct_records(*_on(clusters), selection, since=since, program=program))
+        except NoAccountingError:
+            return None
 
     def _scontrol(self, job: JobRef | None, options: Sequence[Option]) -> list[str]:
         cluster = job.cluster if job else ""
@@ -260,7 +247,7 @@ class Slurm:
         done = process.run(command, cwd=cwd, env=sacct.sacct_environment(env), timeout_s=_TIMEOUT_S)
         said = process.text(done.stderr)
         # With several clusters, squeue exits with 0 although one of them did not answer.
-        if _UNREACHABLE.search(said):
+        if UNREACHABLE.search(said):
             raise TemporaryError(f"Slurm did not answer `{command[0]}`.", detail=said)
         if done.returncode or (error_in_output and "error:" in said):
             raise BotError(f"`{command[0]}` failed.", detail=said)

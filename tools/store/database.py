@@ -10,7 +10,7 @@ from typing import Any
 from tools.errors import BotError, TemporaryError
 
 # WAL needs memory that all users of the file share, which a network file system can't give.
-_LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
+LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
 
 
 class Database:
@@ -25,7 +25,7 @@ class Database:
                 path, timeout=30, isolation_level=None, check_same_thread=False
             )
             self._connection.row_factory = sqlite3.Row
-            journal = "WAL" if file_system_of(path) in _LOCAL_FILE_SYSTEMS else "TRUNCATE"
+            journal = "WAL" if file_system_of(path) in LOCAL_FILE_SYSTEMS else "TRUNCATE"
             self._connection.execute(f"PRAGMA journal_mode = {journal}")
         self._migrate(migrations)
 

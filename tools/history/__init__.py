@@ -1,0 +1,1 @@
+"""A lasting record of jobs, which is quick to ask."""

@@ -1,0 +1,50 @@
+"""A job in the history, and the names of its fields."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from tools.accounting.record import JobRecord
+from tools.errors import BotError
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryJob:
+    """One attempt at a job. All but `record` is known only for the bot's builds."""
+
+    record: JobRecord
+    repository: str | None = None
+    pr: int | None = None
+    node_type: str | None = None
+    easyconfigs: tuple[str, ...] = ()
+    directory: Path | None = None
+
+
+RECORD_FIELDS = tuple(field.name for field in fields(JobRecord) if field.name != "extra")
+# Properties of the record. They are stored as well, so that SQL needs no formulas of its own.
+DERIVED_FIELDS = (
+    *("cpu_efficiency", "mem_efficiency", "gpu_efficiency", "time_efficiency", "wait_s"),
+    *("kind", "parent_id", "array_task", "het_offset", "job_count"),
+)
+BUILD_FIELDS = ("repository", "pr", "node_type", "easyconfigs", "directory")
+FIELDS = (*RECORD_FIELDS, *DERIVED_FIELDS, *BUILD_FIELDS)
+TIME_FIELDS = ("submit", "start", "end")
+
+
+def flat_record(job: HistoryJob) -> dict[str, object]:
+    """The job as `history jobs --format json` prints it. Times are Unix time."""
+    return {name: getattr(job.record, name) for name in (*RECORD_FIELDS, *DERIVED_FIELDS)} | {
+        "repository": job.repository,
+        "pr": job.pr,
+        "node_type": job.node_type,
+        "easyconfigs": " ".join(job.easyconfigs) or None,
+        "directory": str(job.directory) if job.directory else None,
+    }
+
+
+def not_one_of(name: str, what: str, choices: Iterable[str]) -> BotError:
+    choices = list(choices)
+    close = difflib.get_close_matches(name, choices, n=1)
+    guess = f"Did you mean `{close[0]}`? " if close else ""
+    return BotError(f"`{name}` is not {what}.", f"{guess}Choose from: {', '.join(choices)}.")
