@@ -142,16 +142,25 @@ bot_find_image() {
   fi
 }
 
+# The first bind to a place wins, and the image's root is never covered.
 bot_bind() {
-  # The runtime refuses the first, and warns of a second bind to one place.
-  [[ $1 == / || $bot_bound == *",$1,"* ]] && return
-  bot_bound+=$1,
-  bot_options+=(--bind "$1")
+  local bind=$1 place
+  [[ $bind == /* ]] || bind=$bot_work/$bind
+  place=${bind#*:}
+  place=${place%:*}
+  [[ $place == / || $bot_bound == *",${place%/},"* ]] && return
+  bot_bound+=${place%/},
+  bot_options+=(--bind "$bind")
 }
 
 bot_choose_options() {
   local bot_each
   bot_options=(--pwd "$bot_work") bot_bound=,
+  for bot_each in "${bot_binds[@]}"; do
+    bot_expand "$bot_each" || exit 125
+    [[ -e ${bot_path%%:*} ]] || bot_fail "cannot bind ${bot_path%%:*}: it is not on $HOSTNAME"
+    bot_bind "$bot_path"
+  done
   for bot_each in "$bot_work" "$(pwd -P)" "$bot_directory" "$TMPDIR"; do
     # The runtime binds the current directory by itself, unless the site has turned that off.
     [[ -d $bot_each && $bot_each != *[:,]* ]] && bot_bind "$bot_each"
@@ -163,11 +172,6 @@ bot_choose_options() {
     else
       bot_say "going on without $bot_each in the container"
     fi
-  done
-  for bot_each in "${bot_binds[@]}"; do
-    bot_expand "$bot_each" || exit 125
-    [[ -e ${bot_path%%:*} ]] || bot_fail "cannot bind ${bot_path%%:*}: it is not on $HOSTNAME"
-    bot_bind "$bot_path"
   done
   # Slurm sets CUDA's variable for AMD's GPUs too, and older versions to NoDevFiles for none.
   if [[ $SLURM_JOB_GPUS$SLURM_STEP_GPUS${CUDA_VISIBLE_DEVICES#NoDevFiles} ]]; then

@@ -9,6 +9,7 @@ from tools import safe_files
 from tools.bundled import SCRIPTS
 from tools.config.model import Config
 from tools.config.values import expand
+from tools.container import Container
 from tools.errors import BotError
 from tools.git import git
 from tools.job_config import write_job_config
@@ -60,8 +61,26 @@ def prepare(bot: Bot, build: Build) -> Prepared:
             site_script,
             None if profiler == "off" else interval_s,
             marks_only=profiler == "slurm",
+            container=container_of(config, build.target.node_type),
         )
     return Prepared(script, options, sizing, profiler, warning)
+
+
+def container_of(config: Config, node_type: str) -> Container | None:
+    node, site = config.node_types[node_type], config.buildenv
+    if not node.container:
+        return None
+    directories = site.shared_fs_path, site.build_logs_dir, site.local_tmp, site.container_cachedir
+    return Container(
+        node.container,
+        cache_directory=site.container_cachedir or str(site.jobs_base_dir / ".containers"),
+        binds=node.container_binds,
+        directories=tuple(filter(None, directories)),
+        site_script=site.site_config_script,
+        modules=tuple(site.load_modules.replace(",", " ").split()),
+        http_proxy=site.http_proxy,
+        https_proxy=site.https_proxy,
+    )
 
 
 def local_script(config: Config) -> Path | None:

@@ -62,7 +62,7 @@ def parse_image(text: str) -> str:
     """Raises ValueError, with words that can follow the name of the setting."""
     image = os.path.expanduser(text)  # noqa: PTH111 (Path would fold the `//` of a URI)
     if is_local(image):
-        if not image.startswith(("/", "$")):
+        if image and not image.startswith(("/", "$")):
             raise ValueError("should be an absolute path, or a URI such as `docker://debian:13`")
     elif "://" in image and not re.fullmatch(rf"({'|'.join(_SCHEMES)})://\S+", image):
         schemes = ", ".join(f"`{scheme}://`" for scheme in _SCHEMES)
@@ -96,7 +96,7 @@ def find_image(text: str, start: Path) -> str:
 def write_launcher(directory: Path, container: Container) -> Path:
     """Write the launcher into `directory`, and return its absolute path."""
     directory = directory.absolute()
-    _check(container, directory)
+    check(container, directory)
     lines = ["#!/bin/bash", f"bot_directory={shlex.quote(str(directory))}"]
     for name, value in asdict(container).items():
         words = shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
@@ -110,7 +110,10 @@ def write_launcher(directory: Path, container: Container) -> Path:
     return path
 
 
-def _check(container: Container, directory: Path) -> None:
+def check(container: Container, directory: Path) -> None:
+    """Refuse what can't work on any node, for a job in `directory`. Writes nothing."""
+    if not container.image:
+        raise BotError("The container has no image.", "Name a SIF file, a directory or a URI.")
     settings = [("image", container.image, parse_image)]
     settings += [("bind", bind, parse_bind) for bind in container.binds]
     for what, text, parse in settings:
@@ -118,6 +121,14 @@ def _check(container: Container, directory: Path) -> None:
             parse(text)
         except ValueError as error:
             raise BotError(f"The container's {what} `{text}` {error}.") from error
+    sources: dict[Path, Path] = {}
+    for bind in container.binds:
+        paths = [Path(path) for path in bind.split(":")[:2]]
+        if sources.setdefault(paths[-1], paths[0]) != paths[0]:
+            raise BotError(
+                f"Both `{sources[paths[-1]]}` and `{paths[0]}` are bound to `{paths[-1]}`.",
+                "Keep one of the two.",
+            )
     for path in (str(directory), *container.directories):
         if re.search("[:,]", path):
             raise BotError(

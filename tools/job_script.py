@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tools import safe_files
 from tools.bundled import SCRIPTS
+from tools.container import Container, write_launcher
 from tools.errors import BotError
 from tools.job_files import JobFiles
 
@@ -19,12 +20,16 @@ _DIRECTIVES = (_SBATCH, "#PBS", "#BSUB")
 
 
 def write_batch_script(
-    directory: Path, site_script: Path, sampler_interval_s: float | None, marks_only: bool = False
+    directory: Path,
+    site_script: Path,
+    sampler_interval_s: float | None,
+    marks_only: bool = False,
+    container: Container | None = None,
 ) -> Path:
     """Write the script to submit, which must start in `directory`, and what it needs there.
 
     With `marks_only` the sampler takes no samples, whatever the interval, and only records
-    EasyBuild's progress.
+    EasyBuild's progress. With `container` the site's script runs in it, and the sampler outside.
     """
     interval = "0" if marks_only else str(sampler_interval_s or "")
     text = _read(site_script)
@@ -32,13 +37,16 @@ def write_batch_script(
     safe_files.write(directory / _SITE_SCRIPT, os.fsencode(text), 0o755)
     if interval:
         safe_files.write(directory / _SAMPLER, (SCRIPTS / "sampler.py").read_bytes())
+    interpreter = _interpreter(text)
+    if container:
+        interpreter = [str(write_launcher(directory, container)), "--", *interpreter]
 
     files = JobFiles(Path(), "${SLURM_JOB_ID}")
     lines = [
         "#!/bin/bash",
         *_directive_lines(text),
         "",
-        f"bot_interpreter=({shlex.join(_interpreter(text))})",
+        f"bot_interpreter=({shlex.join(interpreter)})",
         f"bot_script={_SITE_SCRIPT}",
         f"bot_sampler={_SAMPLER}",
         f"bot_interval={interval}",

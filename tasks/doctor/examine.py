@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tasks.doctor import cluster, deploy, forge, host
+from tasks.doctor import cluster, containers, deploy, forge, host
 from tasks.doctor.finding import Finding
 from tools.config.load import check_config
 
@@ -21,4 +21,5 @@ def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
     yield from forge.findings(checked.config, repositories)
     yield from host.findings(checked.config)
     yield from cluster.findings(checked.config)
+    yield from containers.findings(checked.config)
     yield from deploy.findings(checked.config)

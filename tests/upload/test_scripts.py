@@ -1,13 +1,12 @@
 """A site's own scripts, the container, and a job directory that is up to no good."""
 
 import json
-import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.support.images import make_image
 from tests.support.s3 import require_from_conda
 from tests.support.services import require
 from tools.bundled import SCRIPTS
@@ -111,21 +110,6 @@ def test_nothing_is_sent_without_a_signature_or_under_a_name_that_is_not_eessis(
     assert sent == {}
     assert "left no signature" in deployment.replies[0]
     assert "must start with `eessi`" in deployment.replies[0]
-
-
-def make_image(root, *programs):
-    """A directory that holds these programs of the host, with their libraries."""
-    for program in map(shutil.which, programs):
-        libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", program], text=True))
-        places = {program: f"/usr/bin/{Path(program).name}"} | {each: each for each in libraries}
-        for source, place in places.items():
-            (root / place[1:]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, root / place[1:])
-    for name in ("etc", "tmp", "var/tmp", "proc", "sys", "dev"):
-        (root / name).mkdir(parents=True, exist_ok=True)
-    (root / "bin").symlink_to("usr/bin")
-    for name in ("passwd", "group"):
-        shutil.copy(f"/etc/{name}", root / "etc")
 
 
 def test_scripts_run_in_the_container_of_repos_cfg(deployment, monkeypatch):

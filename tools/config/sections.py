@@ -25,6 +25,7 @@ from tools.config.values import (
     shaped,
     unquote,
 )
+from tools.container import parse_bind, parse_image
 from tools.slurm.values import parse_time_limit
 from tools.units import GIB
 
@@ -144,7 +145,7 @@ class BuildEnv(Section):
     build_logs_dir: JobPath = ""
     """Passed on in job.cfg: where the logs of failed builds go."""
     container_cachedir: JobPath = ""
-    """Passed on in job.cfg: the cache of container images."""
+    """The cache of images, by default `.containers` in `jobs_base_dir`. If set, also in job.cfg."""
     local_tmp: JobPath = ""
     """Passed on in job.cfg: scratch space on the node. Its variables expand inside the job."""
     site_config_script: JobPath = ""
@@ -221,6 +222,18 @@ class NodeType(Section):
     """The ids in repos.cfg that it builds for. Unread without `repos_cfg_dir`."""
     accel: str | None = None
     """The nodes' GPU, such as `nvidia/cc90`. With it, a `for:` must name an accelerator."""
+    container: Annotated[str, from_text(parse_image)] = ""
+    """An image to run the batch script in: a SIF file, a directory or a URI like `docker://...`."""
+    container_binds: tuple[Annotated[str, from_text(parse_bind)], ...] = ()
+    """Further paths that `container` sees, each `SOURCE[:DESTINATION[:ro]]`."""
+    pack: bool = False
+    """Put the builds that one comment starts on these nodes into one allocation."""
+
+    @model_validator(mode="after")
+    def _binds_have_a_container(self) -> Self:
+        if self.container_binds and not self.container:
+            raise ValueError("has `container_binds` but no `container`; set both or neither")
+        return self
 
 
 class ArchitectureTargets(Section):
