@@ -1,16 +1,68 @@
 """The programs and the public Python API: the names in `__all__`."""
 
+import importlib
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tools.easystack.diff import EasystackDiff, diff_work_tree
 from tools.easystack.selection import GLOBS_VARIABLE
 from tools.errors import BotError
 from tools.hook.job import Job
 
-__all__ = ["BotError", "EasystackDiff", "Job", "easystack_diff"]
+if TYPE_CHECKING:
+    from eessi_bot.listing import list_jobs, list_records
+    from eessi_bot.slurm_job import SlurmJob
+    from tools.accounting.record import JobRecord
+    from tools.history.filters import Filters
+    from tools.profile.model import Profile
+    from tools.watch.totals import Efficiency, Usage
+    from tools.watch.watcher import UnknownJobError, watcher
+
+__all__ = [
+    "BotError",
+    "EasystackDiff",
+    "Efficiency",
+    "Filters",
+    "Job",
+    "JobRecord",
+    "Profile",
+    "SlurmJob",
+    "UnknownJobError",
+    "Usage",
+    "easystack_diff",
+    "list_jobs",
+    "list_records",
+    "watcher",
+]
+
+# Imported on first use, since every hook imports this package.
+_HOMES = {
+    "Efficiency": "tools.watch.totals",
+    "Filters": "tools.history.filters",
+    "JobRecord": "tools.accounting.record",
+    "Profile": "tools.profile.model",
+    "SlurmJob": "eessi_bot.slurm_job",
+    "UnknownJobError": "tools.watch.watcher",
+    "Usage": "tools.watch.totals",
+    "list_jobs": "eessi_bot.listing",
+    "list_records": "eessi_bot.listing",
+    "watcher": "tools.watch.watcher",
+}
+
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def easystack_diff(

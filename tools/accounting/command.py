@@ -29,6 +29,7 @@ def sacct_records(
     since: float | None = None,
     until: float | None = None,
     extra_fields: Sequence[str] = (),
+    keep_text: bool = False,
     program: str = "sacct",
     timeout_s: float = 120,
     on_problem: Callable[[int, str], None] | None = None,
@@ -50,7 +51,9 @@ def sacct_records(
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="\n") as output:
         _run(command, output.fileno(), timeout_s)
         output.seek(0)
-        yield from sacct.parse_sacct(output, delimiter=sacct.DELIMITER, on_problem=on_problem)
+        yield from sacct.parse_sacct(
+            output, delimiter=sacct.DELIMITER, on_problem=on_problem, keep_text=keep_text
+        )
 
 
 def _local(moment: float) -> str:

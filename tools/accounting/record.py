@@ -95,24 +95,23 @@ class JobRecord:
         return int(offset) if offset.isdecimal() else None
 
     @property
+    def task_ranges(self) -> list[range] | None:
+        """The tasks that share the record; None if sacct cut their range short."""
+        _, bracket, ranges = self.job_id.partition("[")
+        if not bracket:
+            return []
+        found = [_TASK_RANGE.fullmatch(part) for part in ranges[:-1].partition("%")[0].split(",")]
+        if not ranges.endswith("]") or not all(found):
+            return None
+        return [range(int(m[1]), int(m[2] or m[1]) + 1, int(m[3] or 1)) for m in found if m]
+
+    @property
     def job_count(self) -> int | None:
         """How many jobs the record stands for; None if sacct cut their range short."""
         if "[" not in self.job_id:
             return 1
-        return sum(map(len, self.task_ranges)) or None
-
-    @property
-    def task_ranges(self) -> list[range]:
-        """The array tasks that the record stands for; none if sacct cut their range short."""
-        if (task := self.array_task) is not None:
-            return [range(task, task + 1)]
-        text = self.job_id.partition("[")[2]
-        ranges = []
-        for part in text[:-1].partition("%")[0].split(","):
-            if not text.endswith("]") or not (match := _TASK_RANGE.fullmatch(part)):
-                return []
-            ranges.append(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
-        return ranges
+        ranges = self.task_ranges
+        return None if ranges is None else sum(map(len, ranges))
 
     def _share_of_run(self, used_s: float | None, units: int | None) -> float | None:
         if self.state in LIVE_STATES or used_s is None or not units or not self.elapsed_s:

@@ -60,19 +60,20 @@ def parse_sacct(
     *,
     delimiter: str = "|",
     on_problem: Callable[[int, str], None] | None = None,
+    keep_text: bool = False,
 ) -> Iterator[JobRecord]:
     """Read a header and the rows under it, with any choice of columns that includes a job id.
 
     A row that can't be read is left out and given to `on_problem`, as its line number and what
     is wrong. A step without its job is left out in silence. Times that are not Unix times are
-    taken to be in this machine's time zone.
+    taken to be in this machine's time zone. With `keep_text`, `extra` has every column.
     """
     numbered = enumerate(lines, start=1)
     header = next((line for _, line in numbered if line.strip() and line[:7] != "sacct: "), None)
     if header is None:
         return
     table = Table(header, delimiter)
-    reader, width, id_at = _Reader(table), table.width, table.id_at
+    reader, width, id_at = _Reader(table, keep_text), table.width, table.id_at
     for number, row in table.rows(numbered):
         try:
             if len(row) != width:
@@ -99,7 +100,7 @@ def parse_sacct(
 class _Reader:
     """Builds one record at a time, from a job's row and the rows of its steps."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, keep_text: bool) -> None:
         def getter(names: str) -> Callable[[list[str]], tuple[str, ...]]:
             # An absent column reads the empty cell that is appended to each row.
             return itemgetter(*(table.columns.get(name, -1) for name in names.split()))
@@ -110,7 +111,7 @@ class _Reader:
         self._further = [
             (table.titles[at], at)
             for name, at in table.columns.items()
-            if name and name not in _READ
+            if name and (keep_text or name not in _READ)
         ]
         self._job: JobRecord | None = None
         self._job_row: list[str] = []

@@ -138,7 +138,7 @@ def _checked(name: str, value: str) -> str:
         raise ValueError("a job id such as `12`, `12_3` or `12+1`")
     elif name == "pr":
         return str(values.count(value.removeprefix("#")))
-    elif name == "node" and _hosts(value) is None:
+    elif name == "node" and hosts(value) is None:
         raise ValueError("a hostlist such as `c[01-03,07],gpu-2`")
     return value
 
@@ -174,14 +174,14 @@ def _one_of(name: str, wanted: list[str]) -> Condition:
 
 @lru_cache(maxsize=2**16)
 def shares_a_node(node_list: str | None, wanted: str) -> bool:
-    if not node_list or not (ours := _hosts(wanted)):
+    if not node_list or not (ours := hosts(wanted)):
         return False
-    theirs = _hosts(node_list)
+    theirs = hosts(node_list)
     return bool(theirs and ours.intersection(theirs))
 
 
 @lru_cache(maxsize=16)
-def _hosts(hostlist: str) -> Any:
+def hosts(hostlist: str) -> Any:
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     try:

@@ -13,7 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tools import process
-from tools.accounting import sacct
 from tools.accounting.command import CLOCK_MARGIN_S, UNREACHABLE, NoAccountingError, sacct_records
 from tools.accounting.record import JobRecord
 from tools.config.model import Config
@@ -21,18 +20,26 @@ from tools.environment import job_environment
 from tools.errors import BotError, TemporaryError
 from tools.scheduler.base import JobRef, Limits, Observation
 from tools.slurm import partitions, queue
+from tools.slurm.command import (
+    IDS_PER_CALL,
+    TIMEOUT_S,
+    act,
+    counts_page_cache,
+    on,
+    parse_settings,
+    run,
+)
 from tools.slurm.options import Option, value_of
 from tools.slurm.states import is_final
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT_S = 120
-_IDS_PER_SACCT_CALL = 5000
 _SETTINGS_FRESH_S = 600
-_JOB_IS_OVER = re.compile(r"already (finished|complet)|invalid job id", re.IGNORECASE)
 
 
 class Slurm:
+    has_steps = True
+
     def __init__(self, config: Callable[[], Config]) -> None:
         self._config = config
         self._answers: dict[tuple[str, ...], tuple[float, str]] = {}
@@ -48,7 +55,7 @@ class Slurm:
             ],
             cwd=directory,
             env=job_environment(),
-            timeout_s=_TIMEOUT_S,
+            timeout_s=TIMEOUT_S,
         )
         # A site's wrapper may print more, or drop --parsable.
         ids = re.findall(
@@ -75,14 +82,16 @@ class Slurm:
             found = here(self._accounting(clusters, since, f"--user={getpass.getuser()}") or [])
         if found is None:
             return None
-        return JobRef(found.job_id, directory, (found.cluster or "") if clusters else "")
+        return JobRef(
+            found.job_id_raw or found.job_id, directory, (found.cluster or "") if clusters else ""
+        )
 
     def release(self, job: JobRef, options: Sequence[Option]) -> None:
-        self._act([*self._scontrol(job, options), "release", job.id])
+        act([*self._scontrol(job, options), "release", job.id])
 
     def cancel(self, job: JobRef) -> None:
         command = self._config().buildenv.cancel_command
-        self._act([*command, *_on(job.cluster), "--verbose", job.id])
+        act([*command, *on(job.cluster), "--verbose", job.id])
 
     def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
         by_cluster = defaultdict(list)
@@ -109,7 +118,7 @@ class Slurm:
     def limits(self, options: Sequence[Option]) -> Limits:
         cluster = (value_of(options, "clusters") or "").partition(",")[0]
         scontrol = self._scontrol(JobRef("", Path(), cluster), options)
-        sinfo = [self._beside_squeue("sinfo"), *_on(cluster), "--all", "--noheader", "--exact"]
+        sinfo = [self._beside_squeue("sinfo"), *on(cluster), "--all", "--noheader", "--exact"]
         return partitions.limits(
             self._remembered(*scontrol, "--all", "--oneliner", "show", "partition"),
             self._remembered(*sinfo, f"--format={partitions.SINFO_FORMAT}"),
@@ -117,9 +126,7 @@ class Slurm:
         )
 
     def counts_page_cache(self) -> bool:
-        settings = self.settings()
-        uses_cgroups = "cgroup" in settings.get("JobAcctGatherType", "")
-        return uses_cgroups and "no_file_cache" not in settings.get("JobAcctGatherParams", "")
+        return counts_page_cache(self.settings())
 
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         settings = self.settings()
@@ -136,20 +143,20 @@ class Slurm:
         # sh5util leaves files where it runs, and exits with 0 even if it found nothing.
         with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
             merged = Path(scratch, "merged.h5")
-            self._run([self._beside_squeue("sh5util"), "-j", job.id, "-o", merged], Path(scratch))
+            run([self._beside_squeue("sh5util"), "-j", job.id, "-o", merged], Path(scratch))
             if merged.exists():
                 merged.replace(destination)
 
     def settings(self) -> dict[str, str]:
         """What `scontrol show config` says."""
         shown = self._remembered(*self._scontrol(None, ()), "show", "config")
-        return dict(re.findall(r"^(\w+) += (.*)$", shown, re.MULTILINE))
+        return parse_settings(shown)
 
     def _remembered(self, *command: str) -> str:
         """The output of a command whose answer rarely changes."""
         known = self._answers.get(command)
         if known is None or time.monotonic() - known[0] > _SETTINGS_FRESH_S:
-            known = self._answers[command] = time.monotonic(), self._run(command)
+            known = self._answers[command] = time.monotonic(), run(command)
         return known[1]
 
     def _poll_cluster(
@@ -157,7 +164,7 @@ class Slurm:
     ) -> dict[JobRef, Observation]:
         listed = defaultdict(list)
         for entry in self._queue(cluster):
-            listed[entry.record.job_id].append(entry)
+            listed[entry.record.job_id_raw].append(entry)
         observations = {}
         for job in jobs:
             ours = (each for each in listed[job.id] if _same_place(each.record, job.directory))
@@ -167,8 +174,8 @@ class Slurm:
             else:
                 observations[job] = Observation(JobRecord(job.id), over=True)
         over_jobs = [job for job, seen in observations.items() if seen.over]
-        for start in range(0, len(over_jobs), _IDS_PER_SACCT_CALL):
-            batch = over_jobs[start : start + _IDS_PER_SACCT_CALL]
+        for start in range(0, len(over_jobs), IDS_PER_CALL):
+            batch = over_jobs[start : start + IDS_PER_CALL]
             observations.update(self._settle(cluster, {j: observations[j] for j in batch}, since))
         return observations
 
@@ -194,15 +201,15 @@ class Slurm:
         return settled
 
     def _queue(self, clusters: str) -> list[queue.QueueEntry]:
-        command = [*self._config().job_manager.poll_command, *_on(clusters), "--noheader", "--all"]
+        command = [*self._config().job_manager.poll_command, *on(clusters), "--noheader", "--all"]
         command += [f"--user={getpass.getuser()}", "--states=all", f"--Format={queue.FORMAT}"]
-        return list(queue.parse_squeue(self._run(command)))
+        return list(queue.parse_squeue(run(command)))
 
     def _accounting(self, clusters: str, since: float, selection: str) -> list[JobRecord] | None:
         """None on a cluster without accounting."""
         program, since = self._beside_squeue("sacct"), since - CLOCK_MARGIN_S
         try:
-            return list(sacct_records(*_on(clusters), selection, since=since, program=program))
+            return list(sacct_records(*on(clusters), selection, since=since, program=program))
         except NoAccountingError:
             return None
 
@@ -217,7 +224,7 @@ class Slurm:
         }
         command = self._config().job_manager.scontrol_command
         if not any("%(cluster)s" in word for word in command):
-            command = (*command, *_on(cluster))
+            command = (*command, *on(cluster))
         elif not cluster:
             # The host's own cluster needs no name, so drop the option along with its value.
             at = next(index for index, word in enumerate(command) if "%(cluster)s" in word)
@@ -228,34 +235,6 @@ class Slurm:
     def _beside_squeue(self, program: str) -> str:
         sibling = Path(self._config().job_manager.poll_command[0]).with_name(program)
         return str(sibling) if sibling.is_absolute() and sibling.exists() else program
-
-    def _act(self, command: list[str]) -> None:
-        """A job that is over already needs neither releasing nor cancelling."""
-        try:
-            self._run(command, error_in_output=True)
-        except BotError as error:
-            if not _JOB_IS_OVER.search(error.detail):
-                raise
-
-    def _run(
-        self, command: Sequence[str | Path], cwd: Path | None = None, error_in_output: bool = False
-    ) -> str:
-        # SQUEUE_PARTITION and the like would hide jobs.
-        env = {
-            k: v for k, v in job_environment().items() if not k.startswith(("SQUEUE_", "SINFO_"))
-        }
-        done = process.run(command, cwd=cwd, env=sacct.sacct_environment(env), timeout_s=_TIMEOUT_S)
-        said = process.text(done.stderr)
-        # With several clusters, squeue exits with 0 although one of them did not answer.
-        if UNREACHABLE.search(said):
-            raise TemporaryError(f"Slurm did not answer `{command[0]}`.", detail=said)
-        if done.returncode or (error_in_output and "error:" in said):
-            raise BotError(f"`{command[0]}` failed.", detail=said)
-        return process.text(done.stdout)
-
-
-def _on(clusters: str) -> list[str]:
-    return [f"--clusters={clusters}"] if clusters else []
 
 
 def _same_place(record: JobRecord, directory: Path) -> bool:

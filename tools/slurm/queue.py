@@ -10,7 +10,7 @@ from tools.accounting.sacct import DELIMITER
 _FIELDS = (
     *("JobID", "State", "Reason", "SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit"),
     *("tres-alloc", "NodeList", "exit_code", "RestartCnt", "Partition", "Cluster"),
-    *("Name", "WorkDir"),
+    *("JobArrayID", "UserName", "Account", "QOS", "STDOUT", "Name", "WorkDir"),
 )
 # A field with a suffix and no width is neither cut nor padded.
 FORMAT = ",".join(f"{field}:{DELIMITER}" for field in _FIELDS)
@@ -21,6 +21,8 @@ class QueueEntry:
     record: JobRecord
     reason: str
     restarts: int
+    # Standard output, with `%j` and the like still in it.
+    output: str
 
 
 def parse_squeue(output: str) -> Iterator[QueueEntry]:
@@ -36,7 +38,11 @@ def _entry(field: dict[str, str]) -> QueueEntry:
     has_started = field["State"] != "PENDING" and bool(field["NodeList"])
     wait_status = _number(field["exit_code"])
     record = JobRecord(
-        job_id=field["JobID"],
+        job_id=field["JobArrayID"],
+        job_id_raw=field["JobID"],
+        user=field["UserName"],
+        account=_text(field["Account"]),
+        qos=_text(field["QOS"]),
         name=field["Name"],
         cluster=field["Cluster"],
         partition=field["Partition"],
@@ -57,7 +63,13 @@ def _entry(field: dict[str, str]) -> QueueEntry:
         work_dir=field["WorkDir"],
     )
     reason = "" if field["Reason"] == "None" else field["Reason"]
-    return QueueEntry(record, reason, _number(field["RestartCnt"]) or 0)
+    return QueueEntry(
+        record, reason, _number(field["RestartCnt"]) or 0, _text(field["STDOUT"]) or ""
+    )
+
+
+def _text(text: str) -> str | None:
+    return None if text in ("", "(null)", "N/A") else text
 
 
 def _number(text: str) -> int | None:

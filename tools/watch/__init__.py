@@ -1,0 +1,1 @@
+"""Any Slurm job, followed without app.cfg."""
