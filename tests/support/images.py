@@ -46,6 +46,14 @@ def runtime_environment(directory):
     }
 
 
+def make_sif(root, runtime):
+    """The directory as a SIF file beside it; not compressed, which is quicker."""
+    path = root.with_suffix(".sif")
+    build = ["apptainer", "-q", "build", "--mksquashfs-args", "-noD -noF", path, root]
+    subprocess.run(build, env=os.environ | runtime, check=True)
+    return path
+
+
 class Registry(ThreadingHTTPServer):
     """Serves `files` by path. An answer waits until `open` is set."""
 
@@ -58,10 +66,10 @@ class Registry(ThreadingHTTPServer):
         self.open.set()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
-    def close(self):
+    def server_close(self):
         self.open.set()
         self.shutdown()
-        self.server_close()
+        super().server_close()
 
     def put(self, name, content):
         self.files[f"/{name}"] = content
