@@ -6,8 +6,9 @@
 
 bot_say() { echo "eessi-bot: $*" >&2; }
 
+# A prefix of its own, since a comment's excerpt leaves out the lines of bot_say.
 bot_fail() {
-  bot_say "$@"
+  echo "eessi-bot error: $*" >&2
   exit 125
 }
 
@@ -19,7 +20,7 @@ bot_expand() {
   while [[ $bot_rest =~ $bot_pattern ]]; do
     bot_name=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
     if [[ -z ${!bot_name} ]]; then
-      bot_say "$1 needs \$$bot_name, which is not set on $HOSTNAME"
+      echo "eessi-bot error: $1 needs \$$bot_name, which is not set on $HOSTNAME" >&2
       return 1
     fi
     bot_path+=${bot_rest%%"${BASH_REMATCH[0]}"*}${!bot_name}

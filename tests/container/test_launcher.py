@@ -214,7 +214,7 @@ def test_another_architecture_gets_an_image_of_its_own(node, sif, registry):
 def test_what_cannot_be_had_is_named_and_not_cached(node, image, registry):
     login_page = registry.put("login.sif", b"<html>Who are you?</html>")
     for uri in (login_page, f"docker://{registry.address}/absent:1"):
-        assert node.refusal(uri).startswith(f"eessi-bot: cannot fetch {uri} on ")
+        assert node.refusal(uri).startswith(f"eessi-bot error: cannot fetch {uri} on ")
     assert list(node.cache.iterdir()) == []
     assert "cannot make" in node.refusal(login_page, cache_directory=f"{image}/etc/which")
     assert "there is no image sha256:" in node.refusal(digest_of(b""))

@@ -54,3 +54,14 @@ def test_a_build_runs_in_its_node_types_container_and_is_profiled(site, tmp_path
     assert max(int(row[4]) for row in rows if row[0] == "sample") > 60e6
     marks = [row[2] for row in rows if row[0] in ("easyconfig", "step", "end")]
     assert marks == ["inner-1.0.eb", "building", "completed"]
+
+
+def test_the_comment_says_why_the_container_did_not_start(site, tmp_path):
+    site.env |= runtime_environment(tmp_path)
+    node = {"cpu_subdir": "x86_64/amd/zen4", "slurm_params": "-p build", "container": "/absent.sif"}
+    site.configure(architecturetargets=node_types(zen4=node))
+
+    comment = site.build(site.open_pr())
+
+    assert "exit status 125" in comment.body
+    assert "cannot read the image /absent.sif" in comment.body
