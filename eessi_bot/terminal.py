@@ -22,7 +22,7 @@ from tools.store.model import Build, State
 def state_line(build: Build) -> str:
     is_queued = build.state is State.QUEUED
     reason = f" ({build.pending_reason})" if build.pending_reason and is_queued else ""
-    return f"Job {build.files.job_id}: {outcome.headline(build).title.lower()}{reason}"
+    return f"Job {build.job_name}: {outcome.headline(build).title.lower()}{reason}"
 
 
 def live_line(build: Build) -> Text:
@@ -46,7 +46,7 @@ def print_comments(comments: Sequence[Comment], builds: Sequence[Build]) -> None
 
 def _print_build(console: Console, build: Build) -> None:
     def say(text: str, style: str = "") -> None:
-        console.print(visible(text).replace("`", ""), style=style, soft_wrap=True)
+        console.print(plain(text), style=style, soft_wrap=True)
 
     headline = outcome.headline(build)
     say(f"{headline.symbol} {build.target}: {headline}", "bold")
@@ -76,6 +76,10 @@ def _print_build(console: Console, build: Build) -> None:
     for note in build.report.notes if build.report else ():
         say(note)
     say(f"Log: {build.log_file()}")
+
+
+def plain(text: str) -> str:
+    return visible(text).replace("`", "")
 
 
 def print_table(console: Console, head: list[str], rows: list[list[str]]) -> None:

@@ -1,6 +1,6 @@
 """What to do after a build, as plain text that ends in something to paste."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tasks.measure import Measured
 from tasks.sizing import SOURCE as SIZING
@@ -9,6 +9,7 @@ from tasks.wishes import check_wishes
 from tools.advice import advise, doubled
 from tools.config.model import Config
 from tools.errors import BotError
+from tools.scheduler.base import Limits
 from tools.sizing.software import split
 from tools.slurm.options import parse_options, value_of
 from tools.store.model import Build, Ending, Report, Wishes
@@ -35,7 +36,8 @@ def advice_on(config: Config, build: Build, measured: Measured) -> list[str]:
     return lines
 
 
-def next_step(config: Config, build: Build, report: Report) -> str:
+def next_step(config: Config, build: Build, report: Report, most: Callable[[], Limits]) -> str:
+    """`most` asks the scheduler, so it is called only where needed."""
     usage, again = report.usage, "`bot: retry` builds it again."
     if report.verdict == "SUCCESS":
         return ""
@@ -43,11 +45,17 @@ def next_step(config: Config, build: Build, report: Report) -> str:
         return "It is `bot/check-build.sh` that gives one."
     if report.ending is None:
         return f"After you have pushed a fix, {again}"
-    if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED):
+    if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED, Ending.ALLOCATION_ENDED):
         return f"That is no fault of this pull request. {again}"
-    option = usage and doubled(usage, report.ending)
-    if not option:
+    if not usage or not doubled(usage, report.ending):
         return again
+    option = doubled(usage, report.ending, most())
+    if not option:
+        key = "max_mem" if report.ending is Ending.OUT_OF_MEMORY else "max_time"
+        return (
+            f"It had all that `[sizing] {key}` or the partition allows. Split the pull request, "
+            "build on another node type, or ask an admin."
+        )
     name = report.stopped_at.easyconfig if report.stopped_at else None
     return f"It needs more. {_how_to_ask(config, build, [option], 'bot: retry', name)}"
 

@@ -68,9 +68,15 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
             wishes,
             warnings=[_warning(problem) for problem in changes.problems],
             easyconfigs=[*changes.added, *changes.changed],
+            pack_event=request.received.id if _is_packed(bot, target, wishes) else None,
         )
         for (target, wishes), directory in zip(wanted, directories, strict=True)
     ]
+
+
+def _is_packed(bot: Bot, target: Target, wishes: Wishes) -> bool:
+    by_default = bot.config().node_types[target.node_type].pack
+    return bot.scheduler.has_steps and (by_default if wishes.pack is None else wishes.pack)
 
 
 def _warning(problem: Problem) -> str:

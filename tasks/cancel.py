@@ -9,7 +9,7 @@ from tasks.take_over import adopt_jobs_of
 from tasks.targets import chosen_builds
 from tools.forge.events import HeadArrived
 from tools.render.text import code
-from tools.store.model import BEFORE_QUEUE, LIVE, Build
+from tools.store.model import UNFINISHED, Build
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,8 @@ def cancel_outdated(bot: Bot, push: HeadArrived) -> None:
 
 
 def can_be_cancelled(build: Build) -> bool:
-    return build.state in (*BEFORE_QUEUE, *LIVE) and not (build.over_since or build.cancelled_by)
+    """Also a job that is over but not reported, since a retry may yet come of it."""
+    return build.state in UNFINISHED and not build.cancelled_by
 
 
 def cancel_builds(bot: Bot, builds: Iterable[Build], *, by: str, because: str = "") -> None:
@@ -59,11 +60,11 @@ def cancel_builds(bot: Bot, builds: Iterable[Build], *, by: str, because: str = 
 
 
 def _name(build: Build) -> str:
-    return code(str(build.target)) + (f" (job {code(build.job.id)})" if build.job else "")
+    return code(str(build.target)) + (f" (job {code(build.job_name)})" if build.job else "")
 
 
 def _why_not(build: Build) -> str:
-    job = f"Job {code(build.files.job_id)}"
+    job = f"Job {code(build.job_name)}"
     if not can_be_cancelled(build):
         return f"{job} has ended or been cancelled already."
     owner = code(build.owner) if build.owner else "someone else"

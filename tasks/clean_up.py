@@ -57,9 +57,9 @@ def _movable(bot: Bot, pr: PullRef) -> dict[Path, list[Build]]:
     """By `event_` directory, which unlike `pr_N` belongs to one repository."""
     by_event = defaultdict(list)
     for build in bot.store.builds.of_number(pr.number):
-        pull = job_links.pull_directory(build.directory, pr.number)
-        if pull.parent.parent == bot.config().buildenv.jobs_base_dir:
-            by_event[pull / build.directory.relative_to(pull).parts[0]].append(build)
+        event = job_links.event_directory(build)
+        if event.parents[2] == bot.config().buildenv.jobs_base_dir:
+            by_event[event].append(build)
     return {
         event: builds
         for event, builds in by_event.items()
@@ -128,7 +128,7 @@ def _move_the_rest(bot: Bot, pr: PullRef, pull: Path, destination: Path) -> None
     entries = list(pull.glob("*"))
     here = (b for b in bot.store.builds.of_number(pr.number) if b.directory.is_relative_to(pull))
     is_in_use = any(build.pr != pr or build.state in UNFINISHED for build in here)
-    if is_in_use or any(entry.name.isdecimal() for entry in entries):
+    if is_in_use or any(entry.name[0].isdecimal() for entry in entries):
         return
     for entry in entries:
         earlier = destination / entry.name

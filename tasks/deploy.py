@@ -149,13 +149,13 @@ def _finish_records(bot: Bot, received: Received) -> int:
     builds = [bot.store.builds.get(id_) for id_ in outcomes if outcomes[id_].kind == "accepted"]
     for build in builds:
         directory = job_links.pull_directory(build.directory, build.pr.number)
-        uploaded_list.record(directory, build.files.job_id, artefact_name(build))
+        uploaded_list.record(directory, build.job_name, artefact_name(build))
     return len(builds)
 
 
 def _listed(builds: Sequence[Build]) -> str:
     shown = [
-        f"job {code(build.files.job_id)}"
+        f"job {code(build.job_name)}"
         + (f" of `{build.source.head_sha[:12]}`" if build.source else "")
         for build in builds[-_MAX_JOBS_LISTED:]
     ]

@@ -1,7 +1,6 @@
 """How a job ended, from the scheduler's record and the job's own files."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from tools import safe_files
 from tools.accounting.record import JobRecord
@@ -21,7 +20,10 @@ def final_record(build: Build) -> JobRecord:
     """The scheduler's record. Without accounting it has gaps, which the job's own files fill."""
     record = build.record or JobRecord(build.files.job_id)
     if not is_final(record.state):
-        started, status = _number_in(build.files.started), _number_in(build.files.done)
+        started, status = (
+            safe_files.read_number(build.files.started),
+            safe_files.read_number(build.files.done),
+        )
         elapsed_s = None
         if started is not None and status is not None:
             elapsed_s = max(0, int(build.files.done.lstat().st_mtime) - started)
@@ -47,8 +49,3 @@ def _ending(build: Build, record: JobRecord, verdict: Verdict) -> Ending | None:
     if build.cancelled_by and record.state in (None, "CANCELLED"):
         return Ending.CANCELLED
     return ending_of(record, build.log_file("error"), succeeded=verdict == "SUCCESS")
-
-
-def _number_in(marker: Path) -> int | None:
-    content = (safe_files.read_whole(marker, 20) or b"").strip()
-    return int(content) if content.isdigit() else None

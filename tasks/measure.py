@@ -67,7 +67,7 @@ def digest_of(build: Build, record: JobRecord, ending: Ending | None = None) -> 
     # The sampler sees only the first node.
     slurm_first = build.profiler == "slurm" or (record.nodes or 1) > 1
     granted = Granted(record.cpus, record.memory_bytes)
-    title = f"Job {build.files.job_id}: {build.target}"
+    title = f"Job {build.job_name}: {build.target}"
     stopped_by = ending.value if ending else None
     return call_in_child(digest, build.files, slurm_first, granted, title, stopped_by)
 

@@ -32,7 +32,7 @@ def profile(bot: Bot, request: Request) -> Answer:
 
 
 def _so_far(bot: Bot, build: Build) -> str:
-    title = f"**Job {code(build.files.job_id)}** for {code(str(build.target))}"
+    title = f"**Job {code(build.job_name)}** for {code(str(build.target))}"
     if build.profiler == "off":
         return f"{title} is not being profiled."
     if build.profiler == "slurm":

@@ -112,7 +112,7 @@ class Publisher:
         try:
             if png:
                 self._pace.count(writes=4)
-                url = self._bot.forge.publish_image(build.pr, build.files.job_id, png, repo)
+                url = self._bot.forge.publish_image(build.pr, build.job_name, png, repo)
                 report = replace(report, plot_url=url)
         except BotError as error:
             may_pass = isinstance(error, TemporaryError)

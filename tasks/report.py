@@ -10,7 +10,7 @@ from tasks.bot import Bot
 from tasks.ending import final_record, has_run, judge
 from tasks.measure import Measured, measure
 from tasks.resubmit import decide_on_retry
-from tasks.sizing import measurements_of
+from tasks.sizing import limits, measurements_of
 from tools import job_links, units
 from tools.config.model import Config
 from tools.excerpt import Excerpt, failure_excerpts
@@ -48,9 +48,6 @@ def report_next(bot: Bot) -> bool:
         note = "The bot failed to measure this job. An admin will find the cause in its log."
         report = Report(result.verdict if result else "UNKNOWN", notes=(note,))
         learnt, retry = [], None
-    if retry:
-        told = retry.text if retry.next_build else f"{retry.text} {report.next_step}"
-        report = replace(report, next_step=told)
     config = bot.config()
     try:
         job_links.list_as_finished(config.job_manager.job_ids_dir, build)
@@ -60,12 +57,16 @@ def report_next(bot: Bot) -> bool:
     finished = _description(result, words.job_result_unknown_fmt, build.files.result.name)
     tested = _description(test, words.job_test_unknown_fmt, build.files.test.name)
     with bot.store.builds.edit(build.id) as build:
+        # A cancel may have come while the report was being made.
+        if retry and not build.cancelled_by:
+            told = retry.text if retry.next_build else f"{retry.text} {report.next_step}"
+            report = replace(report, next_step=told)
+            if retry.next_build:
+                bot.store.builds.add(retry.next_build)
         build.state, build.report = State.FINISHED, report
         build.add_row("finished", f"{report.ending}; {finished}" if report.ending else finished)
         build.add_row("test result", tested)
         bot.store.measurements.add(learnt)
-        if retry and retry.next_build:
-            bot.store.builds.add(retry.next_build)
         bot.show(build)
         bot.show_status(build)
     log.info("%s: reported as %s", build, report.ending or report.verdict)
@@ -104,7 +105,8 @@ def _report(
         plot_wanted=bool(charts) and config.profiling.plots == "image",
         notes=tuple(filter(None, [measured.note, requeues if build.requeues else ""])),
     )
-    return replace(report, next_step=next_step(config, build, report)), learnt
+    told = next_step(config, build, report, lambda: limits(bot, build.options))
+    return replace(report, next_step=told), learnt
 
 
 def _compared(

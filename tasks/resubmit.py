@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.sizing import SOURCE as SIZING
 from tasks.sizing import limits, sized_options, takes_all_memory
 from tools import units
 from tools.accounting.record import JobRecord
 from tools.job_links import pull_directory
 from tools.sizing.policy import more_memory, more_time
 from tools.sizing.software import split
-from tools.slurm.options import Option, Requested, as_text, merge, parse_options, requested
+from tools.slurm.options import Option, Requested, as_text, merge
 from tools.store.model import Attempt, Build, Ending, Report
 from tools.submit_rules import MEMORY_OPTIONS
 
@@ -40,10 +41,10 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
     if report.ending is not Ending.NODE_FAILURE:
         increase = _increase(bot, build, report, usage, retries_left=attempts - number + 1)
         if not increase:
-            return Decision("It had all that this site allows, so it is not tried again.")
+            return Decision("It is not tried again.")
     # What the job had stays, whatever has been learnt or pushed since.
     kept = [each for each in build.options if each.name in (*MEMORY_OPTIONS, "time")]
-    reason = f"job {build.files.job_id} {_cause(report, usage)}"
+    reason = f"job {build.job_name} {_cause(report, usage)}"
     next_build = Build(
         build.pr,
         build.owner,
@@ -52,7 +53,7 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
         build.source,
         build.wishes,
         easyconfigs=build.easyconfigs,
-        attempt=Attempt(number, attempts, reason, tuple(merge(kept, increase))),
+        attempt=Attempt(number, attempts, reason, tuple(merge(kept, increase)), _unsized(build)),
     )
     how = f"with `{as_text(increase)}`" if increase else "as it was"
     return Decision(f"It is submitted again {how}, as attempt {number} of {attempts}.", next_build)
@@ -61,32 +62,34 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
 def _increase(
     bot: Bot, build: Build, report: Report, usage: JobRecord, retries_left: int
 ) -> list[Option]:
-    memory_bytes = time_s = None
+    """Nothing, if the job can't get more of what it lacked."""
     had_memory = (usage.memory_bytes or 0) // (usage.nodes or 1)
     had_s = usage.time_limit_s or usage.elapsed_s or 0
-    if report.ending is Ending.TIME_LIMIT and had_s:
-        time_s = more_time(had_s, retries_left)
-        if retries_left == 1:
-            time_s = max(time_s, _site_request(bot, build).time_limit_s or 0)
-    elif had_memory and not takes_all_memory(build.options):
+    lacks_time = report.ending is Ending.TIME_LIMIT
+    memory_bytes, time_s = had_memory, more_time(had_s, retries_left) if lacks_time else had_s
+    if not lacks_time and had_memory and not takes_all_memory(build.options):
         software = split(report.stopped_at.easyconfig) if report.stopped_at else None
         with bot.store.measurements.history() as history:
             node_type = build.target.node_type
             memory_bytes = more_memory(history, software, node_type, had_memory, retries_left)
-        if retries_left == 1:
-            # Sizing must not fail a build that the site's own request would have got through.
-            memory_bytes = max(memory_bytes, _site_request(bot, build).memory_bytes or 0)
-    options = sized_options(memory_bytes, time_s, limits(bot, build.options), "the retry")
-    asked = requested(options)
-    is_more = (asked.memory_bytes or 0) > had_memory or (asked.time_limit_s or 0) > had_s
-    return options if is_more else []
+    if retries_left == 1:
+        # Sizing must not fail a build that the site's own request would have got through.
+        memory_bytes = max(memory_bytes, _unsized(build).memory_bytes or 0)
+        time_s = max(time_s, _unsized(build).time_limit_s or 0)
+    most = limits(bot, build.options)
+    memory_bytes = min(memory_bytes, most.memory_bytes or memory_bytes)
+    time_s = min(time_s, most.time_s or time_s)
+    if time_s <= had_s if lacks_time else memory_bytes <= had_memory:
+        return []
+    more = memory_bytes if memory_bytes > had_memory else None, time_s if time_s > had_s else None
+    return sized_options(*more, most, "the retry")
 
 
-def _site_request(bot: Bot, build: Build) -> Requested:
-    config = bot.config()
-    node = config.node_types.get(build.target.node_type)
-    written = f"{config.buildenv.slurm_params} {node.slurm_params if node else ''}"
-    return requested(parse_options(written, "the site"))
+def _unsized(build: Build) -> Requested:
+    if build.attempt:
+        return build.attempt.unsized
+    was_sized = any(option.source == SIZING for option in build.options)
+    return build.sizing.otherwise if build.sizing and was_sized else Requested()
 
 
 def _cause(report: Report, usage: JobRecord) -> str:

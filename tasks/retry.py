@@ -38,4 +38,5 @@ def _with(earlier: Wishes, added: Wishes) -> Wishes:
         earlier.variables + added.variables,
         earlier.submit_args + added.submit_args,
         earlier.profile if added.profile is None else added.profile,
+        earlier.pack if added.pack is None else added.pack,
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tasks.bot import Bot
 from tasks.measure import Measured
 from tools.errors import BotError
+from tools.excerpt import mentions
 from tools.scheduler.base import Limits
 from tools.sizing.history import Measurement
 from tools.sizing.policy import predict
@@ -36,7 +37,7 @@ def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
     evidence = list(prediction.evidence)
     if options != sized_options(memory, prediction.time_s, Limits(), SOURCE):
         evidence.append("More would be needed than this site allows, so that is its limit.")
-    return Sizing(tuple(options), tuple(evidence)) if options else None
+    return Sizing(tuple(options), tuple(evidence), requested(context)) if options else None
 
 
 def takes_all_memory(options: Sequence[Option]) -> bool:
@@ -95,6 +96,9 @@ def measurements_of(
         # Without EasyBuild's marks, the job's figures can only be those of a sole easyconfig.
         is_telling = succeeded or ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
         if len(build.easyconfigs) != 1 or not usage.elapsed_s or not is_telling:
+            return []
+        # What was skipped took no time and no memory.
+        if mentions(build.log_file(), b"is already installed (module found)"):
             return []
         return [
             measurement(build.easyconfigs[0], usage.peak_memory_bytes, usage.elapsed_s, succeeded)

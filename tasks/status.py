@@ -8,7 +8,7 @@ from tools.command_line import Arguments
 from tools.other_instances import read_job_comment
 from tools.render.header import node_label
 from tools.render.status import Goal, Listed, coverage, last_builds, status_table
-from tools.store.model import Build, State, Target
+from tools.store.model import BEFORE_QUEUE, Build, State, Target
 
 
 @command("status", example="bot: status [last_build]")
@@ -45,7 +45,6 @@ def _listed(build: Build, url: str) -> Listed:
     target, report = build.target, build.report
     node = node_label(target.node_arch or target.arch)
     ends = [row.at for row in build.rows if row.status not in ("uploaded", "not uploaded")]
-    status = {State.NEW: "preparing", State.SUBMITTING: "preparing", State.HELD: "queued"}
     was_refused = build.state is State.NOT_SUBMITTED
     return Listed(
         goal=_goal(target),
@@ -53,6 +52,7 @@ def _listed(build: Build, url: str) -> Listed:
         verdict=report.verdict if report else "FAILURE" if was_refused else None,
         commit=build.source.head_sha if build.source else "",
         at=max(ends, default=build.created_at),
-        status=(report and report.ending) or status.get(build.state, build.state),
+        status=(report and report.ending)
+        or ("preparing" if build.state in BEFORE_QUEUE else build.state),
         url=url,
     )

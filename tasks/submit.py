@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from tasks.bot import Bot, backoff_s
 from tasks.failures import UNEXPECTED, explain
@@ -9,13 +10,14 @@ from tasks.prepare import prepare
 from tasks.sizing import SOURCE as SIZING
 from tasks.submit_options import SCRIPT
 from tools import job_links
+from tools.build_pack import allocation, packing_key, write_pack_script
 from tools.bundled import SCRIPTS
 from tools.errors import BotError, TemporaryError
 from tools.render.header import hand_over_rows, header
 from tools.render.text import code
 from tools.scheduler.base import JobRef
 from tools.slurm.options import as_text, parse_options
-from tools.store.model import BEFORE_QUEUE, Build, State
+from tools.store.model import BEFORE_QUEUE, Build, Pack, State
 
 log = logging.getLogger(__name__)
 
@@ -30,99 +32,155 @@ def submit_next(bot: Bot) -> bool:
     build = bot.store.builds.next_due(*BEFORE_QUEUE)
     if build is None:
         return False
-    step = {State.NEW: _submit, State.SUBMITTING: _look_for_job, State.HELD: _hand_over}
+    steps = {
+        State.NEW: _prepare,
+        State.PACKING: _pack,
+        State.SUBMITTING: _look_for_job,
+        State.HELD: _hand_over,
+    }
     try:
-        step[build.state](bot, build)
+        steps[build.state](bot, build)
     except Exception as error:
         _after_failure(bot, build, error)
     return True
 
 
-def _submit(bot: Bot, build: Build) -> None:
+def _prepare(bot: Bot, build: Build) -> None:
     prepared = None if build.cancelled_by else prepare(bot, build)
     with bot.store.builds.edit(build.id) as build:
         if prepared is None or build.cancelled_by:
             build.state, build.refusal = State.NOT_SUBMITTED, f"Cancelled by {build.cancelled_by}."
             bot.show_status(build)
             return
-        build.options, build.profiler = prepared.options, prepared.profiler
-        build.sizing = prepared.sizing
+        build.script, build.options = prepared.script, prepared.options
+        build.sizing, build.profiler, build.pack = prepared.sizing, prepared.profiler, None
         if prepared.warning and prepared.warning not in build.warnings:
             build.warnings.append(prepared.warning)
-        build.state, build.submitted_at = State.SUBMITTING, time.time()
-        build.not_before = time.time() + _SBATCH_SETTLES_S
-    options = [option for option in build.options if option.source != SCRIPT]
+        if build.pack_event:
+            build.state = State.PACKING
+            return
+    _submit(bot, [build])
+
+
+def _pack(bot: Bot, build: Build) -> None:
+    of_comment = [b for b in bot.store.builds.of(build.pr) if b.pack_event == build.pack_event]
+    may_get_more = bot.store.inbox.is_waiting(build.pack_event or 0)
+    if may_get_more or any(each.state is State.NEW for each in of_comment):
+        with bot.store.builds.edit(build.id) as build:
+            build.not_before = time.time() + 0.5
+        return
+    ready = (each for each in of_comment if each.state is State.PACKING)
+    _submit(bot, [each for each in ready if packing_key(each) == packing_key(build)])
+
+
+def _submit(bot: Bot, builds: list[Build]) -> None:
+    """As one job."""
+    first, pack = builds[0], None
+    script, directory = first.script, first.directory
+    options = [option for option in first.options if option.source != SCRIPT]
+    if len(builds) > 1:
+        options, slots = allocation(builds, bot.scheduler.limits(first.options))
+        directory = job_links.event_directory(first) / f"pack_{first.id}"
+        script = write_pack_script(directory, builds, slots)
+        pack = Pack(directory, 0, len(builds), slots, tuple(options))
+    with bot.store.builds.edit_all(builds) as builds:
+        for number, build in enumerate(builds):
+            build.pack = pack and replace(pack, number=number)
+            build.state, build.submitted_at = State.SUBMITTING, time.time()
+            build.not_before = time.time() + _SBATCH_SETTLES_S
+    assert script
     try:
-        job = bot.scheduler.submit(prepared.script, options, build.directory)
+        job = bot.scheduler.submit(script, options, directory)
     except TemporaryError:
         raise
     except BotError as error:
-        _after_rejection(bot, build, error)
+        _after_rejection(bot, builds, error)
     else:
-        _record_job(bot, build, job)
+        _record_job(bot, builds, job)
 
 
-def _after_rejection(bot: Bot, build: Build, error: BotError) -> None:
-    if any(option.source == SIZING for option in build.options) and not build.attempt:
-        # A limit that the bot can't see, such as that of a QOS, must not cost the build.
-        with bot.store.builds.edit(build.id) as build:
-            build.state, build.not_before, build.is_unsized = State.NEW, 0, True
-            build.warnings.append(f"Slurm rejected what sizing chose: {error.detail}")
+def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:
+    """A limit that the bot can't see, such as that of a QOS, must not cost a build its job."""
+    first = builds[0]
+    is_sized = any(option.source == SIZING for option in first.options) and not first.attempt
+    if not first.pack and not is_sized:
+        asked = as_text(first.options).replace("`", "'")
+        hint = f"The options were `{asked}`."
+        if first.attempt:
+            hint += " With `[sizing] max_mem` and `max_time` an admin can keep retries below that."
+        _refuse(bot, first, BotError(error.message, hint, error.detail))
         return
-    asked = as_text(build.options).replace("`", "'")
-    _refuse(bot, build, BotError(error.message, f"The options were `{asked}`.", error.detail))
+    what = "the shared allocation" if first.pack else "what sizing chose"
+    with bot.store.builds.edit_all(builds) as builds:
+        for build in builds:
+            build.is_unsized = build.is_unsized or not build.pack
+            build.state, build.not_before = State.NEW, 0
+            build.pack = build.pack_event = None
+            build.warnings.append(f"Slurm rejected {what}: {error.detail}")
 
 
 def _look_for_job(bot: Bot, build: Build) -> None:
-    job = bot.scheduler.find(build.directory, build.options, build.submitted_at)
+    builds = bot.store.builds.sharing_a_job(build)
+    directory = build.pack.directory if build.pack else build.directory
+    job = bot.scheduler.find(directory, build.options, build.submitted_at)
     if job:
-        _record_job(bot, build, job)
+        _record_job(bot, builds, job)
     elif build.failed_tries >= _GIVE_UP_AFTER_TRIES:
-        hint = "Try `bot: retry` later."
-        _refuse(bot, build, BotError("Slurm takes no jobs at present.", hint, build.refusal))
+        error = BotError(
+            "Slurm takes no jobs at present.", "Try `bot: retry` later.", build.refusal
+        )
+        with bot.store.transaction():
+            for each in builds:
+                _refuse(bot, each, error)
     else:
-        with bot.store.builds.edit(build.id) as build:
-            build.state = State.NEW
+        with bot.store.builds.edit_all(builds) as builds:
+            for each in builds:
+                each.state, each.pack = State.NEW, None
 
 
-def _record_job(bot: Bot, build: Build, job: JobRef) -> None:
-    with bot.store.builds.edit(build.id) as build:
-        build.job, build.state, build.not_before, build.failed_tries = job, State.HELD, 0, 0
-        build.refusal = ""
-        build.link = job_links.pull_directory(build.directory, build.pr.number) / job.id
-    log.info("%s: submitted from %s", build, build.directory)
+def _record_job(bot: Bot, builds: list[Build], job: JobRef) -> None:
+    with bot.store.builds.edit_all(builds) as builds:
+        for build in builds:
+            build.job, build.state, build.not_before, build.failed_tries = job, State.HELD, 0, 0
+            build.refusal = ""
+            build.link = job_links.pull_directory(build.directory, build.pr.number) / build.job_name
+            log.info("%s: submitted for %s", build, build.directory)
 
 
 def _hand_over(bot: Bot, build: Build) -> None:
     """The job's scripts may rely on the metadata file, so it is written before the release."""
-    assert build.job and build.link
-    config = bot.config()
-    try:
-        job_links.write_metadata(build)
-        job_links.link(build.link, build.directory)
-        job_links.list_as_submitted(config.job_manager.job_ids_dir, build)
-    except OSError as error:
-        log.warning("%s: its metadata file or a link could not be made: %s", build, error)
+    assert build.job
+    config, builds = bot.config(), bot.store.builds.sharing_a_job(build)
+    for each in builds:
+        assert each.link
+        try:
+            job_links.write_metadata(each)
+            job_links.link(each.link, each.directory)
+            job_links.list_as_submitted(config.job_manager.job_ids_dir, each)
+        except OSError as error:
+            log.warning("%s: its metadata file or a link could not be made: %s", each, error)
     needs_merge_job = build.profiler in ("slurm", "both") and config.profiling.merge == "job"
     if needs_merge_job and not build.merge_job:
         _submit_merge_job(bot, build)
-    if not build.cancelled_by and any(option.name == "hold" for option in build.options):
+    is_wanted = not all(each.cancelled_by for each in builds)
+    if is_wanted and any(option.name == "hold" for option in build.options):
         bot.scheduler.release(build.job, build.options)
-    _enter_queue(bot, build)
+    _enter_queue(bot, builds)
 
 
-def _enter_queue(bot: Bot, build: Build, warning: str = "") -> None:
+def _enter_queue(bot: Bot, builds: list[Build], warning: str = "") -> None:
     config = bot.config()
-    with bot.store.builds.edit(build.id) as build:
-        build.state, build.not_before, build.failed_tries = State.QUEUED, 0, 0
-        build.header = header(config, build)
-        build.rows += hand_over_rows(config, build, time.time())
-        if warning:
-            build.warnings.append(warning)
-            build.cancelled_by = build.cancelled_by or config.github.app_name
-            build.cancelled_because = "it could not be released"
-        bot.show(build)
-        bot.show_status(build)
+    with bot.store.builds.edit_all(builds) as builds:
+        for build in builds:
+            build.state, build.not_before, build.failed_tries = State.QUEUED, 0, 0
+            build.header = header(config, build)
+            build.rows += hand_over_rows(config, build, time.time())
+            if warning:
+                build.warnings.append(warning)
+                build.cancelled_by = build.cancelled_by or config.github.app_name
+                build.cancelled_because = "it could not be released"
+            bot.show(build)
+            bot.show_status(build)
 
 
 def _submit_merge_job(bot: Bot, build: Build) -> None:
@@ -152,13 +210,15 @@ def _after_failure(bot: Bot, build: Build, error: Exception) -> None:
     # While a job may exist, giving up would lose it.
     if may_pass or build.state is State.SUBMITTING:
         wait_s = backoff_s(build.failed_tries)
-        with bot.store.builds.edit(build.id) as build:
-            build.failed_tries, build.refusal = build.failed_tries + 1, str(known)
-            settles_s = _SBATCH_SETTLES_S if build.state is State.SUBMITTING else 0
-            build.not_before = time.time() + max(wait_s, settles_s)
+        settles_s = _SBATCH_SETTLES_S if build.state is State.SUBMITTING else 0
+        with bot.store.builds.edit_all(bot.store.builds.sharing_a_job(build)) as builds:
+            for each in builds:
+                each.failed_tries, each.refusal = each.failed_tries + 1, str(known)
+                each.not_before = time.time() + max(wait_s, settles_s)
     elif build.job:
         hint = "An admin can set `job_handover_protocol = delayed_begin`."
-        _enter_queue(bot, build, f"{known.message} {known.detail} {hint}")
+        warning = f"{known.message} {known.detail} {hint}"
+        _enter_queue(bot, bot.store.builds.sharing_a_job(build), warning)
     else:
         _refuse(bot, build, known)
 

@@ -92,7 +92,8 @@ def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Prof
     wishes = build.wishes.profile, bot.profile, settings.mode != "off"
     if not next(wish for wish in wishes if wish is not None):
         return "off", ""
-    if settings.mode == "sampler":
+    # Slurm's profile is of the whole allocation.
+    if settings.mode == "sampler" or build.pack_event:
         return "sampler", ""
     try:
         if value_of(options, "clusters") and settings.merge == "host":

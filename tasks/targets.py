@@ -37,7 +37,8 @@ def chosen_builds(builds: Iterable[Build], arguments: Arguments) -> list[Build]:
         build
         for build in builds
         if _passes_filters(build.target, arguments)
-        if not arguments.jobid or (build.job and build.job.id in arguments.jobid)
+        if not arguments.jobid
+        or (build.job and {build.job.id, build.job_name} & {*arguments.jobid})
     ]
 
 

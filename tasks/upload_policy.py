@@ -35,7 +35,7 @@ def uploaded_before(config: Config, build: Build, same_number: Sequence[Build]) 
     number = build.pr.number
     pulls = {*config.buildenv.jobs_base_dir.glob(f"*/pr_{number}")}
     pulls |= {pull_directory(each.directory, number) for each in same_number if each.pr == build.pr}
-    known = {(each.job.id, artefact_name(each)): each for each in same_number if each.job}
+    known = {(each.job_name, artefact_name(each)): each for each in same_number if each.job}
     for pull in pulls:
         for job_id, name in uploaded_list.recorded(pull):
             other = known.get((job_id, name)) or read_job(config, pull / job_id)

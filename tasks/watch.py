@@ -6,6 +6,8 @@ from collections.abc import Collection
 
 from tasks.bot import Bot
 from tasks.progress import is_worth_an_edit, progress_of
+from tools import safe_files
+from tools.build_pack import own_view
 from tools.errors import BotError
 from tools.scheduler.base import Observation
 from tools.slurm.states import is_final, is_running
@@ -52,7 +54,7 @@ class Watcher:
         builds = self._live_builds()
         if not builds:
             return
-        jobs = [build.job for build in builds if build.job]
+        jobs = list(dict.fromkeys(build.job for build in builds if build.job))
         try:
             observations = self._bot.scheduler.poll(jobs, min(b.submitted_at for b in builds))
         finally:
@@ -67,11 +69,10 @@ class Watcher:
 
     def _update(self, build: Build, seen: Observation) -> None:
         # Only now is it certain that the id still names our job.
-        if build.cancelled_by and not seen.over and build.job:
-            try:
-                self._bot.scheduler.cancel(build.job)
-            except BotError as error:
-                log.warning("%s: could not be cancelled: %s", build, error)
+        if build.cancelled_by and not seen.over:
+            self._cancel(build)
+        if build.pack:
+            seen = own_view(build, seen)
         poll_interval_s = self._bot.config().job_manager.poll_interval
         has_news = not seen.over and is_worth_an_edit(
             build, progress_of(build, seen), poll_interval_s
@@ -85,6 +86,17 @@ class Watcher:
             if (has_news or len(build.rows) > rows) and build.state is not State.ENDED:
                 build.progress = progress_of(build, seen)
                 self._bot.show(build)
+
+    def _cancel(self, build: Build) -> None:
+        assert build.job
+        sharing = self._bot.store.builds.sharing_a_job(build)
+        try:
+            if all(each.cancelled_by or each.state not in LIVE for each in sharing):
+                self._bot.scheduler.cancel(build.job)
+            if build.pack:
+                safe_files.write(build.files.cancel, b"")
+        except (BotError, OSError) as error:
+            log.warning("%s: could not be cancelled: %s", build, error)
 
     def _follow(self, build: Build, seen: Observation) -> None:
         record = seen.record
@@ -100,7 +112,7 @@ class Watcher:
             text = self._bot.config().running_job_comments.running_job
             # Never before the rows above it, whatever the cluster's clock says.
             at = max([record.start or time.time(), *(row.at for row in build.rows)])
-            build.add_row("running", text.format(job_id=build.files.job_id), at)
+            build.add_row("running", text.format(job_id=build.job_name), at)
         build.over_since = (build.over_since or time.time()) if seen.over else None
         if build.over_since:
             is_known = is_final(build.record.state) or build.files.done.exists()
@@ -119,7 +131,8 @@ def _sign_of_change(build: Build) -> str:
         return "over"
     if build.cancelled_by:
         return "cancelled"
-    for marker in (build.files.done, build.files.started)[: 1 + (build.state is State.QUEUED)]:
+    markers = [build.files.left, build.files.done] if build.pack else [build.files.done]
+    for marker in [*markers, build.files.started] if build.state is State.QUEUED else markers:
         try:
             return f"{marker.name} {marker.lstat().st_mtime_ns}"
         except OSError:

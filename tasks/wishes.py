@@ -14,7 +14,12 @@ _SAFE_OPTION = re.compile(r"[\w=:./+,@-]+", re.ASCII)
 
 
 def wishes_in(arguments: Arguments) -> Wishes:
-    return Wishes(tuple(arguments.exportvariable), tuple(arguments.submit_args), arguments.profile)
+    return Wishes(
+        tuple(arguments.exportvariable),
+        tuple(arguments.submit_args),
+        arguments.profile,
+        arguments.pack,
+    )
 
 
 def check_wishes(site: BuildEnv, wishes: Wishes) -> None:

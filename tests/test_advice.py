@@ -57,7 +57,7 @@ def test_a_partitions_limits_come_from_its_settings_and_its_largest_node():
     )
 
     def of(partition):
-        found = limits(scontrol, "a 1024\na 4096\nb 8192\n", partition)
+        found = limits(scontrol, "a 1024 4\na 4096 8\nb 8192 8\n", partition)
         return found.memory_bytes, found.time_s
 
     assert of(None) == (4 * GIB, 172800)

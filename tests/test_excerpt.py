@@ -5,7 +5,8 @@ import pytest
 from tools.excerpt import failure_excerpts
 from tools.scrub import scrubbed
 
-COMPILER = "cc -c a.c\n" * 500 + "a.c:2:12: error: 'answer' undeclared\n" + "cc -c b.c\n" * 500
+COMPILER = "git: command not found\n" + "cc -c a.c\n" * 500
+COMPILER += "a.c:2:12: error: 'answer' undeclared\n" + "cc -c b.c\n" * 500
 
 
 def failure(output, log="/nowhere/eb-x/easybuild-A-1.log", width=10_000):
@@ -97,9 +98,20 @@ def test_a_5_gb_log_of_one_line_costs_little_memory(job):
         ('{"password": "a b"}', '{"password": [hidden]}'),
         ("eb --github-token abc", "eb --github-token [hidden]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----\nok", "[hidden]\nok"),
+        ("curl -u bob:hunter22 host", "curl -u bob:[hidden] host"),
+        ("No distribution found for tokenizers==0.19.1, SecretStorage==3.3", None),
+        ("tokenizers: command not found; expected token: identifier", None),
+        ("hf_transfer-0.1.8-cp311-abi3-linux_x86_64.whl", None),
         ("a.c:3: error: expected ';' before '}' token", None),
         (f"checksum {'0a' * 32} does not match", None),
     ],
 )
 def test_credentials_are_hidden_and_ordinary_lines_are_not(text, shown):
     assert scrubbed(text) == (shown or text)
+
+
+def test_a_failed_sanity_check_shows_only_easybuilds_message(job):
+    log = write(job / "easybuild.log", "== INFO noise\n" * 100)
+    message = "== FAILED: Sanity check failed: no file bin/a"
+
+    assert excerpts(job, f"{message}\n== Results found in the log file(s) {log}\n") == [message]

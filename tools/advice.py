@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tools import units
 from tools.accounting.record import JobRecord
 from tools.profile.phases import SerialStretch
+from tools.scheduler.base import Limits
 from tools.slurm.values import format_memory, format_time_limit
 from tools.store.model import Ending
 
@@ -48,12 +49,16 @@ def advise(
     return advice
 
 
-def doubled(usage: JobRecord, ending: Ending | None) -> str:
-    """The option that asks for twice as much of what the job ran out of, if anything."""
+def doubled(usage: JobRecord, ending: Ending | None, most: Limits | None = None) -> str:
+    """The option that asks for twice what the job ran out of, or as much more as is allowed."""
+    most = most or Limits()
     if ending is Ending.OUT_OF_MEMORY and usage.memory_bytes:
-        return f"--mem={format_memory(round_memory(2 * usage.memory_bytes / (usage.nodes or 1)))}"
+        had = usage.memory_bytes / (usage.nodes or 1)
+        more = min(round_memory(2 * had), most.memory_bytes or math.inf)
+        return f"--mem={format_memory(more)}" if more > had else ""
     if ending is Ending.TIME_LIMIT and usage.time_limit_s:
-        return f"--time={format_time_limit(2 * usage.time_limit_s)}"
+        more = min(2 * usage.time_limit_s, most.time_s or math.inf)
+        return f"--time={format_time_limit(more)}" if more > usage.time_limit_s else ""
     return ""
 
 

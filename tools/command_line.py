@@ -21,6 +21,7 @@ ARGUMENT_HELP = {
     "exportvariable:NAME=value": "set a variable in the job, if the site allows it",
     "submit_args:OPTION": "add an sbatch option, if the site allows it",
     "profile:on": "profile the job, or with `off` don't",
+    "pack:on": "put this comment's builds on one node type in one allocation, or with `off` don't",
     "jobid:N": "only this job",
 }
 MAX_LINE_LENGTH = 2000
@@ -28,7 +29,7 @@ _MAX_TARGET_LENGTH = 100
 _SHORTEST_NAME = 3
 _ABBREVIABLE = (
     *("architecture", "accelerator", "repository", "instance", "exportvariable"),
-    *("submit_args", "jobid", "commit", "profile"),
+    *("submit_args", "jobid", "commit", "profile", "pack"),
 )
 _IN_FULL = {"on": "on", "for": "for", "job_env_vars": "exportvariable"}
 # Any other value with a colon is more likely two arguments without a space.
@@ -67,6 +68,7 @@ class Arguments:
     jobid: list[str] = field(default_factory=list)
     commit: str | None = None
     profile: bool | None = None
+    pack: bool | None = None
     plain_words: list[str] = field(default_factory=list)
 
     @property
@@ -118,7 +120,7 @@ def parse_arguments(line: CommandLine) -> Arguments:
 def refuse_stray_values(arguments: Arguments) -> None:
     """For commands that would act on more than was meant if such a word were ignored."""
     for word in arguments.plain_words:
-        if word.isdecimal():
+        if word.replace(".", "").isdecimal():
             raise BotError(f"`{word}` needs a name.", f"Did you mean `jobid:{word}`?")
         if re.search(r"[\d/=]", word):
             meant = f"for:arch={word.rpartition('arch=')[2]}"
@@ -162,12 +164,10 @@ def _set(arguments: Arguments, name: str, value: str) -> None:
         if not re.fullmatch(r"[0-9a-fA-F]{7,64}", value):
             raise BotError(f"`{value}` is not a commit id.", "Give at least 7 of its digits.")
         arguments.commit = value.lower()
-    elif name == "profile":
+    elif name in ("profile", "pack"):
         if value not in ("on", "off"):
-            raise BotError(
-                f"`profile:{value}` is not valid.", "Write `profile:on` or `profile:off`."
-            )
-        arguments.profile = value == "on"
+            raise BotError(f"`{name}:{value}` is not valid.", f"Write `{name}:on` or `{name}:off`.")
+        setattr(arguments, name, value == "on")
     else:
         getattr(arguments, name).append(value)
 

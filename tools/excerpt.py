@@ -26,17 +26,19 @@ _FAILURE_SUMMARY = re.compile(r"^(== FAILED: |ERROR: Shell| +(full command|exit 
 # Rich, if installed, breaks EasyBuild's lines anywhere.
 _NAMED_LOGS = (
     re.compile(
-        r"(?:output \(stdout \+ stderr\)|error/warnings \(stderr\)) +-> *(.*?(?:out|err)\.txt)"
+        r"(?:output \(stdout \+ stderr\)|error/warnings \(stderr\)) +-> *+"
+        r"(.{0,1000}?(?:out|err)\.txt)"
     ),
-    re.compile(r"found in the log file\(s\) *(.*?\.log)\b"),
+    re.compile(r"found in the log file\(s\) *+(.{0,1000}?\.log)\b"),
 )
 _EASYBUILDS_OWN = re.compile(
     r"/eb-\w+/(run-shell-cmd-output/[^/]+/(out|err)\.txt|easybuild-[^/]+\.log)$"
 )
-_ERROR = re.compile(
-    r"(^|[\s:])(fatal )?error( #\d+|\[\w+\])?: |^\w*Error: |undefined reference to|CMake Error"
-    r"|cannot find -l|Killed signal|Segmentation fault|command not found",
-    re.IGNORECASE,
+# The likeliest causes first: a build gets past many a missing command.
+_ERRORS = (
+    re.compile(r":\d+\)?: (fatal )?error|undefined reference to|cannot find -l|Killed signal"),
+    re.compile(r"(^|[\s:])error( #\d+|\[\w+\])?: |^\w*Error: |CMake Error", re.IGNORECASE),
+    re.compile(r"Segmentation fault|command not found"),
 )
 
 
@@ -66,11 +68,22 @@ def failure_excerpts(
     starts = [index for index, line in enumerate(lines) if line.startswith("== building and inst")]
     lines = lines[starts[-1] :] if starts else lines
     found = [("EasyBuild's message", _summary(lines))]
+    # Otherwise, as after a sanity check, the message says it all.
+    if not any(line.startswith("ERROR: Shell") for line in lines):
+        return _excerpts(job_directory, *found)
     for path in _named_logs("".join(lines), job_directory, kept_logs):
         if output := _errors_in(path):
             found.insert(0, ("The failed command's output", output))
             break
     return _excerpts(job_directory, *found)
+
+
+def mentions(log: Path, words: bytes) -> bool:
+    file = safe_files.open_regular(log)
+    if file is None:
+        return False
+    with file:
+        return _last(file, os.fstat(file.fileno()).st_size, words) is not None
 
 
 def _last(file: BinaryIO, size: int, needle: bytes) -> int | None:
@@ -129,7 +142,8 @@ def _errors_in(path: Path) -> list[str]:
     if path.suffix == ".log":
         commands = [index for index, line in enumerate(lines) if "Running shell command" in line]
         lines = lines[commands[-1] :] if commands else lines
-    first = next((index for index, line in enumerate(lines) if _ERROR.search(line)), len(lines))
+    errors = (at for error in _ERRORS for at, line in enumerate(lines) if error.search(line))
+    first = next(errors, len(lines))
     if first >= len(lines) - MAX_LINES + 2:
         return lines[-MAX_LINES:]
     return [*lines[max(0, first - 2) : first + MAX_LINES - 8], "…", *lines[-5:]]

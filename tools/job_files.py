@@ -37,6 +37,16 @@ class JobFiles:
         return self._own("done")
 
     @property
+    def left(self) -> Path:
+        """A packed build's step is over, with this exit status."""
+        return self._own("left")
+
+    @property
+    def cancel(self) -> Path:
+        """Tells a packed build's allocation to stop it."""
+        return self._own("cancel")
+
+    @property
     def samples(self) -> Path:
         return self._own("profile.txt")
 

@@ -20,6 +20,11 @@ def pull_directory(job_directory: Path, pr_number: int) -> Path:
     )
 
 
+def event_directory(build: Build) -> Path:
+    pull = pull_directory(build.directory, build.pr.number)
+    return pull / build.directory.relative_to(pull).parts[0]
+
+
 def write_metadata(build: Build) -> None:
     values = {
         "repo": build.pr.repo,
@@ -40,13 +45,13 @@ def link(path: Path, directory: Path) -> None:
 
 def list_as_submitted(job_ids_dir: Path | None, build: Build) -> None:
     if job_ids_dir:
-        link(job_ids_dir / "submitted" / build.files.job_id, build.directory)
+        link(job_ids_dir / "submitted" / build.job_name, build.directory)
 
 
 def list_as_finished(job_ids_dir: Path | None, build: Build) -> None:
     if job_ids_dir:
-        link(job_ids_dir / "finished" / build.files.job_id, build.directory)
-        (job_ids_dir / "submitted" / build.files.job_id).unlink(missing_ok=True)
+        link(job_ids_dir / "finished" / build.job_name, build.directory)
+        (job_ids_dir / "submitted" / build.job_name).unlink(missing_ok=True)
 
 
 def points_into(path: Path, directory: Path) -> bool:

@@ -34,6 +34,11 @@ def read_whole(path: Path, max_bytes: int) -> bytes | None:
     return content if len(content) <= max_bytes else None
 
 
+def read_number(path: Path) -> int | None:
+    content = (read_whole(path, 20) or b"").strip()
+    return int(content) if content.isdigit() else None
+
+
 def read_tail(path: Path, max_bytes: int) -> str:
     file = open_regular(path)
     if file is None:

@@ -5,7 +5,8 @@ import re
 HIDDEN = "[hidden]"
 
 _TOKENS = re.compile(
-    r"\b(gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|pypi-|npm_)[\w.-]{16,}"
+    r"(gh[pousr]_|github_pat_)[A-Za-z0-9_]{20}[\w.-]*|\b(glpat-|xox[abprs]-|pypi-AgE)[\w.-]{16,}"
+    r"|\b(hf|npm)_[A-Za-z0-9]{30,}"
     r"|\b(AKIA|ASIA)[0-9A-Z]{16}\b"
     r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*-----|\Z)"
@@ -19,7 +20,8 @@ _AFTER_A_LABEL = re.compile(
     r"|(://)[\w.-]{20,}(?=@)"
     r"|(authorization: *(?:bearer |basic |token )?|bearer )[^\s'\"]{8,}"
     r"|((?:token|secret|passw(?:or)?d|passphrase|(?:api|access|license|private)[_-]?key|signature)"
-    r"\w{0,20}['\"]?(?: ?= ?|: ))(?:'[^'\n]*'|\"[^\"\n]*\"|[^\s&]{4,})"
+    r"(?:_\w{0,20})?(?: ?=(?!=) ?|['\"]: ))(?:'[^'\n]*'|\"[^\"\n]*\"|[^\s&]{4,})"
+    r"|(password: |-token: |(?:-u|--user) [^\s:]{1,100}:)\S+"
     r"|(--[\w-]{0,20}(?:token|password|secret) )\S+",
     re.IGNORECASE,
 )

@@ -84,7 +84,9 @@ def test_retries_end_at_the_sites_limit_and_an_ordinary_failure_gets_none(site):
 
     first, second = attempts(site, hungry, 2)
     assert "submitted again with `--mem=120M`" in first.body
-    assert "It had all that this site allows, so it is not tried again." in second.body
+    assert (
+        "not tried again. It had all that `[sizing] max_mem` or the partition allows" in second.body
+    )
     assert len(attempts(site, broken, 1)) == 1
     assert site.queue() == []
 
@@ -180,3 +182,21 @@ def test_plan_shows_each_layer_and_submits_nothing(site):
     site.restart()
     assert "Slurm rejected what sizing chose: QOSMaxMemory" in site.reply_to(pr, "bot: build")
     assert len(site.queue()) == 1
+
+
+def test_a_build_that_easybuild_skipped_teaches_nothing(site):
+    skips = "echo '== Tool/1.0 is already installed (module found), skipping'; sleep 1"
+    pr = site.open_pr({"work.sh": skips, **listing("Tool-1.0")})
+
+    site.build(pr, "bot: build profile:off")
+
+    assert site.query("SELECT * FROM measurements") == []
+
+
+def test_a_rule_that_sbatch_would_refuse_is_an_error_in_the_file(site):
+    site.configure(submit_rules={"A-*": "--mem=1.5G", "B-* on nowhere": "--time=2days"})
+
+    done = site.run("check-config")
+
+    assert done.returncode == 1
+    assert all(word in done.stdout + done.stderr for word in ("1.5G", "2days", "`nowhere` is not"))

@@ -178,7 +178,7 @@ class Site:
         return [comment for comment in pr.bot_comments if "|job status|" in comment.body]
 
     def job_id(self, comment):
-        return re.search(r"job id `(\d+)`", comment.body)[1]
+        return re.search(r"job id `([\d.]+)`", comment.body)[1]
 
     def job_dir(self, comment):
         (link,) = self.jobs_dir.glob(f"*/pr_*/{self.job_id(comment)}")
@@ -199,7 +199,8 @@ class Site:
     def settle(self):
         outstanding = """
             SELECT id FROM events WHERE state = 'waiting'
-            UNION ALL SELECT id FROM builds WHERE state IN ('new', 'submitting', 'held', 'ended')
+            UNION ALL SELECT id FROM builds WHERE state IN
+                ('new', 'packing', 'submitting', 'held', 'ended')
             UNION ALL SELECT id FROM posts WHERE wanted > published"""
         self.wait_until(lambda: not self.query(outstanding), "the bot to settle")
 

@@ -21,7 +21,8 @@ from pydantic import (
 
 from tools.errors import BotError
 from tools.slurm.options import parse_options
-from tools.slurm.values import parse_memory
+from tools.slurm.values import parse_memory, parse_time_limit
+from tools.submit_rules import MEMORY_OPTIONS
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _JSON_MISTAKES = {
@@ -134,7 +135,11 @@ def _json_mistake(error: json.JSONDecodeError) -> str:
 
 
 def _slurm_params(text: str) -> str:
-    parse_options(text, "app.cfg")
+    for option in parse_options(text, "app.cfg"):
+        if option.name in MEMORY_OPTIONS:
+            parse_memory(option.value or "")
+        elif option.name == "time":
+            parse_time_limit(option.value or "")
     return text
 
 

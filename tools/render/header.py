@@ -48,6 +48,6 @@ def _placeholders(config: Config, build: Build) -> dict[str, str]:
         "accelerator_spec": accelerator(target.accelerator),
         "symlink": str(build.link),
         "commit_sha": build.source.head_sha if build.source else "",
-        "job_id": build.files.job_id,
+        "job_id": build.job_name,
         "delay_seconds": str(config.begin_delay_s),
     }

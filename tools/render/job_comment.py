@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tools.render import outcome, status_table
 from tools.render.report import easyconfig_names, options_table, report_parts, sizing_note
 from tools.render.text import folded, prose
+from tools.slurm.options import as_text
 from tools.store.model import Build
 
 # GitHub refuses more than 65,536 characters.
@@ -47,4 +48,14 @@ def _our_part(build: Build) -> Iterator[str]:
     if build.sizing:
         yield sizing_note(build.sizing, build.options)
     if build.options:
-        yield folded("Slurm options", options_table(build.options))
+        yield folded("Slurm options", options_table(build.options) + _packing(build))
+
+
+def _packing(build: Build) -> str:
+    if build.pack is None:
+        return ""
+    size = as_text([option for option in build.pack.options if option.source == "packing"])
+    return "\n\n" + prose(
+        f"It is one of {build.pack.builds} builds in job {build.files.job_id}, which runs "
+        f"{build.pack.slots} at a time with `{size}`."
+    )

@@ -43,7 +43,7 @@ def next_step(build: Build) -> str:
     if build.report:
         return build.report.next_step
     if build.progress and build.progress.hopeless and not build.cancelled_by:
-        cancel = f"bot: cancel jobid:{build.files.job_id}"
+        cancel = f"bot: cancel jobid:{build.job_name}"
         return f"Stop it with `{cancel}`, and ask for less or ask an admin."
     return ""
 
@@ -99,6 +99,9 @@ def stopped(ending: Ending, usage: JobRecord, during: str = "") -> Headline:
             return Headline("🚫", "Cancelled", after + during)
         case Ending.PREEMPTED:
             return Headline("❌", "Preempted", f" by another job{after}")
+        case Ending.ALLOCATION_ENDED:
+            when = f"{after}{during}," if usage.node_list else " before its turn,"
+            return Headline("❌", "Stopped", f"{when} since the allocation that it shared ended")
         case Ending.DEADLINE:
             return Headline("❌", "Stopped at its deadline", after)
 

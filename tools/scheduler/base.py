@@ -34,10 +34,11 @@ class Observation:
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that a job may ask for; memory is per node. None where there is no known limit."""
+    """The most that a job may ask for; memory and CPUs are per node. None is no known limit."""
 
     memory_bytes: int | None = None
     time_s: int | None = None
+    cpus: int | None = None
 
 
 class Scheduler(Protocol):
@@ -45,6 +46,9 @@ class Scheduler(Protocol):
 
     `since` is a time before the jobs in question were submitted.
     """
+
+    # Whether a job can start parts of itself with srun.
+    has_steps: bool
 
     def submit(
         self, script: Path, options: Sequence[Option], directory: Path, *arguments: str

@@ -29,6 +29,8 @@ class _Job:
 
 
 class LocalProcesses:
+    has_steps = False
+
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._jobs: dict[JobRef, _Job] = {}

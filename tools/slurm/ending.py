@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tools import safe_files, units
 from tools.accounting.record import JobRecord
+from tools.slurm.states import ALLOCATION_ENDED
 from tools.store.model import Ending
 
 _LOG_TAIL_BYTES = units.MIB
@@ -16,11 +17,12 @@ _ENDINGS = {
     "CANCELLED": Ending.CANCELLED,
     "PREEMPTED": Ending.PREEMPTED,
     "DEADLINE": Ending.DEADLINE,
+    ALLOCATION_ENDED: Ending.ALLOCATION_ENDED,
 }
 # Without cgroups, and at times with them, only the job's output tells.
 _OUT_OF_MEMORY = re.compile(
     r"(slurmstepd\S*|^srun:|^\[[\dT:.-]+\]) error: "
-    r".{0,100}(Exceeded (job|step) memory limit|oom[-_]kill event)",
+    r".{0,100}([Ee]xceeded (job |step )?memory limit|oom[-_]kill event)",
     re.MULTILINE,
 )
 
@@ -30,7 +32,7 @@ def ending_of(record: JobRecord, log: Path | None, *, succeeded: bool) -> Ending
     ending = _ENDINGS.get(record.state or "")
     # Work that succeeded in a job that ran to its end has got over any kill for memory.
     got_over_it = succeeded and record.state == "COMPLETED"
-    if ending in (None, Ending.CANCELLED) and not got_over_it:
+    if ending in (None, Ending.CANCELLED, Ending.ALLOCATION_ENDED) and not got_over_it:
         output = safe_files.read_tail(log, _LOG_TAIL_BYTES) if log else ""
         if record.step_out_of_memory or _OUT_OF_MEMORY.search(output):
             return Ending.OUT_OF_MEMORY

@@ -10,6 +10,7 @@ _NEVER = re.compile(
 _MEANINGS = {
     "Resources": "it is next, when a node is free",
     "Priority": "other jobs are ahead of it",
+    "Packed": "its allocation has started, and other builds in it go first",
     "BeginTime": "its start is deferred",
     "JobHeld": "it is on hold",
     "ReqNodeNotAvail": "its nodes are down or reserved, perhaps for maintenance",

@@ -1,6 +1,9 @@
 """What a job state from squeue or sacct says about the job."""
 
+# Not Slurm's: the state of a packed build that went down with its allocation.
+ALLOCATION_ENDED = "ALLOCATION_ENDED"
 _FINAL = {
+    ALLOCATION_ENDED,
     "NODE_FAIL",
     "PREEMPTED",
     "BOOT_FAIL",

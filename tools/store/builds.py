@@ -1,8 +1,8 @@
 """The table of builds."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from pydantic import TypeAdapter
 
@@ -39,6 +39,19 @@ class Builds:
                 *(build.state, build.not_before, _as_json(build), build_id),
             )
 
+    @contextmanager
+    def edit_all(self, builds: Iterable[Build]) -> Iterator[list[Build]]:
+        """Like `edit`, for all of them or none."""
+        with self._database.transaction(), ExitStack() as edits:
+            yield [edits.enter_context(self.edit(build.id)) for build in builds]
+
+    def sharing_a_job(self, build: Build) -> list[Build]:
+        """The build, and any that are packed with it."""
+        if build.pack is None:
+            return [build]
+        here = build.pack.directory
+        return [each for each in self.of(build.pr) if each.pack and each.pack.directory == here]
+
     def of(self, pr: PullRef) -> list[Build]:
         return self._select("repo = ? AND pr = ? ORDER BY id", pr.repo, pr.number)
 
@@ -52,6 +65,13 @@ class Builds:
     def next_due(self, *states: State) -> Build | None:
         condition = f"{_is_one_of(states)} AND not_before <= ? ORDER BY id LIMIT 1"
         return next(iter(self._select(condition, *states, time.time())), None)
+
+    def next_for_history(self) -> Build | None:
+        condition = "state = ? AND in_history = 0 ORDER BY id LIMIT 1"
+        return next(iter(self._select(condition, State.FINISHED)), None)
+
+    def mark_in_history(self, build_id: int) -> None:
+        self._database.execute("UPDATE builds SET in_history = 1 WHERE id = ?", build_id)
 
     def _select(self, condition: str, *parameters: object) -> list[Build]:
         builds = []

@@ -91,6 +91,9 @@ class Inbox:
             "UPDATE events SET state = 'failed', error = ? WHERE id = ?", error, received.id
         )
 
+    def is_waiting(self, event_id: int) -> bool:
+        return bool(self._select("id = ? AND state = 'waiting'", event_id))
+
     def find(self, delivery: str) -> Received:
         return self._select("delivery = ?", delivery)[0]
 

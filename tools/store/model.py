@@ -15,16 +15,17 @@ from tools.forge.base import PullRef
 from tools.job_files import JobFiles
 from tools.profile.phases import EasyconfigUsage
 from tools.scheduler.base import JobRef
-from tools.slurm.options import Option, value_of
+from tools.slurm.options import Option, Requested, value_of
 
 
 class State(StrEnum):
     """
-    NEW -> SUBMITTING -> HELD -> QUEUED <-> RUNNING -> ENDED -> FINISHED
-     '---------'-> NOT_SUBMITTED   '-----------------------^
+    NEW -> [PACKING] -> SUBMITTING -> HELD -> QUEUED <-> RUNNING -> ENDED -> FINISHED
+     '---------'------------'-> NOT_SUBMITTED   '-----------------------^
     """
 
     NEW = "new"
+    PACKING = "packing"  # prepared, and waiting for the builds that will share its allocation
     SUBMITTING = "submitting"  # sbatch was called, or is about to be; its answer is not stored
     HELD = "held"
     QUEUED = "queued"
@@ -34,7 +35,7 @@ class State(StrEnum):
     NOT_SUBMITTED = "not submitted"
 
 
-BEFORE_QUEUE = (State.NEW, State.SUBMITTING, State.HELD)
+BEFORE_QUEUE = (State.NEW, State.PACKING, State.SUBMITTING, State.HELD)
 LIVE = (State.QUEUED, State.RUNNING)
 UNFINISHED = (*BEFORE_QUEUE, *LIVE, State.ENDED)
 
@@ -51,6 +52,7 @@ class Ending(StrEnum):
     CANCELLED = "cancelled"
     PREEMPTED = "preempted"
     DEADLINE = "deadline"
+    ALLOCATION_ENDED = "allocation ended"
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Wishes:
     variables: tuple[str, ...] = ()
     submit_args: tuple[str, ...] = ()
     profile: bool | None = None
+    pack: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,8 @@ class Sizing:
     options: tuple[Option, ...]
     # Plain text.
     evidence: tuple[str, ...]
+    # What the job would ask for without it.
+    otherwise: Requested
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,19 @@ class Attempt:
     # Plain text.
     reason: str
     # Its memory and time, which overrule all other sources.
+    options: tuple[Option, ...]
+    # What the first attempt would have asked for without sizing.
+    unsized: Requested
+
+
+@dataclass(frozen=True)
+class Pack:
+    """A build's place in a shared allocation, which is known by `directory`."""
+
+    directory: Path
+    number: int
+    builds: int
+    slots: int
     options: tuple[Option, ...]
 
 
@@ -197,6 +215,11 @@ class Build:
     # Slurm rejected what sizing had chosen, so the build goes without.
     is_unsized: bool = False
     profiler: Profiler = "off"
+    script: Path | None = None
+    # The event with whose other builds it is to be packed.
+    pack_event: int | None = None
+    pack: Pack | None = None
+    # A packed build's is that of the allocation.
     job: JobRef | None = None
     merge_job: JobRef | None = None
     # The link named after the job id.
@@ -228,10 +251,15 @@ class Build:
         assert self.job, "only a submitted build has job files"
         return JobFiles(self.directory, self.job.id)
 
+    @property
+    def job_name(self) -> str:
+        """What people call it: the job id, with `.N` for a packed build."""
+        return self.files.job_id + (f".{self.pack.number}" if self.pack else "")
+
     def log_file(self, stream: Literal["output", "error"] = "output") -> Path:
         """`slurm-ID.out`, unless the site's options name another file."""
         pattern = value_of(self.options, stream) or value_of(self.options, "output")
-        if not pattern:
+        if not pattern or self.pack:
             return self.files.output
         job_id, name = self.files.job_id, value_of(self.options, "job-name") or ""
         meaning = {"j": job_id, "J": job_id, "A": job_id, "x": name, "u": getuser(), "%": "%"}
@@ -245,4 +273,4 @@ class Build:
         self.rows.append(Row(at or time.time(), status, text))
 
     def __str__(self) -> str:
-        return f"{self.pr} job {self.job.id}" if self.job else f"{self.pr} build {self.id}"
+        return f"{self.pr} job {self.job_name}" if self.job else f"{self.pr} build {self.id}"
