@@ -47,11 +47,11 @@ def list_jobs(filters: Filters = _EVERYTHING, db: str | Path | None = None) -> l
             attempts[job.record.cluster, job.record.job_id].append(job.record)
     jobs = {}
     for record in found:
+        job_id = JobId(record.job_id, record.cluster or "")
         # An id that was used again stands for several jobs.
         left = attempts[record.cluster, record.job_id]
-        while record not in (chain := (status := from_records(left)).parts[0].attempts):
+        while record not in (chain := (status := from_records(left, job_id)).parts[0].attempts):
             left = [each for each in left if each not in chain]
-        job_id = JobId(record.job_id, record.cluster or "")
         jobs[job_id, chain[0].submit] = SlurmJob._known(job_id, db, status if status.done else None)
     return list(jobs.values())
 

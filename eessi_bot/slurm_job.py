@@ -38,21 +38,21 @@ class SlurmJob:
         return job
 
     def _start(self, job_id: JobId, db: str | Path | None, final: Status | None) -> None:
-        self._id, self._db, self._final = job_id, db, final
+        self.id, self._db, self._final = job_id, db, final
         self._profile: list[Profile | None] = []
         if final is None:
             watcher.watch(job_id)
 
     def __repr__(self) -> str:
-        return f"SlurmJob({str(self._id)!r})"
+        return f"SlurmJob({str(self.id)!r})"
 
     @property
     def job_id(self) -> str:
-        return self._id.text
+        return self.id.text
 
     @property
     def cluster(self) -> str | None:
-        return self._id.cluster or next((each.cluster for each in self.records), None)
+        return self.id.cluster or next((each.cluster for each in self.records), None)
 
     @property
     def state(self) -> str:
@@ -107,10 +107,10 @@ class SlurmJob:
         if [part.record.job_id for part in status.parts] == [self.job_id]:
             return [self]
         if not self._final:
-            watcher.watch_parts(self._id)
+            watcher.watch_parts(self.id)
         return [
             self._known(
-                JobId(part.record.job_id, self._id.cluster),
+                JobId(part.record.job_id, self.id.cluster),
                 self._db,
                 Status((part,), done=True) if self._final else None,
             )
@@ -142,7 +142,7 @@ class SlurmJob:
             return self._profile[0]
         status = self._status()
         only = status.parts[0].record if len(status.parts) == 1 else None
-        profile = profile_of(only, self._id.cluster) if only else None
+        profile = profile_of(only, self.id.cluster) if only else None
         if status.done:
             self._profile = [profile]
         return profile
@@ -156,7 +156,7 @@ class SlurmJob:
             if status.done:
                 return status.state
         raise TimeoutError(
-            f"Job {self._id} is still {status.state} after {timeout:g} s. {status.problem}".strip()
+            f"Job {self.id} is still {status.state} after {timeout:g} s. {status.problem}".strip()
         )
 
     def follow(self, timeout: float | None = None) -> Iterator[Status]:
@@ -165,12 +165,12 @@ class SlurmJob:
         if self._final:
             yield self._final
         else:
-            yield from watcher.follow(self._id, timeout)
+            yield from watcher.follow(self.id, timeout)
 
     def cancel(self) -> None:
         """It does not wait for the end. A job that is done is left alone."""
         if not self.done():
-            watcher.cancel(self._id)
+            watcher.cancel(self.id)
 
     def get_info(self) -> dict[str, str]:
         """`watcher.sacct_fields` as sacct prints them, for the first part. Empty is unknown."""
@@ -187,7 +187,7 @@ class SlurmJob:
         if self._final:
             return self._final
         try:
-            status = watcher.status(self._id, all_fields=all_fields)
+            status = watcher.status(self.id, all_fields=all_fields)
         except (UnknownJobError, NoClusterError):
             if not self._recorded.parts:
                 raise
@@ -204,14 +204,14 @@ class SlurmJob:
         if self._db is None:
             return Status()
         with HistoryStore(self._db) as history:
-            found = history.attempts(self._id.parent, self._id.cluster or None)
-        records = list(filter(self._id.covers, found))
+            found = history.attempts(self.id.parent, self.id.cluster or None)
+        records = list(filter(self.id.covers, found))
         if len(clusters := sorted({each.cluster for each in records if each.cluster})) > 1:
             raise BotError(
                 f"The history has a job {self.job_id} on each of {', '.join(clusters)}.",
                 f"Name the cluster, as in `{self.job_id};{clusters[0]}`.",
             )
-        return from_records(records)
+        return from_records(records, self.id)
 
 
 def _moment(unix_time: int | None) -> datetime | None:

@@ -109,6 +109,13 @@ def settings(cluster: str) -> dict[str, str]:
     return command.parse_settings(command.run(["scontrol", *command.on(cluster), "show", "config"]))
 
 
+def counts_page_cache(cluster: str) -> bool:
+    try:
+        return command.counts_page_cache(settings(cluster))
+    except BotError:
+        return True
+
+
 def merge_profile(record: JobRecord, merged: Path) -> None:
     """`-S` keeps the files of the nodes. sh5util leaves others where it runs."""
     owner = [f"--user={record.user}"] if record.user else []

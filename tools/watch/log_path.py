@@ -41,7 +41,7 @@ def _asked_for(submit_line: str) -> str:
 
 def _expanded(pattern: str, part: Part) -> Path | None:
     record = part.record
-    raw_id = record.job_id_raw or record.job_id
+    raw_id = record.job_id_raw or (record.job_id if record.kind == "regular" else "")
     task = record.array_task
     values = {
         "%": "%",

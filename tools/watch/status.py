@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from tools.accounting.record import JobRecord
 from tools.slurm.queue import QueueEntry
 from tools.slurm.states import is_final
+from tools.watch.job_id import JobId
 
 UNKNOWN = "UNKNOWN"
 _MAY_GO_ON = ("REQUEUED", "RESIZING", "PREEMPTED", "NODE_FAIL")
@@ -58,9 +59,9 @@ class Status:
         return next((part.reason for part in self.parts if part.reason), "")
 
 
-def from_records(records: Iterable[JobRecord]) -> Status:
+def from_records(records: Iterable[JobRecord], job: JobId) -> Status:
     """By accounting alone, which is right once the controller has forgotten the job."""
-    parts = parts_of(records, ())
+    parts = narrowed(parts_of(records, ()), job)
     return Status(parts, bool(parts) and all(part.is_over for part in parts))
 
 
@@ -83,16 +84,32 @@ def parts_of(records: Iterable[JobRecord], entries: Sequence[QueueEntry]) -> tup
     return tuple(sorted(parts.values(), key=_order))
 
 
-def with_memory(parts: Sequence[Part], before: Sequence[Part]) -> tuple[Part, ...]:
+def narrowed(parts: tuple[Part, ...], job: JobId) -> tuple[Part, ...]:
+    """An array task is never the whole range that it waits in, or that accounting left it in."""
+    if JobRecord(job.text).array_task is None:
+        return parts
+    own = tuple(part for part in parts if part.record.job_id == job.text)
+    return own or tuple(
+        replace(part, attempts=(replace(part.record, job_id=job.text, job_id_raw=None),))
+        for part in parts[-1:]
+    )
+
+
+def with_memory(
+    parts: Sequence[Part], before: Sequence[Part], knows_parent: bool
+) -> tuple[Part, ...]:
     """Keep what only the controller knew, now that it has forgotten."""
     now = {part.record.job_id: part for part in parts}
     for old in before:
         job_id = old.record.job_id
         new = now.get(job_id)
         if new is None and not (parts and "[" in job_id):
-            state = old.record.state if old.is_over else UNKNOWN
-            attempts = (*old.attempts[:-1], replace(old.record, state=state))
-            now[job_id] = replace(old, attempts=attempts, reason="", awaits_accounting=True)
+            # A task that is cancelled while it waits in a range leaves no record.
+            record = old.record
+            dropped = knows_parent and record.state in ("PENDING", "CANCELLED")
+            state = "CANCELLED" if dropped else record.state if old.is_over else UNKNOWN
+            attempts = (*old.attempts[:-1], replace(record, state=state))
+            now[job_id] = replace(old, attempts=attempts, reason="", awaits_accounting=not dropped)
         elif new and not new.in_queue:
             is_ahead = old.awaits_accounting and is_final(old.record.state) and not new.is_over
             now[job_id] = old if is_ahead else replace(new, output=old.output)

@@ -12,7 +12,7 @@ from tools.accounting.record import JobRecord
 from tools.errors import BotError
 from tools.watch import calls
 from tools.watch.job_id import JobId
-from tools.watch.status import Status, from_records, parts_of, with_memory
+from tools.watch.status import Status, from_records, narrowed, parts_of, with_memory
 
 log = logging.getLogger(__name__)
 
@@ -129,14 +129,10 @@ def _update(watched: _Watched, job: JobId, answer: calls.Answer) -> None:
     if answer.records is not None:
         watched.records = [each for each in answer.records[job.parent] if job.covers(each)]
     entries = [each for each in (answer.queue or {}).get(job.parent, ()) if job.covers(each.record)]
-    records = [*watched.records, *(each.record for each in entries)]
-    if "[" not in job.text and any(each.job_id == job.text for each in records):
-        # Accounting may still count it among the tasks that wait.
-        watched.records = [each for each in watched.records if "[" not in each.job_id]
     watched.error, watched.settled = None, False
     if problem and not entries:
         if not before.parts:
-            before = from_records(watched.records)
+            before = from_records(watched.records, job)
             ends = [part.record.end or time.time() for part in before.parts]
             before = replace(before, done=before.done and time.time() - max(ends) > _LONG_AGO_S)
         watched.status = replace(before, problem=str(problem))
@@ -144,7 +140,11 @@ def _update(watched: _Watched, job: JobId, answer: calls.Answer) -> None:
         if isinstance(problem, calls.NoClusterError) and not before.parts:
             watched.error = problem
         return
-    parts = with_memory(parts_of(watched.records, entries), before.parts)
+    relatives = (answer.queue or {}).get(job.parent) or (answer.records or {}).get(job.parent)
+    knows_parent = answer.has_accounting and not problem and bool(relatives)
+    parts = with_memory(
+        narrowed(parts_of(watched.records, entries), job), before.parts, knows_parent
+    )
     if not parts:
         watched.error = _unknown(job, answer)
         return
@@ -159,6 +159,8 @@ def _update(watched: _Watched, job: JobId, answer: calls.Answer) -> None:
 
 def _unknown(job: JobId, answer: calls.Answer) -> UnknownJobError:
     hint = "Check the id and the cluster. If Slurm has forgotten the job, a history file may help."
+    if "_" in job.text:
+        hint = "Check the id. A task that is cancelled before it starts may leave no record."
     if not answer.has_accounting:
         hint = "Without accounting, Slurm forgets a job some minutes after its end."
     where = f" on `{job.cluster}`" if job.cluster else ""

@@ -1,0 +1,35 @@
+"""`eessi-bot report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eessi_bot.output import Format, FormatOption
+
+
+def report(
+    job: Annotated[
+        str, typer.Argument(metavar="JOB", help="Such as 123, 123_4 (array task) or 123+1.")
+    ],
+    cluster: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If it is not this host's own.")
+    ] = None,
+    db: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A history, for a job that Slurm has forgotten."),
+    ] = None,
+    plot_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where job-JOB.png goes. By default here, if this directory is yours.",
+        ),
+    ] = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show any Slurm job's outcome, efficiency and advice, and plot its profile."""
+    from eessi_bot.job_summary import print_report
+    from eessi_bot.slurm_job import SlurmJob
+
+    print_report(SlurmJob(job, cluster, db), plot_dir, format)
