@@ -11,6 +11,7 @@ from eessi_bot import service
 from eessi_bot.web import store_webhook
 from eessi_bot.workers import Workers
 from tasks.bot import Bot
+from tasks.record_history import Historian
 from tasks.take_over import adopt_unreported_jobs
 from tasks.watch import Watcher
 from tools.errors import BotError
@@ -53,6 +54,9 @@ def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
                 time.sleep(bot.config().job_manager.poll_interval)
             watcher.poll()
         _finish(bot, lambda: bot.store.builds.in_states(State.ENDED))
+    historian = Historian(bot)
+    while historian.step():
+        pass
 
 
 def _finish(bot: Bot, outstanding: Callable[[], object]) -> None:

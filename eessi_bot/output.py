@@ -53,7 +53,7 @@ def _print_csv(rows: Iterable[list[object]], columns: Sequence[str]) -> None:
 def _csv_cell(value: object) -> object:
     if isinstance(value, int | float):
         return value
-    text = _text(value)
+    text = one_line(value)
     # A spreadsheet would run such text as a formula.
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
@@ -67,7 +67,7 @@ def _print_table(rows: Iterable[list[object]], columns: Sequence[str]) -> None:
     for column in columns:
         table.add_column(column, overflow="fold")
     for row in rows:
-        table.add_row(*map(_text, row))
+        table.add_row(*map(one_line, row))
         for shown, value in zip(table.columns, row, strict=True):
             if isinstance(value, int | float):
                 shown.justify = "right"
@@ -76,7 +76,7 @@ def _print_table(rows: Iterable[list[object]], columns: Sequence[str]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def _text(value: object) -> str:
+def one_line(value: object) -> str:
     """One line, with nothing that a terminal would act on."""
     text = "" if value is None else str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

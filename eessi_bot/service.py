@@ -12,6 +12,7 @@ from eessi_bot.workers import Step
 from tasks.bot import Bot
 from tasks.events import handle_next_event
 from tasks.publish import Publisher
+from tasks.record_history import Historian
 from tasks.report import report_next
 from tasks.submit import submit_next
 from tasks.take_over import adopt_unreported_jobs
@@ -60,6 +61,7 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
         "take-over": take_over,
         "watcher": Watcher(bot, only_jobs).step,
         "reporter": lambda: report_next(bot),
+        "historian": Historian(bot).step,
     }
 
 

@@ -27,6 +27,11 @@ class Resources(NamedTuple):
 
 def amount(text: str) -> int | None:
     """A size in bytes or a count: both may have a suffix, as in `62.50G` or `1K` nodes."""
+    # Nearly all usage figures are whole KiB, or zero.
+    if text == "0":
+        return 0
+    if text[-1:] == "K" and len(text) < 16 and (digits := text[:-1]).isdecimal():
+        return int(digits) << 10
     if match := _AMOUNT.fullmatch(text):
         digits, suffix = match.groups()
         return round(float(digits) * _WORTH[suffix])

@@ -206,7 +206,7 @@ class _Reader:
         )
         if state == "OUT_OF_MEMORY":
             job.step_out_of_memory = True
-        rss = cells.amount(max_rss)
+        rss = cells.amount(max_rss) if max_rss else None
         if rss and rss > (job.max_rss_bytes or 0):  # zero means that it was never sampled
             job.max_rss_bytes = rss
         memory = cells.amount(cells.usage(usage, "mem")) if usage else None

@@ -7,6 +7,7 @@ from pydantic import Field
 from tools.config import messages, sections
 from tools.config.sections import NodeType
 from tools.config.values import Section, SlurmParams
+from tools.history.database import FILE_NAME
 
 
 class Config(Section):
@@ -19,6 +20,7 @@ class Config(Section):
     profiling: sections.Profiling = Field(default_factory=sections.Profiling)
     reports: sections.Reports = Field(default_factory=sections.Reports)
     sizing: sections.Sizing = Field(default_factory=sections.Sizing)
+    history: sections.History = Field(default_factory=sections.History)
     # Its keys are the site's own patterns.
     submit_rules: dict[str, SlurmParams] = Field(default_factory=dict)
     deploycfg: sections.DeployCfg = Field(default_factory=sections.DeployCfg)
@@ -78,6 +80,10 @@ class Config(Section):
     @property
     def state_dir(self) -> Path:
         return self.buildenv.state_dir or self.buildenv.jobs_base_dir / ".state"
+
+    @property
+    def history_path(self) -> Path:
+        return self.state_dir / FILE_NAME
 
     @property
     def trash_bin_dir(self) -> Path:

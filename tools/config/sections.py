@@ -304,6 +304,15 @@ class Reports(Section):
     """Show the lines of a failed build's log that matter. Off for logs that must stay private."""
 
 
+class History(Section):
+    collect: Annotated[Literal["off", "own", "all"], AnyCase] = "off"
+    """Beside builds, keep the bot's user's `own` jobs, or `all` that sacct shows it."""
+    collect_interval: Annotated[Seconds, Field(ge=1)] = 900
+    """Seconds between the job manager's calls to sacct for them."""
+    clusters: Words = ()
+    """The clusters to collect from, or `all`. By default the host's own."""
+
+
 class Sizing(Section):
     mode: Annotated[Literal["off", "suggest", "apply"], AnyCase] = "suggest"
     """`suggest` memory and time from earlier builds, `apply` them and retry with more, or `off`."""

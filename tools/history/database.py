@@ -61,6 +61,7 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
         try:
             if _version(connection, path, create or in_memory) < len(_MIGRATIONS):
                 _migrate(connection, path)
+            connection.execute("PRAGMA cache_size = -16000")  # KiB
             if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
                 connection.execute("PRAGMA synchronous = NORMAL")
         except BaseException:

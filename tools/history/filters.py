@@ -1,6 +1,7 @@
 """Which jobs are wanted: the same values on the command line and in Python."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from datetime import datetime
@@ -21,6 +22,8 @@ _STATES = {
     **{"PR": "PREEMPTED", "RQ": "REQUEUED", "RS": "RESIZING", "PD": "PENDING", "R": "RUNNING"},
     "S": "SUSPENDED",
 }
+# A packed build is `JOBID.N`.
+_JOB = re.compile(JOB_ID.pattern + r"(?:\.[0-9]+)?")
 _KINDS = ("regular", "array", "het")
 # For each `min_` and `max_` filter: its column, and how its value is read and shown.
 _BOUNDS: dict[str, tuple[str, Callable[[Any], float], Callable[[float], str]]] = {
@@ -134,7 +137,7 @@ def _checked(name: str, value: str) -> str:
             raise not_one_of(value, "a job state", _STATES.values())
     elif name == "kind" and value not in _KINDS:
         raise not_one_of(value, "a type of job", _KINDS)
-    elif name == "job" and not JOB_ID.fullmatch(value):
+    elif name == "job" and not _JOB.fullmatch(value):
         raise ValueError("a job id such as `12`, `12_3` or `12+1`")
     elif name == "pr":
         return str(values.count(value.removeprefix("#")))

@@ -63,18 +63,22 @@ def _known(record: JobRecord) -> int:
 
 def still_waiting(waiting: JobRecord, others: Iterable[JobRecord]) -> JobRecord | None:
     """An array's waiting tasks, less those that have a record of their own by now."""
-    from ClusterShell.RangeSet import RangeSet
-
     tasks = _tasks(waiting)
     left = tasks.difference(*map(_tasks, others))
     if left == tasks:
         return waiting
     if not left:
         return None
+    from ClusterShell.RangeSet import RangeSet
+
     _, percent, throttle = waiting.job_id.rstrip("]").partition("%")
     ranges = RangeSet.fromlist(map(str, left))
     return replace(waiting, job_id=f"{waiting.parent_id}_[{ranges}{percent}{throttle}]")
 
 
 def _tasks(record: JobRecord) -> set[int]:
-    return set() if (record.job_count or 0) > _MOST_TASKS else set().union(*record.task_ranges)
+    if record.array_task is not None:
+        return {record.array_task}
+    if (record.job_count or 0) > _MOST_TASKS:
+        return set()
+    return {task for tasks in record.task_ranges or () for task in tasks}

@@ -24,7 +24,7 @@ from tools.history.job import (
 __all__ = ["HistoryJob", "HistoryStore", "flat_record"]
 
 # Records are parsed between transactions, so that other writers get their turn.
-_BATCH = 2000
+_BATCH = 5000
 _EVERYTHING = Filters()
 
 
@@ -114,6 +114,10 @@ class HistoryStore:
             cursor = self._connection.execute(sql, parameters)
             while rows := cursor.fetchmany(500):
                 yield from rows
+
+    def count(self) -> int:
+        [(count,)] = self.query("count(*)", _EVERYTHING)
+        return int(count)
 
     def collected(self, source: str) -> tuple[int, int] | None:
         """The span of time for which sacct has been asked about this selection of jobs."""

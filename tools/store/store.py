@@ -41,9 +41,10 @@ _MIGRATIONS = [
             pr INTEGER NOT NULL,
             state TEXT NOT NULL,
             not_before REAL NOT NULL,
+            in_history INTEGER NOT NULL DEFAULT 0,
             data TEXT NOT NULL
         )""",
-        "CREATE INDEX builds_by_state ON builds (state)",
+        "CREATE INDEX builds_by_state ON builds (state, in_history)",
         "CREATE INDEX builds_by_pr ON builds (repo, pr)",
         """CREATE TABLE posts (
             id INTEGER PRIMARY KEY,

@@ -1,0 +1,66 @@
+"""Reads saved `sacct -P` output, plain or compressed, in constant memory."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
+
+from tools.accounting.record import JobRecord
+from tools.accounting.sacct import DELIMITER, parse_sacct
+from tools.errors import BotError
+
+_LONGEST_LINE = 2**20
+_MOST_LINES_ABOVE_HEADER = 20
+_HEADER = re.compile(r"(?<![a-z])jobid(raw)?(?![a-z])", re.IGNORECASE)
+_FIRST_DELIMITER = re.compile(r'\W*\w+"? *([^\w"\n ]+)')
+
+
+def read_dump(
+    source: io.BufferedReader, on_problem: Callable[[int, str], None]
+) -> Iterator[JobRecord]:
+    """If the file breaks off, `on_problem` hears of it, and what came before is kept."""
+    lines = _lines(source, on_problem)
+    top = list(islice(lines, _MOST_LINES_ABOVE_HEADER))
+    # A saved terminal session has the command, `--format=JobID,...`, above the header.
+    at = next((n for n, line in enumerate(top) if _HEADER.search(line) and "sacct" not in line), 0)
+    header = top[at] if top else ""
+    if re.match(r"\s*\w+ +\w", header) and _HEADER.search(header):
+        raise BotError(
+            "The accounting data is in fixed columns, in which sacct cuts values short.",
+            "Save it again with `sacct -P`.",
+        )
+    found = _FIRST_DELIMITER.match(header)
+    delimiter = found[1] if found else "|"
+    rows: Iterator[str] = chain(top[at:], lines)
+    if delimiter in (",", ";", "\t"):
+        rows, delimiter = _unquoted(rows, delimiter), DELIMITER
+    return parse_sacct(chain([""] * at, rows), delimiter=delimiter, on_problem=on_problem)
+
+
+def _lines(source: io.BufferedReader, on_problem: Callable[[int, str], None]) -> Iterator[str]:
+    number = 0
+    try:
+        # A pipe may have only one byte to show yet. No text starts with gzip's first.
+        data = gzip.GzipFile(fileobj=source) if source.peek(1)[:1] == b"\x1f" else source
+        is_wide = data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        text = io.TextIOWrapper(data, "utf-16" if is_wide else "utf-8", errors="replace")
+        for line in iter(partial(text.readline, _LONGEST_LINE), ""):
+            number += 1
+            yield line
+    except (EOFError, OSError, zlib.error) as error:
+        on_problem(number + 1, f"the rest can't be read: {error}")
+
+
+def _unquoted(lines: Iterator[str], delimiter: str) -> Iterator[str]:
+    """sacct never quotes, but a spreadsheet that its output went through does."""
+    for line in lines:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter), [])
+        except csv.Error:
+            cells = [line]
+        yield DELIMITER.join(cells) if any(cells) else ""
