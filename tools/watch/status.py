@@ -127,7 +127,8 @@ def _order(part: Part) -> tuple[bool, int]:
 
 
 def _follows(earlier: JobRecord, later: JobRecord) -> bool:
-    if (earlier.user, earlier.work_dir) != (later.user, later.work_dir) or "[" in earlier.job_id:
+    pairs = (earlier.user, later.user), (earlier.work_dir, later.work_dir)
+    if any(one and other and one != other for one, other in pairs) or "[" in earlier.job_id:
         return False
     gap_s = (later.submit or 0) - (earlier.end or earlier.submit or 0)
     return earlier.state in _MAY_GO_ON or gap_s < _REQUEUE_WITHIN_S
@@ -141,7 +142,9 @@ def _with_entry(accounted: list[JobRecord], entry: QueueEntry) -> Part:
         *accounted, same = accounted
     elif accounted and not _follows(accounted[-1], live):
         accounted = []
-    settled = same is not None and over and is_final(same.state) and same.job_id == live.job_id
+    # A short job's end reaches accounting seconds before details such as its directory.
+    is_whole = same is not None and bool(same.work_dir) and same.job_id == live.job_id
+    settled = same is not None and is_whole and over and is_final(same.state)
     if same and settled:
         record = same
     elif over:
