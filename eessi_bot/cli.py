@@ -11,6 +11,7 @@ from eessi_bot.commands.clean import clean
 from eessi_bot.commands.doctor import doctor
 from eessi_bot.commands.easystack_diff import easystack_diff
 from eessi_bot.commands.event_handler import event_handler
+from eessi_bot.commands.history import history_app
 from eessi_bot.commands.init import init
 from eessi_bot.commands.job_manager import job_manager
 from eessi_bot.commands.serve import serve
@@ -34,6 +35,7 @@ app.command()(check_config)
 app.command()(doctor)
 app.command()(clean)
 app.command()(easystack_diff)
+app.add_typer(history_app, name="history")
 app.add_typer(sizing_app, name="sizing")
 
 
