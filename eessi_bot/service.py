@@ -19,8 +19,7 @@ from tasks.take_over import adopt_unreported_jobs
 from tasks.watch import Watcher
 from tools.config.load import ConfigFile
 from tools.errors import BotError
-from tools.forge.github import GitHub
-from tools.forge.github_api import GitHubApi, app_jwt
+from tools.forge.connect import open_forge
 from tools.forge.pace import Pace
 from tools.slurm.cluster import Slurm
 from tools.store.locks import LEASE_S, RoleLock
@@ -31,9 +30,8 @@ _LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
     config = ConfigFile(config_path)
-    app_jwt(config().github)  # refuses an unusable key now, rather than at the first command
-    forge = GitHub(GitHubApi(lambda: config().github))
-    return Bot(config, Store(config().state_dir), forge, Slurm(config), profile)
+    forge, polling = open_forge(config)
+    return Bot(config, Store(config().state_dir), forge, Slurm(config), profile, polling)
 
 
 def event_handler_steps(bot: Bot) -> dict[str, Step]:

@@ -9,25 +9,33 @@ from eessi_bot.service import stop_gently_on_sigterm
 from eessi_bot.web import MAX_BODY_BYTES, create_app
 from eessi_bot.workers import Step, Workers
 from tasks.bot import Bot
+from tasks.poll_forge import Poller
 from tools.environment import WEBHOOK_SECRET
 from tools.errors import BotError
 
 log = logging.getLogger(__name__)
 
 
-def take_secret(*, required: bool = True) -> str:
+def take_secret() -> str:
     """Out of the environment, so that no child process inherits it."""
     os.environ.pop("GITHUB_TOKEN", None)
     secret = os.environ.pop(WEBHOOK_SECRET, "")
-    if required and not secret.strip():
+    return secret if secret.strip() else ""
+
+
+def check_secret(bot: Bot, secret: str) -> None:
+    if not secret and bot.config().event_handler.source == "webhook":
         raise BotError(
             f"`{WEBHOOK_SECRET}` is not set, so webhooks could not be verified.",
-            "Set it to the webhook secret of the GitHub App.",
+            "Set it to the App's webhook secret, or use `[event_handler] source = poll`.",
         )
-    return secret
 
 
-def run(bot: Bot, secret: str, host: str, port: int, steps: dict[str, Step]) -> None:
+def run(bot: Bot, secret: str, host: str | None, port: int, steps: dict[str, Step]) -> None:
+    if bot.polling:
+        steps = steps | {"poller": Poller(bot, bot.polling).step}
+    # A bot that polls has nothing but /healthz to offer.
+    host = host or ("127.0.0.1" if bot.config().event_handler.source == "poll" else "0.0.0.0")
     workers = Workers(bot.store.database, steps)
     try:
         server = create_server(
@@ -43,5 +51,5 @@ def run(bot: Bot, secret: str, host: str, port: int, steps: dict[str, Step]) -> 
         ) from error
     stop_gently_on_sigterm()
     with workers:
-        log.info("taking webhooks on http://%s:%s/", host, getattr(server, "effective_port", port))
+        log.info("listening on http://%s:%s/", host, getattr(server, "effective_port", port))
         server.run()

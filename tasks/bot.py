@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tools.config.model import Config
 from tools.config.sections import ChatLevel
-from tools.forge.base import Forge, PullRef, Reaction
+from tools.forge.base import Forge, PolledForge, PullRef, Reaction
 from tools.scheduler.base import Scheduler
 from tools.store.model import UNFINISHED, Build, State
 from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency
@@ -21,6 +21,7 @@ class Bot:
     scheduler: Scheduler
     # `--profile` or `--no-profile`, which overrules app.cfg.
     profile: bool | None = None
+    polling: PolledForge | None = None
 
     def chats_at(self, level: ChatLevel) -> bool:
         return self.config().bot_control.chatlevel >= level

@@ -50,6 +50,12 @@ def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Answer:
 def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
     """Checked and pinned to a commit, but not stored."""
     config = bot.config()
+    age_s = request.received.received_at - request.comment.at
+    if age_s > config.event_handler.max_command_age:
+        raise BotError(
+            f"This command was {units.duration(age_s)} old when the bot got it.",
+            f"If it is still wanted, send `{request.line}` again.",
+        )
     for wishes in dict.fromkeys(wishes for _, wishes in wanted):
         check_wishes(config.buildenv, wishes)
     _check_limits(bot, request, len(wanted))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from tasks.bot import Bot
+from tasks.pinning import doubt_about_head, fetch
 from tasks.take_over import adopt_jobs_of, with_own_comment
 from tasks.upload import FetchBase, upload
 from tasks.upload_policy import artefact_name, newest_of_each_payload, uploaded_before
@@ -14,7 +15,6 @@ from tools.config.sections import ChatLevel
 from tools.errors import BotError, NotYetError
 from tools.forge.base import PullRequest
 from tools.forge.events import Labeled
-from tools.mirror import Mirror
 from tools.render.text import clipped, code, prose
 from tools.store.inbox import Outcome, Received
 from tools.store.model import UNFINISHED, Build
@@ -57,8 +57,12 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
             f"The head moved from `{event.head_sha[:12]}` to `{pull.head_sha[:12]}` after the "
             f"label was set. {_AGAIN}"
         ]
+    if event.polled and (doubt := doubt_about_head(bot, pull, received, event.at, "label")):
+        return [f"{doubt}. {_AGAIN}"]
+    if event.at and received.received_at - event.at > bot.config().event_handler.max_command_age:
+        return [f"The label was set too long ago, while the bot was away. {_AGAIN}"]
     adopt_jobs_of(bot, event.pr)
-    fetch_base = cache(lambda: _fetch_base(bot, pull))
+    fetch_base = cache(lambda: fetch(bot, pull))
     builds = [build for build in bot.store.builds.of(event.pr) if build.job]
     successful = [build for build in builds if build.succeeded]
     present = [build for build in successful if _is_of_head(build, pull, fetch_base)]
@@ -85,12 +89,6 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     if failures:
         return [*remarks, "\n".join(failures), _AGAIN]
     return remarks if present else [*remarks, "Once it has one, remove the label and set it anew."]
-
-
-def _fetch_base(bot: Bot, pull: PullRequest) -> tuple[Mirror, str]:
-    mirror = Mirror(bot.store.directory, pull.ref.repo)
-    via_ssh = bot.config().buildenv.clone_git_repo_via == "ssh"
-    return mirror, mirror.fetch(pull, pull.ssh_url if via_ssh else pull.clone_url)
 
 
 def _is_of_head(build: Build, pull: PullRequest, fetch_base: FetchBase) -> bool:

@@ -22,10 +22,15 @@ MAX_COMMANDS = 100
 
 def run_commands(bot: Bot, received: Received, comment: Commented) -> None:
     lines = find_commands(comment.body)
-    if not lines:
+    is_permitted = comment.sender in bot.config().bot_control.command_permission
+    if not lines or (comment.edited and not is_permitted):
         return
-    if comment.sender not in bot.config().bot_control.command_permission:
+    if not is_permitted:
         _turn_away(bot, comment, lines[:MAX_COMMANDS])
+        return
+    if comment.edited:
+        notice = "Someone edited that comment before the bot saw it, so its commands were not run."
+        bot.reply(comment.pr, f"edit of {comment.comment_id}", f"{notice} Send them in a new one.")
         return
     if len(lines) > MAX_COMMANDS:
         raise BotError(

@@ -35,3 +35,16 @@ def git(
 
 def git_text(*args: str, cwd: Path, env: Mapping[str, str] | None = None) -> str:
     return process.text(git(*args, cwd=cwd, env=env))
+
+
+def with_authorization(url: str, header: str) -> dict[str, str]:
+    """The environment in which git sends this header to this address alone. Unlike a URL or an
+    option, it shows neither in a process list nor in a file, nor in git's messages."""
+    if not header or not url.startswith(("http://", "https://")):
+        return {}
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    return {
+        "GIT_CONFIG_COUNT": str(count + 1),
+        f"GIT_CONFIG_KEY_{count}": f"http.{url}.extraHeader",
+        f"GIT_CONFIG_VALUE_{count}": f"Authorization: {header}",
+    }

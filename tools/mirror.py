@@ -11,7 +11,7 @@ from typing import Literal
 from tools import safe_files, units
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import PullRequest
-from tools.git import GitError, git, git_text
+from tools.git import GitError, git, git_text, with_authorization
 from tools.store.model import Source
 
 # As in the keys of `[download_pr_comments]`, which hold the site's words for each failure.
@@ -41,7 +41,7 @@ class Mirror:
     def __init__(self, state_dir: Path, repo: str) -> None:
         self.path = state_dir / "mirrors" / f"{repo}.git"
 
-    def fetch(self, pull: PullRequest, url: str) -> str:
+    def fetch(self, pull: PullRequest, url: str, authorization: str = "") -> str:
         """Get both sides of the pull request, and return the tip of its base branch."""
         here = f"refs/pr/{pull.ref.number}"
         with step("git_clone"):
@@ -51,7 +51,9 @@ class Mirror:
             self._remove_stale_locks(here)
             refspecs = f"+{pull.base_ref}:{here}/base", f"+{pull.head_ref}:{here}/head"
             try:
-                self._git("fetch", "--quiet", "--no-tags", "--update-shallow", "--", url, *refspecs)
+                options = "--quiet", "--no-tags", "--update-shallow"
+                env = with_authorization(url, authorization)
+                git("fetch", *options, "--", url, *refspecs, cwd=self.path, env=env)
             except GitError as error:
                 if f"remote ref {pull.base_ref}" in error.detail:
                     raise CheckoutError("git_checkout", error.detail) from error

@@ -12,7 +12,7 @@ from tools.errors import BotError
 
 def event_handler(
     config: ConfigOption = DEFAULT_CONFIG,
-    host: HostOption = "0.0.0.0",
+    host: HostOption = None,
     port: PortOption = 3000,
     file: Annotated[
         Path | None,
@@ -35,11 +35,12 @@ def event_handler(
     from eessi_bot import one_off, service, webhook_server
 
     service.start_logging(debug)
-    secret = webhook_server.take_secret(required=file is None)
+    secret = webhook_server.take_secret()
     bot = service.open_bot(config, profile)
     service.also_log_to(bot.config().event_handler.log_path)
     if file:
         one_off.handle_event_file(bot, file)
     else:
+        webhook_server.check_secret(bot, secret)
         steps = service.event_handler_steps(bot) | service.shared_steps(bot)
         webhook_server.run(bot, secret, host, port, steps)

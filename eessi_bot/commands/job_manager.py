@@ -31,7 +31,7 @@ def job_manager(
     from eessi_bot.workers import Workers
 
     service.start_logging(debug)
-    webhook_server.take_secret(required=False)
+    webhook_server.take_secret()
     bot = service.open_bot(config)
     service.also_log_to(bot.config().job_manager.log_path)
     service.stop_gently_on_sigterm()

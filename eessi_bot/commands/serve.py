@@ -6,7 +6,10 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
 
-HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+HostOption = Annotated[
+    str | None,
+    typer.Option(help="The address to listen on. [default: all; loopback with `source = poll`]"),
+]
 PortOption = Annotated[
     int, typer.Option("--port", "-p", min=0, max=65535, help="The port for webhooks.")
 ]
@@ -15,7 +18,7 @@ DebugOption = Annotated[bool, typer.Option("--debug", "-d", help="Log more.")]
 
 def serve(
     config: ConfigOption = DEFAULT_CONFIG,
-    host: HostOption = "0.0.0.0",
+    host: HostOption = None,
     port: PortOption = 3000,
     profile: ProfileOption = None,
     debug: DebugOption = False,
@@ -26,6 +29,7 @@ def serve(
     service.start_logging(debug)
     secret = webhook_server.take_secret()
     bot = service.open_bot(config, profile)
+    webhook_server.check_secret(bot, secret)
     service.also_log_to(bot.config().event_handler.log_path)
     steps = service.event_handler_steps(bot) | service.job_manager_steps(bot)
     webhook_server.run(bot, secret, host, port, steps | service.shared_steps(bot))

@@ -10,7 +10,9 @@ from tools import process, units
 from tools.config.model import Config
 from tools.environment import WEBHOOK_SECRET
 from tools.errors import BotError
+from tools.forge.github import GitHub
 from tools.forge.github_api import GitHubApi, app_jwt
+from tools.git import with_authorization
 
 _EVENTS = {"issue_comment": "Issue comment", "pull_request": "Pull request"}
 _LEVELS = [None, "read", "write", "admin"]
@@ -27,7 +29,9 @@ class _Api(GitHubApi):
 
 
 def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
-    yield tried("webhook secret", _secret)
+    takes_webhooks = config.event_handler.source == "webhook"
+    if takes_webhooks:
+        yield tried("webhook secret", _secret)
     key = tried("private key", partial(_key, config))
     yield key
     if key.status == "failed":
@@ -40,7 +44,8 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
     except BotError as error:
         yield Finding("App", "failed", error.message, f"{_CHECK_ADDRESS} {error.hint}".strip())
         return
-    yield tried("events", partial(_events, app))
+    if takes_webhooks:
+        yield tried("events", partial(_events, app))
     try:
         for installation in _installations(api, config, app):
             yield from _installation(api, config, app, installation, not repositories)
@@ -122,7 +127,7 @@ def _installation(
         found += f" The first {_REPOSITORIES_TRIED} are tried; `--repo` names others."
     yield Finding(check, "ok", found)
     for repository in listed["repositories"] if try_git else ():
-        yield tried(f"git {repository['full_name']}", partial(_git_access, config, repository))
+        yield tried(f"git {repository['full_name']}", partial(_git_access, api, config, repository))
 
 
 def _permissions(config: Config, app: Any, installation: Any) -> str:
@@ -153,26 +158,27 @@ def _permissions(config: Config, app: Any, installation: Any) -> str:
 def _named_repository(api: _Api, config: Config, name: str) -> str:
     # Anyone can read a public repository, so ask for the installation as well.
     api.as_app("GET", f"/repos/{name}/installation")
-    return _git_access(config, api.in_repo(name, "GET", ""))
+    return _git_access(api, config, api.in_repo(name, "GET", ""))
 
 
-def _git_access(config: Config, repository: Any) -> str:
+def _git_access(api: _Api, config: Config, repository: Any) -> str:
     over_ssh = config.buildenv.clone_git_repo_via == "ssh"
-    return can_fetch(repository["ssh_url" if over_ssh else "clone_url"])
+    authorization = GitHub(api).git_authorization(repository["full_name"])
+    return can_fetch(repository["ssh_url" if over_ssh else "clone_url"], authorization)
 
 
-def can_fetch(url: str) -> str:
+def can_fetch(url: str, authorization: str = "") -> str:
     # Not through tools.git, which has the patience for a first fetch.
     done = process.run(
         ["git", "ls-remote", "--", url, "HEAD"],
-        env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
+        env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **with_authorization(url, authorization)},
         timeout_s=_GIT_TIMEOUT_S,
     )
     if done.returncode:
         raise BotError(
             "git can't read the repository.",
-            "Check this host's network. A private repository needs this account's own "
-            "credentials: a `~/.netrc`, or an SSH key with `clone_git_repo_via = ssh`.",
+            "Check this host's network. For a private repository, let the App read its contents, "
+            "or give this account a `~/.netrc`, or an SSH key with `clone_git_repo_via = ssh`.",
             process.text(done.stderr),
         )
     return "git can read the repository."

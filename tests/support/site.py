@@ -115,9 +115,11 @@ class Site:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
+        polls = self.log.count(" polled ")
         self.spawn(*(command or ["serve"]), "--host", "127.0.0.1", "--port", port)
         self.url = self.github.webhook_url = f"http://127.0.0.1:{port}/"
-        self.wait_until(lambda: f"webhooks on {self.url}" in self.log, "the bot to listen")
+        self.wait_until(lambda: f"listening on {self.url}" in self.log, "the bot to listen")
+        self.wait_until(lambda: self.log.count(" polled ") > polls, "the bot to catch up")
         return self
 
     def spawn(self, *arguments):

@@ -93,7 +93,7 @@ class Deployment:
         (self.directory / "app.cfg").write_text("\n".join(lines))
         url = str(self.repo)
         pull = PullRequest(PR, True, self.head, "change", "main", "main", url, url, 0)
-        forge = SimpleNamespace(pull_request=lambda _: pull)
+        forge = SimpleNamespace(pull_request=lambda _: pull, git_authorization=lambda _: "")
         bot = Bot(ConfigFile(self.directory / "app.cfg"), self.store, forge, None)
         before = len(self.calls)
         deploy(bot, self.received, self.received.event)

@@ -264,6 +264,17 @@ class RepoTargets(Section):
 
 
 class EventHandler(Section):
+    source: Annotated[Literal["webhook", "poll"], AnyCase] = "webhook"
+    """Learn of events by `webhook`, with a poll now and then, or only by `poll`."""
+    repositories: Annotated[
+        tuple[Annotated[str, shaped(r"\w[\w.-]*/[\w.-]+", "like `owner/name`")], ...],
+        from_text(lambda text: text.replace(",", " ").split()),
+    ] = ()
+    """The repositories to poll, each as `owner/name`. By default all that the bot can access."""
+    poll_interval: Seconds = 15
+    """Seconds between polls with `source = poll`."""
+    max_command_age: Seconds = 86400
+    """A build command or deploy label that is found later than this many seconds gets a reply."""
     log_path: HostPath | None = None
     """A log file, beside standard error. `serve` uses this one."""
 

@@ -1,6 +1,8 @@
 """What the bot needs from a forge."""
 
+import time
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
 from tools.errors import BotError
@@ -46,10 +48,60 @@ class Comment:
     by_bot: bool
 
 
+@dataclass(frozen=True)
+class PolledComment:
+    pr: PullRef
+    id: int
+    author: str
+    body: str
+    created_at: float
+    updated_at: float
+
+
+@dataclass(frozen=True)
+class PolledPull:
+    pr: PullRef
+    author: str
+    head_sha: str
+    labels: tuple[str, ...]
+    created_at: float
+    updated_at: float
+    # None while it is open.
+    closed_at: float | None
+
+
+@dataclass(frozen=True)
+class Labelling:
+    actor: str
+    at: float
+
+
+class PolledForge(Protocol):
+    """What it takes to do without webhooks. All times are the forge's. Asking the same again
+    while nothing has changed should cost next to nothing."""
+
+    def repositories(self) -> list[str]:
+        """All that the bot has been given access to."""
+
+    def clock_offset_s(self) -> float:
+        """How far the forge's clock was ahead of ours in its last answer."""
+
+    def comments_since(self, repo: str, since: float) -> list[PolledComment]:
+        """Those on pull requests that were made or edited at that time or later."""
+
+    def pulls_since(self, repo: str, since: float) -> list[PolledPull]:
+        """Those, open or closed, that changed at that time or later."""
+
+    def last_labelling(self, pr: PullRef, label: str) -> Labelling | None: ...
+
+
 class Forge(Protocol):
     """Every call may raise TemporaryError, after which a write may or may not have happened."""
 
     def pull_request(self, pr: PullRef) -> PullRequest: ...
+
+    def git_authorization(self, repo: str) -> str:
+        """The `Authorization` header for fetching over HTTP; empty to use the account's own."""
 
     def own_login(self) -> str: ...
 
@@ -70,3 +122,12 @@ class Forge(Protocol):
 
     def publish_image(self, pr: PullRef, name: str, png: bytes, repo: str) -> str:
         """Keep the picture in `repo`, and return an address that a comment can show."""
+
+
+def clock_offset_s(date_header: str | None) -> float:
+    """How far a server's clock is ahead. The header has whole seconds, so a few mean nothing."""
+    try:
+        offset_s = parsedate_to_datetime(date_header or "").timestamp() - time.time()
+    except ValueError:
+        return 0
+    return offset_s if abs(offset_s) > 3 else 0

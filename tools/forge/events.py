@@ -19,6 +19,8 @@ class Commented:
     comment_id: int
     body: str
     at: float
+    # Found by a poll after someone, who need not be its author, had changed it.
+    edited: bool = False
     kind: Literal["commented"] = "commented"
 
 
@@ -31,6 +33,8 @@ class HeadArrived:
     head_sha: str
     at: float
     opened: bool
+    # Then all that is known is that it arrived no later than `at`.
+    polled: bool = False
     kind: Literal["head_arrived"] = "head_arrived"
 
 
@@ -40,6 +44,9 @@ class Labeled:
     sender: str
     label: str
     head_sha: str
+    at: float = 0
+    # Then `head_sha` is the head at the poll, which the sender may not have seen.
+    polled: bool = False
     kind: Literal["labeled"] = "labeled"
 
 
@@ -53,9 +60,15 @@ class Closed:
 Event = Annotated[Commented | HeadArrived | Labeled | Closed, Field(discriminator="kind")]
 
 
+def may_hold_command(body: str) -> bool:
+    return any(line.lstrip("\ufeff").lstrip().startswith("bot:") for line in body.splitlines())
+
+
 def is_signed(body: bytes, signature: str, secret: str) -> bool:
     expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
-    return hmac.compare_digest(expected.encode(), signature.encode(errors="replace"))
+    return bool(secret) and hmac.compare_digest(
+        expected.encode(), signature.encode(errors="replace")
+    )
 
 
 def parse_webhook(name: str, body: bytes) -> Event | None:
@@ -110,7 +123,7 @@ class _CommentPayload(_RepositoryPayload):
     comment: _Comment
 
     def event(self) -> Event | None:
-        if self.issue.pull_request is None or "bot:" not in self.comment.body:
+        if self.issue.pull_request is None or not may_hold_command(self.comment.body):
             return None
         return Commented(
             PullRef(self.repository.full_name, self.issue.number),
@@ -144,7 +157,7 @@ class _PullPayload(_RepositoryPayload):
         pr = PullRef(self.repository.full_name, pull.number)
         if self.action == "closed":
             return Closed(pr, sender)
-        if self.action == "labeled":
-            return Labeled(pr, sender, self.label.name, pull.head.sha) if self.label else None
         at = pull.updated_at.timestamp()
+        if self.action == "labeled":
+            return Labeled(pr, sender, self.label.name, pull.head.sha, at) if self.label else None
         return HeadArrived(pr, sender, pull.head.sha, at, opened=self.action == "opened")

@@ -31,6 +31,12 @@ class GitHub:
             head_pushed_at=datetime.fromisoformat(pushed_at).timestamp() if pushed_at else None,
         )
 
+    def git_authorization(self, repo: str) -> str:
+        token = self._api.token(repo)
+        if "contents" not in token.permissions:
+            return ""
+        return "Basic " + base64.b64encode(f"x-access-token:{token.value}".encode()).decode()
+
     def own_login(self) -> str:
         self._own_login = self._own_login or f"{self._api.as_app('GET', '/app')['slug']}[bot]"
         return self._own_login

@@ -61,6 +61,9 @@ class LocalBranch:
             head_pushed_at=0,
         )
 
+    def git_authorization(self, repo: str) -> str:
+        return ""
+
     def own_login(self) -> str:
         return "eessi-bot"
 

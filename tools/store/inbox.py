@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 from pydantic import TypeAdapter
 
 from tools.forge.base import PullRef
-from tools.forge.events import Commented, Event, HeadArrived
+from tools.forge.events import Commented, Event, HeadArrived, Labeled
 from tools.store.database import Database
 
 # An accepted command shows its effect elsewhere; an answered one is done with its reply.
 OutcomeKind = Literal["accepted", "answered", "refused", "not for us"]
 
+_SAME_LABELLING_S = 3
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
@@ -43,15 +44,36 @@ class Inbox:
         self._database = database
 
     def add(self, delivery: str, event: Event) -> bool:
-        """False if it was there already. A comment counts once, by whichever route it comes."""
-        key = f"{event.pr} {event.comment_id}" if isinstance(event, Commented) else delivery
-        added = self._database.execute(
-            "INSERT OR IGNORE INTO events (key, delivery, repo, pr, kind, data, received_at)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(key, delivery, event.pr.repo, event.pr.number, event.kind),
-            *(_EVENT.dump_json(event).decode(), time.time()),
-        )
+        """False if it was there already, by whichever route it came."""
+        key = delivery
+        if isinstance(event, Commented):
+            key = f"{event.pr} {event.comment_id}"
+        with self._database.transaction():
+            if isinstance(event, Labeled) and self._came_by_other_route(event):
+                return False
+            if isinstance(event, Commented) and event.edited:
+                if self._select("key = ?", key):
+                    return False
+                # The comment as it was written may yet be delivered.
+                key += " edited"
+            added = self._database.execute(
+                "INSERT OR IGNORE INTO events (key, delivery, repo, pr, kind, data, received_at)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                *(key, delivery, event.pr.repo, event.pr.number, event.kind),
+                *(_EVENT.dump_json(event).decode(), time.time()),
+            )
         return added.rowcount == 1
+
+    def _came_by_other_route(self, event: Labeled) -> bool:
+        """A webhook has no id for a labelling, and its time may differ a little from a poll's."""
+        stored = self._select("repo = ? AND pr = ? AND kind = 'labeled'", *astuple(event.pr))
+        return any(
+            (other.label, other.sender, other.polled)
+            == (event.label, event.sender, not event.polled)
+            and abs(other.at - event.at) <= _SAME_LABELLING_S
+            for other in (each.event for each in stored)
+            if isinstance(other, Labeled)
+        )
 
     def next_due(self, kinds: Sequence[str], after: Sequence[str]) -> Received | None:
         """The oldest event of these kinds that may be handled now.

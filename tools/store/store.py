@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tools.errors import BotError
 from tools.store.builds import Builds
+from tools.store.cursors import Cursors
 from tools.store.database import Database
 from tools.store.inbox import Inbox
 from tools.store.locks import HostLease
@@ -58,6 +59,7 @@ _MIGRATIONS = [
             not_before REAL NOT NULL DEFAULT 0
         )""",
         "CREATE INDEX posts_waiting ON posts (urgency DESC, id) WHERE wanted > published",
+        "CREATE TABLE cursors (name TEXT PRIMARY KEY, at REAL NOT NULL)",
         """CREATE TABLE measurements (
             id INTEGER PRIMARY KEY,
             build INTEGER NOT NULL REFERENCES builds,
@@ -85,4 +87,5 @@ class Store:
         self.inbox = Inbox(self.database)
         self.builds = Builds(self.database)
         self.measurements = Measurements(self.database)
+        self.cursors = Cursors(self.database)
         self.outbox = Outbox(self.database)

@@ -1,0 +1,136 @@
+"""Without webhooks, or while they are lost."""
+
+import base64
+import time
+from pathlib import Path
+
+import pytest
+import requests
+
+from tests.support.site import FINISHED, SCRIPTED, visible_text
+
+
+@pytest.fixture
+def pr(site):
+    site.keep_jobs_queued()
+    site.repo = site.github.create_repo("centre/stack", SCRIPTED)
+    return site.repo.open_pr({"notes.txt": "A change.\n"})
+
+
+def start_polling(site, **keys):
+    site.configure(event_handler={"source": "poll", "poll_interval": 0.2, **keys})
+    del site.env["GITHUB_APP_SECRET_TOKEN"]
+    site.start()
+    site.github.webhook_url = None
+
+
+def polls(site):
+    return [each for each in site.github.requests if each.path.endswith("/issues/comments")]
+
+
+def after_a_poll(site):
+    seen = len(polls(site))
+    site.wait_until(lambda: len(polls(site)) >= seen + 2, "a whole poll")
+    site.settle()
+
+
+def test_a_polling_bot_runs_new_commands_once_and_old_ones_never(site, pr):
+    pr.comment("bot: build", by="maintainer")
+    pr.label("bot:deploy", by="maintainer")
+    time.sleep(1)  # the forge's clock has whole seconds
+    start_polling(site, repositories="centre/stack")
+    after_a_poll(site)
+    assert pr.bot_comments == []
+
+    command = pr.comment("bot: build", by="maintainer")
+    site.repo.open_issue().comment("bot: build", by="maintainer")
+    after_a_poll(site)
+    site.restart()
+    site.github.webhook_url = None
+    after_a_poll(site)
+
+    assert (len(site.queue()), len(pr.bot_comments), command.reactions) == (1, 1, ["eyes"])
+    idle_from = len(site.github.requests)
+    after_a_poll(site)
+    assert {each.status for each in site.github.requests[idle_from:]} == {304}
+    assert requests.post(site.url, b"{}", headers={"X-GitHub-Event": "ping"}).status_code == 401
+
+
+def test_a_polling_bot_sees_labels_with_who_set_them_pushes_and_closes(site, pr):
+    site.configure(buildenv={"cancel_on_push": "yes"}, deploycfg={"deploy_permission": "deployer"})
+    start_polling(site)
+    pr.comment("bot: build", by="maintainer")
+    after_a_poll(site)
+    (first,) = pr.bot_comments
+
+    pr.label("bot:deploy", by="passer-by")
+    after_a_poll(site)
+    assert "`passer-by` may not deploy" in pr.bot_comments[-1].body
+
+    pr.push({"notes.txt": "More.\n"})
+    assert "since a new commit was pushed" in site.wait_for(first, FINISHED).body
+
+    pr.comment("bot: build", by="maintainer")
+    after_a_poll(site)
+    pr.close()
+    assert "the pull request was closed" in site.wait_for(site.job_comments(pr)[1], FINISHED).body
+    site.wait_until(lambda: any(site.jobs_dir.glob("trash/centre/stack/*")), "the clean-up")
+    assert len(pr.bot_comments) == 3
+
+
+def test_what_was_said_during_an_outage_is_caught_up_with_once(site, pr):
+    site.configure(deploycfg={"deploy_permission": "deployer"})
+    site.start()
+    pr.label("bot:deploy", by="passer-by")
+    site.say(pr, "bot: help")
+    site.stop()
+    pr.comment("bot: build", by="maintainer")
+    missed = site.github.deliveries[-1]
+    harmless = pr.comment("Looks good.", by="maintainer")
+    site.github.advance(2)
+    harmless.edit("bot: build", by="contributor")
+
+    site.start()
+    site.github.redeliver(missed)
+    site.settle()
+
+    assert len(site.queue()) == 1
+    refusal, _, *rest = (visible_text(c) for c in pr.bot_comments if c not in site.job_comments(pr))
+    assert "may not deploy" in refusal
+    assert rest == [
+        "Someone edited that comment before the bot saw it, so its commands were not run. "
+        "Send them in a new one."
+    ]
+
+
+def test_a_caught_up_command_builds_neither_a_later_commit_nor_when_it_is_too_old(site, pr):
+    other = site.repo.open_pr({"other.txt": "Another.\n"}, fork=True)
+    site.start().stop()
+    pr.comment("bot: build", by="maintainer")
+    site.github.advance(2)
+    pr.push({"work.sh": "echo unseen\n"})
+    site.start().settle()
+    assert "There was a push after your comment" in pr.bot_comments[0].body
+
+    site.stop()
+    site.github.advance(-2)
+    other.comment("bot: build", by="maintainer")
+    site.configure(event_handler={"max_command_age": 0.1})
+    site.start().settle()
+
+    assert "If it is still wanted, send `bot: build` again." in other.bot_comments[0].body
+    assert site.queue() == []
+
+
+def test_a_private_repository_is_fetched_with_a_token_that_shows_nowhere(site):
+    site.github.permissions["contents"] = "read"
+    site.wrap("git", 'echo "$@" >>"$here/git-arguments"; exec $real "$@"')
+    site.repo = site.github.create_repo("centre/private", SCRIPTED, private=True)
+    pr = site.start("serve", "--debug").open_pr({"work.sh": "env >environment"})
+
+    assert "✅ **Built**" in site.build(pr, "bot: build profile:off").body
+
+    encoded = base64.b64encode(b"x-access-token:ghs_")[:24]
+    for path in filter(Path.is_file, site.directory.rglob("*")):
+        content = path.read_bytes()
+        assert b"ghs_" not in content and encoded not in content, path
