@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from tools.forge.base import PullRef
 from tools.store.database import Database
 from tools.store.model import Build, State
+from tools.store.summary import summary_row
 
 _BUILD = TypeAdapter(Build)
 
@@ -18,11 +19,13 @@ class Builds:
         self._database = database
 
     def add(self, build: Build) -> None:
-        added = self._database.execute(
-            "INSERT INTO builds (repo, pr, state, not_before, data) VALUES (?, ?, ?, ?, ?)",
-            *(build.pr.repo, build.pr.number, build.state, build.not_before, _as_json(build)),
-        )
-        build.id = added.lastrowid or 0
+        with self._database.transaction():
+            added = self._database.execute(
+                "INSERT INTO builds (repo, pr, state, not_before, data) VALUES (?, ?, ?, ?, ?)",
+                *(build.pr.repo, build.pr.number, build.state, build.not_before, _as_json(build)),
+            )
+            build.id = added.lastrowid or 0
+            self._summarise(build)
 
     def get(self, build_id: int) -> Build:
         return self._select("id = ?", build_id)[0]
@@ -38,6 +41,7 @@ class Builds:
                 "UPDATE builds SET state = ?, not_before = ?, data = ? WHERE id = ?",
                 *(build.state, build.not_before, _as_json(build), build_id),
             )
+            self._summarise(build)
 
     @contextmanager
     def edit_all(self, builds: Iterable[Build]) -> Iterator[list[Build]]:
@@ -72,6 +76,13 @@ class Builds:
 
     def mark_in_history(self, build_id: int) -> None:
         self._database.execute("UPDATE builds SET in_history = 1 WHERE id = ?", build_id)
+
+    def _summarise(self, build: Build) -> None:
+        row = summary_row(build)
+        self._database.execute(
+            f"REPLACE INTO summaries ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
+            *row.values(),
+        )
 
     def _select(self, condition: str, *parameters: object) -> list[Build]:
         builds = []

@@ -30,6 +30,7 @@ _MIGRATIONS = [
         )""",
         "CREATE INDEX events_waiting ON events (repo, pr, id) WHERE state = 'waiting'",
         "CREATE INDEX events_by_pr ON events (repo, pr, kind)",
+        "CREATE INDEX events_in_trouble ON events (id) WHERE state != 'done' AND error != ''",
         """CREATE TABLE commands (
             event INTEGER NOT NULL REFERENCES events,
             line INTEGER NOT NULL,
@@ -47,6 +48,22 @@ _MIGRATIONS = [
         )""",
         "CREATE INDEX builds_by_state ON builds (state, in_history)",
         "CREATE INDEX builds_by_pr ON builds (repo, pr)",
+        """CREATE TABLE summaries (
+            build INTEGER PRIMARY KEY REFERENCES builds,
+            repo TEXT NOT NULL,
+            pr INTEGER NOT NULL,
+            node_type TEXT NOT NULL,
+            standing TEXT NOT NULL,
+            words TEXT NOT NULL,
+            ended_at REAL,
+            core_s REAL, lost_core_s REAL, measured_core_s REAL, used_core_s REAL,
+            measured_byte_s REAL, peak_byte_s REAL,
+            sized INTEGER, saved_byte_s REAL, forgone_byte_s REAL,
+            undersized INTEGER, undersized_byte_s REAL, undersized_core_s REAL
+        )""",
+        "CREATE INDEX summaries_by_standing ON summaries (standing)",
+        "CREATE INDEX summaries_by_node_type ON summaries (node_type)",
+        "CREATE INDEX summaries_by_end ON summaries (ended_at)",
         """CREATE TABLE posts (
             id INTEGER PRIMARY KEY,
             key TEXT NOT NULL UNIQUE,
@@ -67,6 +84,7 @@ _MIGRATIONS = [
         )""",
     ]
 ]
+VERSION = len(_MIGRATIONS)
 
 
 class Store:

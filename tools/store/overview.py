@@ -1,0 +1,207 @@
+"""Look at the store from outside the bot: lists and totals, on a read-only connection.
+
+Without WAL a reader delays the bot's next commit, so no statement here is long, and no
+transaction spans two of them.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from tools.errors import BotError
+from tools.forge.base import PullRef
+from tools.forge.events import Event
+from tools.store.model import Build
+from tools.store.store import VERSION
+from tools.store.summary import Amounts, Standing
+
+LARGEST_ID = 2**63 - 1
+
+_SEARCHED_AT_ONCE = 10_000
+_BUILD = TypeAdapter(Build)
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+_SUMS = ", ".join(f"total({each.name})" for each in fields(Amounts))
+
+
+@dataclass(frozen=True)
+class Filter:
+    """What is empty lets everything through."""
+
+    standings: tuple[Standing, ...] = ()
+    repo: str = ""
+    pr: int | None = None
+    node_type: str = ""
+    # Each word must occur in the job id, owner, target, base branch, commit or an easyconfig.
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Of the builds of one node type that ended in a period."""
+
+    node_type: str
+    builds: int
+    built: int
+    amounts: Amounts
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """An event that was set aside, or that waits for another try."""
+
+    id: int
+    delivery: str
+    pr: PullRef
+    kind: str
+    # None if what is stored can't be read, which may be why it failed.
+    event: Event | None
+    received_at: float
+    next_try_at: float | None
+    failed_tries: int
+    error: str
+
+
+class Overview:
+    """A context manager, for one thread."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / "bot.sqlite"
+        if not self._path.exists():
+            raise BotError(
+                f"There is no store in `{directory}` yet.",
+                "The bot makes it when it first starts. If it has, check `state_dir` in app.cfg.",
+            )
+        try:
+            address = f"{self._path.resolve().as_uri()}?mode=ro"
+            self._connection = sqlite3.connect(address, uri=True, timeout=10, isolation_level=None)
+        except sqlite3.DatabaseError as error:
+            raise self._unreadable(error) from error
+        self._connection.row_factory = sqlite3.Row
+
+    def __enter__(self) -> Self:
+        try:
+            if (version := self.query("PRAGMA user_version")[0][0]) != VERSION:
+                raise BotError(
+                    f"`{self._path}` has format {version}, and this program reads {VERSION}.",
+                    "Run the same version of eessi-bot as the bot does.",
+                )
+        except BotError:
+            self._connection.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._unreadable(error) from error
+
+    def build(self, build_id: int) -> Build | None:
+        for row in self.query("SELECT data FROM builds WHERE id = ?", build_id):
+            build = _BUILD.validate_json(row["data"])
+            build.id = build_id
+            return build
+        return None
+
+    def builds(self, wanted: Filter, limit: int, before: int | None = None) -> list[Build]:
+        """The newest first. For the next page, `before` is the id of this page's last."""
+        condition, values = _condition(wanted)
+        newest = self.query("SELECT max(build) FROM summaries")[0][0] or 0
+        top = newest if before is None else min(newest, before - 1)
+        ids: list[int] = []
+        while top > 0 and len(ids) < limit:
+            rows = self.query(
+                f"SELECT build FROM summaries WHERE build > ? AND build <= ? AND {condition}"
+                " ORDER BY build DESC LIMIT ?",
+                *(top - _SEARCHED_AT_ONCE, top, *values, limit - len(ids)),
+            )
+            ids += [row["build"] for row in rows]
+            top -= _SEARCHED_AT_ONCE
+        return [build for each in ids if (build := self.build(each))]
+
+    def count(self, standing: Standing) -> int:
+        return int(self.query("SELECT count(*) FROM summaries WHERE standing = ?", standing)[0][0])
+
+    def repositories(self) -> list[str]:
+        return self._distinct("builds", "repo")
+
+    def node_types(self) -> list[str]:
+        return self._distinct("summaries", "node_type")
+
+    def totals(self, start: float, end: float, wanted: Filter) -> list[Totals]:
+        condition, values = _condition(wanted)
+        rows = self.query(
+            f"SELECT node_type, count(*), sum(standing = 'built'), {_SUMS}"
+            " FROM summaries INDEXED BY summaries_by_end"
+            f" WHERE ended_at >= ? AND ended_at < ? AND {condition} GROUP BY node_type",
+            *(start, end, *values),
+        )
+        return [Totals(name, builds, built, Amounts(*sums)) for name, builds, built, *sums in rows]
+
+    def troubles(self, limit: int, before: int | None = None) -> list[Trouble]:
+        """The newest first."""
+        rows = self.query(
+            "SELECT * FROM events WHERE state != 'done' AND error != '' AND id < ?"
+            " ORDER BY id DESC LIMIT ?",
+            *(LARGEST_ID if before is None else before, limit),
+        )
+        return [
+            Trouble(
+                row["id"],
+                row["delivery"],
+                PullRef(row["repo"], row["pr"]),
+                row["kind"],
+                _event(row["data"]),
+                row["received_at"],
+                row["not_before"] if row["state"] == "waiting" else None,
+                row["failed_tries"],
+                row["error"],
+            )
+            for row in rows
+        ]
+
+    def failed_events(self) -> int:
+        failed = "state != 'done' AND error != '' AND state = 'failed'"
+        return int(self.query(f"SELECT count(*) FROM events WHERE {failed}")[0][0])
+
+    def _distinct(self, table: str, column: str) -> list[str]:
+        """Hops through the column's index, where DISTINCT may read all of it."""
+        found = [""]
+        while following := self.query(
+            f"SELECT min({column}) FROM {table} WHERE {column} > ?", found[-1]
+        )[0][0]:
+            found.append(following)
+        return found[1:]
+
+    def _unreadable(self, error: sqlite3.DatabaseError) -> BotError:
+        return BotError(
+            f"The store `{self._path}` can't be read: {error}.",
+            "Try again, as the bot's user and on its host.",
+        )
+
+
+def _condition(wanted: Filter) -> tuple[str, Sequence[object]]:
+    exact = {"repo": wanted.repo, "pr": wanted.pr, "node_type": wanted.node_type}
+    terms: list[tuple[str, object]] = [
+        (f"{column} = ?", value) for column, value in exact.items() if value not in ("", None)
+    ]
+    terms += [("instr(words, ?)", word) for word in wanted.text.casefold().split()[:20]]
+    parts, values = [sql for sql, _ in terms], [value for _, value in terms]
+    if wanted.standings:
+        parts.append(f"standing IN ({', '.join('?' * len(wanted.standings))})")
+        values += wanted.standings
+    return " AND ".join(parts) or "1", values
+
+
+def _event(data: str) -> Event | None:
+    try:
+        return _EVENT.validate_json(data)
+    except ValidationError:
+        return None
