@@ -6,10 +6,12 @@ from tools.errors import BotError
 from tools.store.builds import Builds
 from tools.store.cursors import Cursors
 from tools.store.database import Database
+from tools.store.figures import Figures
 from tools.store.inbox import Inbox
 from tools.store.locks import HostLease
 from tools.store.measurements import Measurements
 from tools.store.outbox import Outbox
+from tools.store.pause import Pause
 
 # Never edit a released version: append one.
 _MIGRATIONS = [
@@ -26,9 +28,11 @@ _MIGRATIONS = [
             state TEXT NOT NULL DEFAULT 'waiting',
             failed_tries INTEGER NOT NULL DEFAULT 0,
             not_before REAL NOT NULL DEFAULT 0,
+            retries INTEGER NOT NULL DEFAULT 0,
             error TEXT NOT NULL DEFAULT ''
         )""",
         "CREATE INDEX events_waiting ON events (repo, pr, id) WHERE state = 'waiting'",
+        "CREATE INDEX events_failed ON events (id) WHERE state = 'failed'",
         "CREATE INDEX events_by_pr ON events (repo, pr, kind)",
         "CREATE INDEX events_in_trouble ON events (id) WHERE state != 'done' AND error != ''",
         """CREATE TABLE commands (
@@ -77,6 +81,13 @@ _MIGRATIONS = [
         )""",
         "CREATE INDEX posts_waiting ON posts (urgency DESC, id) WHERE wanted > published",
         "CREATE TABLE cursors (name TEXT PRIMARY KEY, at REAL NOT NULL)",
+        "CREATE TABLE pause (since REAL NOT NULL, reason TEXT NOT NULL)",
+        """CREATE TABLE meters (
+            name TEXT NOT NULL,
+            labels TEXT NOT NULL,
+            value REAL NOT NULL,
+            PRIMARY KEY (name, labels)
+        )""",
         """CREATE TABLE measurements (
             id INTEGER PRIMARY KEY,
             build INTEGER NOT NULL REFERENCES builds,
@@ -107,3 +118,5 @@ class Store:
         self.measurements = Measurements(self.database)
         self.cursors = Cursors(self.database)
         self.outbox = Outbox(self.database)
+        self.pause = Pause(self.database)
+        self.figures = Figures(self.database)
