@@ -3,14 +3,16 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from eessi_bot.output import Format, one_line, print_records
 from tools import units
 from tools.history.job import TIME_FIELDS
 
-_ROWS_THAT_SET_WIDTHS = 5000
+_CHUNK = 2000
+_MOST_REMEMBERED = 10_000
 
 
 def print_history(
@@ -46,18 +48,35 @@ def _style(name: str) -> tuple[str, Callable[[Any], str]]:
 
 
 def _print_table(records: Iterable[Mapping[str, Any]], fields: Sequence[str]) -> None:
+    """The first chunk of rows sets the widths."""
     headings, writers = zip(*map(_style, fields), strict=True)
-    columns = list(zip(fields, writers, strict=True))
-
-    def cells(record: Mapping[str, Any]) -> list[str]:
-        return ["-" if (value := record[name]) is None else write(value) for name, write in columns]
-
     records = iter(records)
-    first = list(islice(records, _ROWS_THAT_SET_WIDTHS))
-    top = [list(headings), *map(cells, first)]
-    widths = [max(map(len, column)) for column in zip(*top, strict=True)]
-    sides = ["<" if any(isinstance(each[name], str) for each in first) else ">" for name in fields]
-    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
-    top.insert(1, ["-" * width for width in widths])
-    for row in chain(top, map(cells, records)):
-        sys.stdout.write(line.format(*row).rstrip() + "\n")
+    chunk = list(islice(records, _CHUNK))
+    columns = []
+    for name, heading, write in zip(fields, headings, writers, strict=True):
+        values = {each[name] for each in chunk} - {None}
+        width = max(len(text) for text in (heading, *map(write, values)))
+        is_text = any(isinstance(value, str) for value in values)
+        columns.append(_Column(write, f"{'<' if is_text else '>'}{width}"))
+    top = [format(text, each.layout) for text, each in zip(headings, columns, strict=True)]
+    print("  ".join(top).rstrip(), "  ".join("-" * len(text) for text in top), sep="\n")
+    while chunk:
+        cells = [
+            map(column.__getitem__, map(itemgetter(name), chunk))
+            for name, column in zip(fields, columns, strict=True)
+        ]
+        print("\n".join(map(str.rstrip, map("  ".join, zip(*cells, strict=True)))))
+        chunk = list(islice(records, _CHUNK))
+
+
+class _Column(dict[Any, str]):
+    """The cell for each value. Most values repeat, and writing them is most of a table's cost."""
+
+    def __init__(self, write: Callable[[Any], str], layout: str) -> None:
+        self.write, self.layout = write, layout
+
+    def __missing__(self, value: Any) -> str:
+        cell = format("-" if value is None else self.write(value), self.layout)
+        if len(self) < _MOST_REMEMBERED:
+            self[value] = cell
+        return cell

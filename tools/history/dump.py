@@ -37,7 +37,7 @@ def read_dump(
     found = _FIRST_DELIMITER.match(header)
     delimiter = found[1] if found else "|"
     rows: Iterator[str] = chain(top[at:], lines)
-    if delimiter in (",", ";", "\t"):
+    if delimiter in (",", ";", "\t") or header.startswith('"'):
         rows, delimiter = _unquoted(rows, delimiter), DELIMITER
     return parse_sacct(chain([""] * at, rows), delimiter=delimiter, on_problem=on_problem)
 

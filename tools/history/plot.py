@@ -110,10 +110,11 @@ def _against(axes: Axes, name: str, pairs: list[tuple[float | None, float | None
     opacity = max(0.12, min(0.8, 60 / len(known)))
     axes.scatter(asked, used, s=10, color=BLUE, alpha=opacity, linewidths=0)
     axes.plot(limits, limits, color=ORANGE, linestyle="--", linewidth=1.3)
-    axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
-    for axis in (axes.xaxis, axes.yaxis):
-        steps = (1.0,) if limits[1] > 30 * limits[0] else (1.0, 2.0, 5.0)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=9 * len(steps)))
+    axes.set(xscale="log", yscale="log", xlim=(min(asked) / 1.5, max(asked) * 1.5), ylim=limits)
+    for axis, most in ((axes.xaxis, 6), (axes.yaxis, 9)):
+        low, high = axis.get_view_interval()
+        steps = (1.0,) if high > 30 * low else (1.0, 2.0, 5.0)
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=most * len(steps)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(ticker.NullLocator())
     axes.set_xlabel("requested", fontsize=_TEXT_SIZE)

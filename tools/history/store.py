@@ -24,7 +24,7 @@ from tools.history.job import (
 __all__ = ["HistoryJob", "HistoryStore", "flat_record"]
 
 # Records are parsed between transactions, so that other writers get their turn.
-_BATCH = 5000
+_BATCH = 2000
 _EVERYTHING = Filters()
 
 
