@@ -85,15 +85,15 @@ class Site:
         self._processes = []
         self.settings = {}
         self.configure(
-            github={
-                "app_id": github.app_id,
-                "private_key": github.private_key_path,
-                "api_url": github.api_url,
-            },
+            **self._forge_settings(),
             bot_control={"command_permission": "maintainer"},
             buildenv={"jobs_base_dir": self.jobs_dir},
             architecturetargets=node_types(zen4="-p build"),
         )
+
+    def _forge_settings(self):
+        app = {"app_id": self.github.app_id, "private_key": self.github.private_key_path}
+        return {"github": app | {"api_url": self.github.api_url}}
 
     def configure(self, **sections):
         """Set keys in app.cfg, also while the bot runs. None removes a key."""
