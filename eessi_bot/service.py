@@ -65,7 +65,7 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
 
 def shared_steps(bot: Bot) -> dict[str, Step]:
     """Either half can publish, so that one alone is of use, but only one at a time does."""
-    lock, publisher = RoleLock(bot.store.directory, "publisher"), Publisher(bot, Pace())
+    lock, publisher = RoleLock(bot.store.directory, "publisher"), Publisher(bot, _pace(bot))
     bot.store.lease.renew()
     renewed_at = time.monotonic()
 
@@ -77,6 +77,10 @@ def shared_steps(bot: Bot) -> dict[str, Step]:
         return False
 
     return {"publisher": lambda: lock.try_to_take() and publisher.step(), "lease": keep_lease}
+
+
+def _pace(bot: Bot) -> Pace:
+    return Pace() if bot.config().github.limit_writes else Pace.unlimited()
 
 
 def start_logging(debug: bool) -> None:

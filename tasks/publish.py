@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import time
 from dataclasses import replace
 
 from tasks.bot import Bot, backoff_s
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _MAX_PLOT_BYTES = 5 * units.MIB
 _PLOT_RETRIES = 2
+# GitHub gives a request ten seconds, also when its sender has gone.
+_WRITE_SETTLES_S = 11
 # A refusal may pass too: an admin mends the key, or unlocks the conversation. About a day.
 _GIVE_UP_AFTER_TRIES = 100
 _WAIT_AFTER_REFUSAL_S = 900
@@ -72,9 +75,12 @@ class Publisher:
         """The comment of an attempt whose answer never came."""
         if not waiting.attempted:
             return None
-        forge = self._bot.forge
+        forge, asked_at = self._bot.forge, time.time()
         marked = [comment for comment in forge.comments(pr) if has_marker(comment.body, name)]
-        return next((comment for comment in marked if comment.author == forge.own_login()), None)
+        found = next((each for each in marked if each.author == forge.own_login()), None)
+        if found is None and asked_at < waiting.attempted + _WRITE_SETTLES_S:
+            raise TemporaryError("An earlier request for this comment may yet be carried out.")
+        return found
 
     def _create(self, waiting: Waiting, pr: PullRef, body: str) -> Comment:
         self._bot.store.outbox.mark_attempted(waiting)

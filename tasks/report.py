@@ -9,10 +9,11 @@ from tasks.advise import advice_on, next_step
 from tasks.bot import Bot
 from tasks.ending import final_record, has_run, judge
 from tasks.measure import Measured, measure
-from tasks.resubmit import decide_on_retry
+from tasks.resubmit import Decision, decide_on_retry
 from tasks.sizing import limits, measurements_of
 from tools import job_links, units
 from tools.config.model import Config
+from tools.errors import TemporaryError
 from tools.excerpt import Excerpt, failure_excerpts
 from tools.render import status_table
 from tools.result_file import Result, read_result
@@ -42,12 +43,26 @@ def report_next(bot: Bot) -> bool:
     test = read_result(build.files.test) if has_run(build) else None
     try:
         report, learnt = _report(bot, build, result, test)
-        retry = decide_on_retry(bot, build, report)
+        _finish(bot, build, report, result, test, learnt, decide_on_retry(bot, build, report))
+    except TemporaryError:
+        raise
     except Exception:
         log.exception("%s: its report could not be made", build)
         note = "The bot failed to measure this job. An admin will find the cause in its log."
         report = Report(result.verdict if result else "UNKNOWN", notes=(note,))
-        learnt, retry = [], None
+        _finish(bot, build, report, result, test, [], None)
+    return True
+
+
+def _finish(
+    bot: Bot,
+    build: Build,
+    report: Report,
+    result: Result | None,
+    test: Result | None,
+    learnt: list[Measurement],
+    retry: Decision | None,
+) -> None:
     config = bot.config()
     try:
         job_links.list_as_finished(config.job_manager.job_ids_dir, build)
@@ -70,7 +85,6 @@ def report_next(bot: Bot) -> bool:
         bot.show(build)
         bot.show_status(build)
     log.info("%s: reported as %s", build, report.ending or report.verdict)
-    return True
 
 
 def _awaits_merge_job(build: Build) -> bool:

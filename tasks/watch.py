@@ -1,5 +1,6 @@
 """The one watcher: it follows all live jobs with a fixed number of calls per poll."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Collection
@@ -8,7 +9,7 @@ from tasks.bot import Bot
 from tasks.progress import is_worth_an_edit, progress_of
 from tools import safe_files
 from tools.build_pack import own_view
-from tools.errors import BotError
+from tools.errors import BotError, TemporaryError
 from tools.scheduler.base import Observation
 from tools.slurm.states import is_final, is_running
 from tools.store.model import LIVE, Build, State
@@ -60,8 +61,13 @@ class Watcher:
         finally:
             self._polled_at = time.monotonic()
         for build in builds:
-            if build.job in observations:
-                self._update(build, observations[build.job])
+            try:
+                if build.job in observations:
+                    self._update(build, observations[build.job])
+            except TemporaryError:
+                raise
+            except Exception:
+                log.exception("%s: could not be followed", build)
 
     def _live_builds(self) -> list[Build]:
         builds = self._bot.store.builds.in_states(*LIVE)
@@ -71,6 +77,10 @@ class Watcher:
         # Only now is it certain that the id still names our job.
         if build.cancelled_by and not seen.over:
             self._cancel(build)
+        for twin in seen.twins:
+            log.warning("%s: cancelling job %s, a second submission of it", build, twin.id)
+            with contextlib.suppress(BotError):  # the next poll sees it again
+                self._bot.scheduler.cancel(twin)
         if build.pack:
             seen = own_view(build, seen)
         poll_interval_s = self._bot.config().job_manager.poll_interval

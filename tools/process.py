@@ -21,6 +21,7 @@ def run(
     cwd: Path | None = None,
     stdin: bytes | None = None,
     env: Mapping[str, str] | None = None,
+    pass_fds: Sequence[int] = (),
     stdout: int = subprocess.PIPE,
 ) -> subprocess.CompletedProcess[bytes]:
     """The finished program, whatever its exit status."""
@@ -33,6 +34,7 @@ def run(
             stdout=stdout,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            pass_fds=pass_fds,
         )
     except (FileNotFoundError, PermissionError) as error:
         raise MissingProgramError(

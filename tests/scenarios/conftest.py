@@ -13,4 +13,4 @@ def site(tmp_path, slurm, monkeypatch):
         yield site
         site.close()
         print(site.log)
-    assert "Traceback" not in site.log
+    assert site.expects_traceback or "Traceback" not in site.log

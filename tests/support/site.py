@@ -82,6 +82,7 @@ class Site:
             "GITHUB_APP_SECRET_TOKEN": github.webhook_secret,
         }
         self.repo = None
+        self.expects_traceback = False
         self._processes = []
         self.settings = {}
         self.configure(
@@ -196,6 +197,7 @@ class Site:
 
     def query(self, sql):
         with closing(sqlite3.connect(self.jobs_dir / ".state" / "bot.sqlite", timeout=30)) as store:
+            store.isolation_level = None
             return store.execute(sql).fetchall()
 
     def settle(self):
@@ -218,6 +220,10 @@ class Site:
             if time.monotonic() > deadline:
                 pytest.fail(f"Gave up waiting for {what}:\n{self.log}")
             time.sleep(0.05)
+
+    @property
+    def pid(self):
+        return self._processes[-1].pid
 
     @property
     def log(self):

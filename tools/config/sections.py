@@ -56,6 +56,8 @@ class GitHub(Section):
     """The API's address; for Enterprise Server `https://HOST/api/v3`."""
     api_timeout: Seconds = 15
     """Seconds to wait for one API request."""
+    limit_writes: bool = True
+    """Keep within github.com's limits on writes. Turn it off for a server that has none."""
 
 
 class Git(Section):

@@ -30,6 +30,8 @@ class Observation:
     over: bool = False
     # Accounting has closed its record, or there is none to wait for.
     settled: bool = False
+    # Held copies of it, from a submission that was taken for lost and arrived after all.
+    twins: tuple[JobRef, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tools.config.model import Config
 from tools.environment import job_environment
 from tools.errors import BotError, TemporaryError
 from tools.scheduler.base import JobRef, Limits, Observation
-from tools.slurm import partitions, queue
+from tools.slurm import partitions, queue, sbatch_lock
 from tools.slurm.command import (
     IDS_PER_CALL,
     TIMEOUT_S,
@@ -35,28 +35,37 @@ from tools.slurm.states import is_final
 log = logging.getLogger(__name__)
 
 _SETTINGS_FRESH_S = 600
+_ORPHAN_WAIT_S = 3600
 
 
 class Slurm:
     has_steps = True
 
-    def __init__(self, config: Callable[[], Config]) -> None:
+    def __init__(
+        self,
+        config: Callable[[], Config],
+        environment: Callable[[], dict[str, str]] = job_environment,
+    ) -> None:
         self._config = config
+        self._environment = environment
         self._answers: dict[tuple[str, ...], tuple[float, str]] = {}
 
     def submit(
         self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
     ) -> JobRef:
-        done = process.run(
-            [
-                *self._config().buildenv.submit_command,
-                *(option.argument for option in options),
-                *("--parsable", f"--chdir={directory}", str(script), *arguments),
-            ],
-            cwd=directory,
-            env=job_environment(),
-            timeout_s=TIMEOUT_S,
-        )
+        command = [
+            *self._config().buildenv.submit_command,
+            *(option.argument for option in options),
+            *("--parsable", f"--chdir={directory}", str(script), *arguments),
+        ]
+        with sbatch_lock.held(directory) as descriptor:
+            done = process.run(
+                command,
+                cwd=directory,
+                env=self._environment(),
+                timeout_s=TIMEOUT_S,
+                pass_fds=[descriptor],
+            )
         # A site's wrapper may print more, or drop --parsable.
         ids = re.findall(
             r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$",
@@ -71,6 +80,8 @@ class Slurm:
         raise BotError("Slurm rejected the job.", detail=said)
 
     def find(self, directory: Path, options: Sequence[Option], since: float) -> JobRef | None:
+        if sbatch_lock.is_held(directory) and time.time() - since < _ORPHAN_WAIT_S:
+            raise TemporaryError("The sbatch of an earlier run of the bot has not ended yet.")
         clusters = value_of(options, "clusters") or ""
 
         def here(records: list[JobRecord]) -> JobRecord | None:
@@ -162,15 +173,21 @@ class Slurm:
     def _poll_cluster(
         self, cluster: str, jobs: list[JobRef], since: float
     ) -> dict[JobRef, Observation]:
-        listed = defaultdict(list)
+        listed, held = defaultdict(list), defaultdict(list)
         for entry in self._queue(cluster):
             listed[entry.record.job_id_raw].append(entry)
+            if entry.reason == "JobHeldUser" and entry.record.state == "PENDING":
+                held[entry.record.work_dir, entry.record.name].append(entry.record.job_id)
         observations = {}
         for job in jobs:
             ours = (each for each in listed[job.id] if _same_place(each.record, job.directory))
             if found := next(ours, None):
                 over = is_final(found.record.state)
-                observations[job] = Observation(found.record, found.reason, found.restarts, over)
+                alike = held.get((found.record.work_dir, found.record.name), ())
+                twins = tuple(replace(job, id=other) for other in alike if other != job.id)
+                observations[job] = Observation(
+                    found.record, found.reason, found.restarts, over, twins=twins
+                )
             else:
                 observations[job] = Observation(JobRecord(job.id), over=True)
         over_jobs = [job for job, seen in observations.items() if seen.over]
@@ -197,7 +214,9 @@ class Slurm:
             attempts = [each for each in by_id[job.id] if _same_place(each, job.directory)]
             # Accounting may be one attempt behind the controller.
             if attempts and is_final(attempts[-1].state) and len(attempts) > seen.requeues:
-                settled[job] = Observation(attempts[-1], "", len(attempts) - 1, True, True)
+                settled[job] = replace(
+                    seen, record=attempts[-1], requeues=len(attempts) - 1, settled=True
+                )
         return settled
 
     def _queue(self, clusters: str) -> list[queue.QueueEntry]:

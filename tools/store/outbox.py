@@ -55,8 +55,8 @@ class Waiting:
     post: Post
     version: int
     urgency: Urgency
-    # A comment may have been created for it without our hearing of it.
-    attempted: bool
+    # When a comment may last have been created for it without our hearing of it; 0 for never.
+    attempted: float
     failed_tries: int
 
 
@@ -103,7 +103,9 @@ class Outbox:
         )
 
     def mark_attempted(self, waiting: Waiting) -> None:
-        self._database.execute("UPDATE posts SET attempted = 1 WHERE key = ?", waiting.key)
+        self._database.execute(
+            "UPDATE posts SET attempted = ? WHERE key = ?", time.time(), waiting.key
+        )
 
     def mark_published(self, waiting: Waiting) -> None:
         self._database.execute(

@@ -75,7 +75,7 @@ _MIGRATIONS = [
             urgency INTEGER NOT NULL,
             wanted INTEGER NOT NULL DEFAULT 1,
             published INTEGER NOT NULL DEFAULT 0,
-            attempted INTEGER NOT NULL DEFAULT 0,
+            attempted REAL NOT NULL DEFAULT 0,
             failed_tries INTEGER NOT NULL DEFAULT 0,
             not_before REAL NOT NULL DEFAULT 0
         )""",

@@ -31,6 +31,9 @@ class GitHub:
         self.permissions = {"issues": "write", "pull_requests": "write", "metadata": "read"}
         self.webhook_url = None
         self.latency_s = 0
+        # For faults at exact moments.
+        self.before_effect = lambda method, path: None
+        self.before_answer = lambda served: None
         self.requests = []
         self.git_requests = []
         self.violations = []

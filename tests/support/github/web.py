@@ -80,6 +80,7 @@ class WebServer:
         query = request.args.to_dict()
         served = Served(request.method, request.path, response.status_code, arrived, query)
         (github.git_requests if git else github.requests).append(served)
+        github.before_answer(served)
         return response
 
     def _git(self, request, full_name, path):
@@ -93,6 +94,7 @@ class WebServer:
 
     def _api(self, request):
         time.sleep(self.github.latency_s)
+        self.github.before_effect(request.method, request.path)
         route, params = find_route(request.method, request.path)
         if not route:
             self.github.violations.append(f"no such endpoint: {request.method} {request.path}")

@@ -1,0 +1,1 @@
+from tests.scenarios.conftest import site  # noqa: F401
