@@ -1,0 +1,69 @@
+"""Many jobs at once. How fast it goes is for benchmarks/bot_speed.py to say."""
+
+import time
+from types import SimpleNamespace
+
+from tasks.bot import Bot
+from tasks.publish import Publisher
+from tasks.watch import Watcher
+from tools.config.load import ConfigFile
+from tools.forge import pace
+from tools.forge.base import PullRef
+from tools.forge.local import LocalBranch
+from tools.scheduler.base import JobRef
+from tools.slurm.cluster import Slurm
+from tools.store.model import Build, Report, State, Target
+from tools.store.store import Store
+
+
+def bot_with_jobs(site, count, forge=None):
+    config = ConfigFile(site.config_path)
+    bot = Bot(config, Store(site.directory / f"store-{count}"), forge, Slurm(config))
+    with bot.store.transaction():
+        for number in range(count):
+            directory = site.directory / str(number)
+            build = Build(PullRef("o/r", 1), "", Target("zen4", "default", "x"), directory, None)
+            build.job, build.state = JobRef(str(10**6 + number), directory), State.QUEUED
+            build.header, build.submitted_at = f"Job {number}", time.time()
+            bot.store.builds.add(build)
+    return bot
+
+
+def test_a_poll_of_2000_jobs_makes_no_more_calls_than_one_of_10(site, monkeypatch):
+    for program in ("squeue", "sacct", "scontrol", "sinfo"):
+        site.wrap(program, f'echo {program} >>"$here/calls"; exec $real "$@"')
+    monkeypatch.setenv("PATH", site.env["PATH"])
+
+    for count in (10, 2000):
+        (site.directory / "calls").write_text("")
+        Watcher(bot_with_jobs(site, count)).poll()
+        assert (site.directory / "calls").read_text().split() == ["squeue", "sacct"]
+
+
+def test_comments_stay_within_githubs_limits_and_results_go_first(site, monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    repository = site.github.create_repo("centre/stack", {"a": "b"})
+    site.slurm.run("git", "clone", "-q", repository.clone_url, site.directory / "clone")
+    forge = LocalBranch(site.directory / "clone", None, site.directory)
+    bot = bot_with_jobs(site, 700, forge)
+    with bot.store.builds.edit_all(bot.store.builds.in_states(State.QUEUED)) as builds:
+        for build in builds[-100:]:
+            build.state, build.report = State.FINISHED, Report("SUCCESS")
+        for build in builds:
+            bot.show(build)
+    publisher, written_at = Publisher(bot, pace.Pace()), []
+
+    while bot.store.outbox.waiting():
+        if publisher.step():
+            written_at.append(clock.now)
+        else:
+            clock.now += 0.7
+
+    def most_within(seconds):
+        return max(sum(at <= other < at + seconds for other in written_at) for at in written_at)
+
+    assert len(written_at) == 700
+    assert most_within(60) <= 80
+    assert most_within(3600) <= 500
+    assert all("**Built**" in each.body for each in forge.comments(forge.ref)[:100])
