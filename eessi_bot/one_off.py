@@ -16,6 +16,7 @@ from tasks.take_over import adopt_unreported_jobs
 from tasks.watch import Watcher
 from tools.errors import BotError
 from tools.store.model import BEFORE_QUEUE, State
+from tools.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,15 @@ def handle_event_file(bot: Bot, path: Path) -> None:
     store_webhook(store.inbox, name, delivery, body)
     service.stop_gently_on_sigterm()
     with Workers(store.database, steps):
-        _finish(bot, lambda: store.inbox.waiting() or store.builds.in_states(*BEFORE_QUEUE))
+        _finish(bot, lambda: store.inbox.waiting() or _is_submitting(store))
+
+
+def _is_submitting(store: Store) -> bool:
+    """Builds that a pause holds back are left for a later run."""
+    if store.pause.get() is None:
+        return bool(store.builds.in_states(*BEFORE_QUEUE))
+    begun = store.builds.in_states(State.SUBMITTING, State.HELD)
+    return bool(begun or store.builds.next_despite_pause())
 
 
 def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:

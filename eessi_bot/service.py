@@ -1,14 +1,16 @@
 """The two halves of the running bot. They share nothing but the store."""
 
+import atexit
+import contextlib
 import logging
 import logging.handlers
 import signal
 import sys
-import time
 from collections.abc import Collection
 from pathlib import Path
 
-from eessi_bot.workers import Step
+from eessi_bot.health import heartbeat_file
+from eessi_bot.workers import Step, every
 from tasks.bot import Bot
 from tasks.events import handle_next_event
 from tasks.publish import Publisher
@@ -19,13 +21,13 @@ from tasks.take_over import adopt_unreported_jobs
 from tasks.watch import Watcher
 from tools.config.load import ConfigFile
 from tools.errors import BotError
-from tools.forge.connect import open_forge
-from tools.forge.pace import Pace
+from tools.forge.connect import open_forge, pace_for
+from tools.log_lines import LineFormatter
 from tools.slurm.cluster import Slurm
 from tools.store.locks import LEASE_S, RoleLock
 from tools.store.store import Store
 
-_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+_METERS_GAP_S = 1
 
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
@@ -46,6 +48,8 @@ def event_handler_steps(bot: Bot) -> dict[str, Step]:
 
 def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, Step]:
     RoleLock(bot.store.directory, "job-manager").take()
+    # An earlier manager has been replaced, so it is not missed.
+    heartbeat_file(bot.store).unlink(missing_ok=True)
     has_taken_over = False
 
     def take_over() -> bool:
@@ -65,29 +69,38 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
 
 def shared_steps(bot: Bot) -> dict[str, Step]:
     """Either half can publish, so that one alone is of use, but only one at a time does."""
-    lock, publisher = RoleLock(bot.store.directory, "publisher"), Publisher(bot, _pace(bot))
+    lock = RoleLock(bot.store.directory, "publisher")
+    publisher = Publisher(bot, pace_for(bot.config()))
     bot.store.lease.renew()
-    renewed_at = time.monotonic()
-
-    def keep_lease() -> bool:
-        nonlocal renewed_at
-        if time.monotonic() - renewed_at > LEASE_S / 4:
-            bot.store.lease.renew()
-            renewed_at = time.monotonic()
-        return False
-
-    return {"publisher": lambda: lock.try_to_take() and publisher.step(), "lease": keep_lease}
+    atexit.register(_save_last_meters, bot.store)
+    return {
+        "publisher": lambda: lock.try_to_take() and publisher.step(),
+        "lease": every(LEASE_S / 4, bot.store.lease.renew),
+        "meters": every(_METERS_GAP_S, bot.store.figures.save_meters),
+    }
 
 
-def _pace(bot: Bot) -> Pace:
-    return Pace() if bot.config().github.limit_writes else Pace.unlimited()
+def _save_last_meters(store: Store) -> None:
+    with contextlib.suppress(BotError):
+        store.figures.save_meters()
 
 
 def start_logging(debug: bool) -> None:
-    logging.basicConfig(format=_LOG_FORMAT, level=logging.WARNING)
+    handler = logging.StreamHandler()
+    handler.setFormatter(LineFormatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
     for package in ("eessi_bot", "tasks", "tools"):
         logging.getLogger(package).setLevel(logging.DEBUG if debug else logging.INFO)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+
+
+class _LogFile(logging.handlers.WatchedFileHandler):
+    """It notices when logrotate has moved the file."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # A file that can't be opened again must not fail the step that logs. Stderr has the line.
+        with contextlib.suppress(OSError):
+            super().emit(record)
 
 
 def also_log_to(path: Path | None) -> None:
@@ -95,14 +108,13 @@ def also_log_to(path: Path | None) -> None:
         return
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # It notices when logrotate has moved the file.
-        handler = logging.handlers.WatchedFileHandler(path, encoding="utf-8")
+        handler = _LogFile(path, encoding="utf-8")
     except OSError as error:
         raise BotError(
             f"The log `{path}` can't be written: {error.strerror}.",
             "Correct `log_path` in app.cfg.",
         ) from error
-    handler.setFormatter(logging.Formatter(_LOG_FORMAT))
+    handler.setFormatter(LineFormatter())
     logging.getLogger().addHandler(handler)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from flask import Flask, Response, request
 
+from tools import meters
 from tools.errors import BotError, TemporaryError
 from tools.forge.events import is_signed, parse_webhook
 from tools.store.inbox import Inbox
@@ -23,6 +24,7 @@ def create_app(inbox: Inbox, secret: str, stalled_workers: Callable[[], list[str
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
 
     @app.post("/")
+    @meters.timed("webhook_seconds")
     def receive() -> Response:
         body = request.get_data()
         if not is_signed(body, request.headers.get("X-Hub-Signature-256", ""), secret):
@@ -48,7 +50,7 @@ def create_app(inbox: Inbox, secret: str, stalled_workers: Callable[[], list[str
     @app.get("/healthz")
     def health() -> Response:
         stalled = stalled_workers()
-        return _plain(503, f"stalled: {', '.join(stalled)}") if stalled else _plain(200, "ok")
+        return _plain(503, "\n".join(stalled)) if stalled else _plain(200, "ok")
 
     return app
 
@@ -64,7 +66,7 @@ def store_webhook(inbox: Inbox, name: str, delivery: str, body: bytes) -> None:
     if event is None:
         log.info("delivery %s: %.50r needs no action", delivery, name)
     elif not inbox.add(delivery, event):
-        log.info("delivery %s: %s has had this event already", delivery, event.pr)
+        log.info("%s: delivery %s: it has had this event already", event.pr, delivery)
 
 
 def _plain(status: int, text: str) -> Response:

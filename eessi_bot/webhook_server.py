@@ -2,12 +2,14 @@
 
 import logging
 import os
+import threading
 
 from waitress.server import create_server
 
+from eessi_bot.health import WatchedWorkers
 from eessi_bot.service import stop_gently_on_sigterm
 from eessi_bot.web import MAX_BODY_BYTES, create_app
-from eessi_bot.workers import Step, Workers
+from eessi_bot.workers import Step
 from tasks.bot import Bot
 from tasks.poll_forge import Poller
 from tools.environment import WEBHOOK_SECRET
@@ -27,7 +29,7 @@ def check_secret(bot: Bot, secret: str) -> None:
     if not secret and bot.config().event_handler.source == "webhook":
         raise BotError(
             f"`{WEBHOOK_SECRET}` is not set, so webhooks could not be verified.",
-            "Set it to the App's webhook secret, or use `[event_handler] source = poll`.",
+            "Set it to the webhook's secret, or use `[event_handler] source = poll`.",
         )
 
 
@@ -36,7 +38,7 @@ def run(bot: Bot, secret: str, host: str | None, port: int, steps: dict[str, Ste
         steps = steps | {"poller": Poller(bot, bot.polling).step}
     # A bot that polls has nothing but /healthz to offer.
     host = host or ("127.0.0.1" if bot.config().event_handler.source == "poll" else "0.0.0.0")
-    workers = Workers(bot.store.database, steps)
+    workers = WatchedWorkers(bot.config, bot.store, steps)
     try:
         server = create_server(
             create_app(bot.store.inbox, secret, workers.stalled),
@@ -49,7 +51,17 @@ def run(bot: Bot, secret: str, host: str | None, port: int, steps: dict[str, Ste
         raise BotError(
             f"Cannot listen on `{host}:{port}`: {error}.", "Choose another `--host` or `--port`."
         ) from error
+    _start_dashboard(bot)
     stop_gently_on_sigterm()
     with workers:
         log.info("listening on http://%s:%s/", host, getattr(server, "effective_port", port))
         server.run()
+
+
+def _start_dashboard(bot: Bot) -> None:
+    settings = bot.config().dashboard
+    if settings.port:
+        from eessi_bot.dashboard.server import listen
+
+        answer = listen(bot.config, settings.host, settings.port)
+        threading.Thread(target=answer, name="dashboard", daemon=True).start()

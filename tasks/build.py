@@ -72,6 +72,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
             directory,
             source,
             wishes,
+            asked_at=request.comment.at,
             warnings=[_warning(problem) for problem in changes.problems],
             easyconfigs=[*changes.added, *changes.changed],
             pack_event=request.received.id if _is_packed(bot, target, wishes) else None,

@@ -9,10 +9,13 @@ from tasks.clean_up import clean_up
 from tasks.deploy import deploy
 from tasks.dispatch import run_commands
 from tasks.failures import UNEXPECTED, explain
+from tasks.labelling import confirmed
 from tasks.show_config import describe_site
+from tools import meters
 from tools.config.sections import ChatLevel
 from tools.errors import BotError, NotYetError, TemporaryError
 from tools.forge.events import Closed, Commented, HeadArrived, Labeled
+from tools.log_lines import about
 from tools.store.inbox import Received
 
 log = logging.getLogger(__name__)
@@ -36,13 +39,16 @@ def handle_next_event(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> bool:
     if received is None:
         return False
     try:
-        _handle(bot, received)
+        with about(received.event.pr):
+            _handle(bot, received)
     except NotYetError as waiting:
         bot.store.inbox.postpone(received, _NOT_YET_S, waiting.message)
     except Exception as error:
         _after_failure(bot, received, error)
     else:
         bot.store.inbox.mark_done(received)
+        if not received.retries:
+            meters.latency("event_seconds", time.time() - received.received_at)
     return True
 
 
@@ -54,8 +60,9 @@ def _handle(bot: Bot, received: Received) -> None:
             bot.reply(pr, "greeting", describe_site(bot.config()), ChatLevel.CHATTY)
         case HeadArrived() as push:
             cancel_outdated(bot, push)
-        case Labeled(label="bot:deploy") as labeled:
-            deploy(bot, received, labeled)
+        case Labeled(label="bot:deploy") as announced:
+            if labeled := confirmed(bot, received, announced):
+                deploy(bot, received, labeled)
         case Labeled(pr, label="bot:build"):
             notice = "The label `bot:build` starts no build. Comment `bot: build` instead."
             bot.reply(pr, "retired label", notice, ChatLevel.BASIC)
@@ -74,4 +81,5 @@ def _after_failure(bot: Bot, received: Received, error: Exception) -> None:
         return
     with bot.store.transaction():
         bot.store.inbox.set_aside(received, str(error))
-        bot.reply(pr, f"failure of {received.delivery}", explain(bot.config(), known))
+        topic = f"failure {received.retries} of {received.delivery}"
+        bot.reply(pr, topic, explain(bot.config(), known))

@@ -7,14 +7,22 @@ import uuid
 from collections.abc import Iterator
 
 from tasks.bot import Bot
+from tools import meters
 from tools.errors import BotError, TemporaryError
-from tools.forge.base import PolledComment, PolledForge, PolledPull
-from tools.forge.events import Closed, Commented, Event, HeadArrived, Labeled, may_hold_command
+from tools.forge.base import Labelling, PolledComment, PolledForge, PolledPull, PullRef
+from tools.forge.events import (
+    DEPLOY_LABEL,
+    Closed,
+    Commented,
+    Event,
+    HeadArrived,
+    Labeled,
+    may_hold_command,
+)
 
 log = logging.getLogger(__name__)
 
 CATCH_UP_INTERVAL_S = 600
-_DEPLOY_LABEL = "bot:deploy"
 _RETRY_S = 30
 # A forge's lists can lag behind, so that something turns up with a time that has been passed.
 _OVERLAP_S = 120
@@ -39,7 +47,7 @@ class Poller:
             return False
         settings = self._bot.config().event_handler
         wait_s = settings.poll_interval if settings.source == "poll" else CATCH_UP_INTERVAL_S
-        is_first, failures = not self._due_at, []
+        is_first, failures, has_heard = not self._due_at, [], False
         try:
             repositories = self._list_repositories()
         except BotError as error:
@@ -47,10 +55,12 @@ class Poller:
         for repo in repositories:
             try:
                 self._poll(repo)
+                has_heard = True
             except BotError as error:
                 failures.append(error)
                 if isinstance(error, TemporaryError) and error.retry_after_s:
                     break
+        meters.gauge("forge_poll_failed", bool(failures) and not has_heard)
         for failure in failures:
             log.warning("a poll of the forge failed: %s", failure)
             if isinstance(failure, TemporaryError):
@@ -113,17 +123,18 @@ class Poller:
             )
             # Before the comments, whichever of them gave the pull request its time.
             yield 0, (_name(pull.pr, pull.head_sha, pull.updated_at), arrived)
-        if _DEPLOY_LABEL in pull.labels:
-            set_by = self._forge.last_labelling(pull.pr, _DEPLOY_LABEL)
+        if DEPLOY_LABEL in pull.labels:
+            set_by = self._forge.last_labelling(pull.pr, DEPLOY_LABEL)
             if set_by and set_by.at >= start:
-                labeled = Labeled(
-                    pull.pr, set_by.actor, _DEPLOY_LABEL, pull.head_sha, set_by.at, True
-                )
-                yield set_by.at + 0.1, (_name(pull.pr, set_by), labeled)
+                yield set_by.at + 0.1, labelling_found(pull.pr, pull.head_sha, set_by)
         if pull.closed_at is not None and pull.closed_at >= start:
             # The list doesn't say who closed it.
             closed = Closed(pull.pr, self._bot.config().github.app_name)
             yield pull.closed_at + 0.2, (_name(pull.pr, "closed", pull.closed_at), closed)
+
+
+def labelling_found(pr: PullRef, head_sha: str, set_by: Labelling) -> Found:
+    return _name(pr, set_by), Labeled(pr, set_by.actor, DEPLOY_LABEL, head_sha, set_by.at, True)
 
 
 def _is_news(comment: PolledComment, start: float) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tasks.bot import Bot, backoff_s
 from tasks.take_over import with_own_comment
-from tools import job_links, safe_files, units
+from tools import job_links, meters, safe_files, units
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import Comment, NotFoundError, PullRef, StatusState
 from tools.forge.pace import Pace
@@ -43,18 +43,29 @@ class Publisher:
         try:
             self._publish(waiting)
         except TemporaryError as error:
-            log.warning("%s: will be tried again: %s", waiting.key, error)
+            log.warning("%s: will be tried again: %s", self._name(waiting), error)
             self._pace.pause(error.retry_after_s or 0)
             outbox.postpone(waiting, backoff_s(waiting.failed_tries))
             return True
         except Exception as error:
-            log.error("%s: %s", waiting.key, error, exc_info=not isinstance(error, BotError))
+            log.error(
+                "%s: %s", self._name(waiting), error, exc_info=not isinstance(error, BotError)
+            )
             is_comment = isinstance(waiting.post, JobComment | Reply)
             if is_comment and waiting.failed_tries < _GIVE_UP_AFTER_TRIES:
                 outbox.postpone(waiting, min(5 * 2**waiting.failed_tries, _WAIT_AFTER_REFUSAL_S))
                 return True
         outbox.mark_published(waiting)
         return True
+
+    def _name(self, waiting: Waiting) -> str:
+        post = waiting.post
+        if isinstance(post, React | Reply):
+            return f"{post.pr}: {waiting.key.replace(f' {post.pr}', '')}"
+        # The build may be what can't be read.
+        with contextlib.suppress(Exception):
+            return f"{self._bot.store.builds.get(post.build_id)}: {post.kind.replace('_', ' ')}"
+        return waiting.key
 
     def _publish(self, waiting: Waiting) -> None:
         match waiting.post:
@@ -89,36 +100,39 @@ class Publisher:
 
     def _update_job_comment(self, waiting: Waiting, build: Build) -> None:
         build = with_own_comment(self._bot, build)
-        if build.report and build.report.plot_wanted:
-            build = self._publish_plot(build, waiting.failed_tries)
         comment = None
         if build.comment_id:
             # Someone may have deleted it.
             with contextlib.suppress(NotFoundError):
                 comment = self._bot.forge.comment(build.pr, build.comment_id)
         comment = comment or self._created_earlier(waiting, build.pr, build.token)
-        if comment is None:
-            comment = self._create(waiting, build.pr, job_comment(build))
-        elif (body := job_comment(build, comment.body)) != comment.body:
+        comment = comment or self._create(waiting, build.pr, job_comment(build))
+        # An attached picture goes with its comment when that is deleted.
+        is_anew = build.comment_id not in (None, comment.id)
+        if build.report and (build.report.plot_wanted or (is_anew and build.report.plot_url)):
+            build = self._publish_plot(build, comment.id, waiting.failed_tries)
+        if (body := job_comment(build, comment.body)) != comment.body:
             self._pace.count()
             self._bot.forge.edit_comment(build.pr, comment.id, body)
+        if waiting.urgency is Urgency.RESULT:
+            _time_result(build)
         if (comment.id, comment.url) != (build.comment_id, build.comment_url):
             build.comment_id = comment.id
             with contextlib.suppress(OSError):  # the directory may be gone
-                job_links.write_metadata(build)
+                job_links.write_metadata(build, self._bot.config().git.hosting_platform)
             with self._bot.store.builds.edit(build.id) as build:
                 build.comment_id, build.comment_url = comment.id, comment.url
 
-    def _publish_plot(self, build: Build, failed_tries: int) -> Build:
+    def _publish_plot(self, build: Build, comment_id: int, failed_tries: int) -> Build:
         """If the picture can't be published, the charts stand in for it."""
         assert build.report
-        report = replace(build.report, plot_wanted=False)
+        report = replace(build.report, plot_wanted=False, plot_url="")
         png = safe_files.read_whole(build.files.plot, _MAX_PLOT_BYTES)
         repo = self._bot.config().profiling.plots_repository or build.pr.repo
         try:
             if png:
                 self._pace.count(writes=4)
-                url = self._bot.forge.publish_image(build.pr, build.job_name, png, repo)
+                url = self._bot.forge.publish_image(build.pr, comment_id, build.job_name, png, repo)
                 report = replace(report, plot_url=url)
         except BotError as error:
             may_pass = isinstance(error, TemporaryError)
@@ -127,6 +141,8 @@ class Publisher:
             log.warning("%s: its plot could not be published: %s", build, error)
             cause = "" if may_pass else "; the App needs write access there"
             note = f"The picture could not be stored in `{repo}`{cause}."
+            if self._bot.config().git.hosting_platform == "gitea":
+                note = "The picture could not be attached."
             report = replace(report, notes=(*report.notes, note))
         with self._bot.store.builds.edit(build.id) as build:
             build.report = report
@@ -153,3 +169,10 @@ class Publisher:
             url=build.comment_url,
         ):
             self._pace.count()
+
+
+def _time_result(build: Build) -> None:
+    """Not for the edits that a deploy brings."""
+    ended_at = (build.record and build.record.end) or build.over_since
+    if ended_at and build.rows and build.rows[-1].status == "test result":
+        meters.latency("job_end_to_result_seconds", time.time() - ended_at)

@@ -15,6 +15,7 @@ from tools import job_links, units
 from tools.config.model import Config
 from tools.errors import TemporaryError
 from tools.excerpt import Excerpt, failure_excerpts
+from tools.log_lines import about
 from tools.render import status_table
 from tools.result_file import Result, read_result
 from tools.sizing.history import Measurement
@@ -42,8 +43,9 @@ def report_next(bot: Bot) -> bool:
     result = read_result(build.files.result) if has_run(build) else None
     test = read_result(build.files.test) if has_run(build) else None
     try:
-        report, learnt = _report(bot, build, result, test)
-        _finish(bot, build, report, result, test, learnt, decide_on_retry(bot, build, report))
+        with about(build):
+            report, learnt = _report(bot, build, result, test)
+            _finish(bot, build, report, result, test, learnt, decide_on_retry(bot, build, report))
     except TemporaryError:
         raise
     except Exception:

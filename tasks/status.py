@@ -8,7 +8,7 @@ from tools.command_line import Arguments
 from tools.other_instances import read_job_comment
 from tools.render.header import node_label
 from tools.render.status import Goal, Listed, coverage, last_builds, status_table
-from tools.store.model import BEFORE_QUEUE, Build, State, Target
+from tools.store.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, State, Target
 
 
 @command("status", example="bot: status [last_build]")
@@ -19,7 +19,8 @@ def status(bot: Bot, request: Request) -> Answer:
     comments = bot.forge.comments(request.pr)
     builds = bot.store.builds.of(request.pr)
     urls = {comment.id: comment.url for comment in comments}
-    jobs = [_listed(build, urls.get(build.comment_id or 0, "")) for build in builds]
+    is_paused = bot.store.pause.get() is not None
+    jobs = [_listed(build, urls.get(build.comment_id or 0, ""), is_paused) for build in builds]
     own_comments = {build.comment_id for build in builds}
     for comment in comments:
         # Anyone can post what looks like a job comment.
@@ -41,7 +42,7 @@ def _goal(target: Target) -> Goal:
     return Goal(target.arch, target.accelerator, target.repo_id)
 
 
-def _listed(build: Build, url: str) -> Listed:
+def _listed(build: Build, url: str, is_paused: bool) -> Listed:
     target, report = build.target, build.report
     node = node_label(target.node_arch or target.arch)
     ends = [row.at for row in build.rows if row.status not in ("uploaded", "not uploaded")]
@@ -53,6 +54,7 @@ def _listed(build: Build, url: str) -> Listed:
         commit=build.source.head_sha if build.source else "",
         at=max(ends, default=build.created_at),
         status=(report and report.ending)
+        or ("paused" if is_paused and build.state in BEFORE_SBATCH else "")
         or ("preparing" if build.state in BEFORE_QUEUE else build.state),
         url=url,
     )

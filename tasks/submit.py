@@ -6,18 +6,20 @@ from dataclasses import replace
 
 from tasks.bot import Bot, backoff_s
 from tasks.failures import UNEXPECTED, explain
+from tasks.paused import tell_of_pause
 from tasks.prepare import prepare
 from tasks.sizing import SOURCE as SIZING
 from tasks.submit_options import SCRIPT
-from tools import job_links
+from tools import job_links, meters
 from tools.build_pack import allocation, packing_key, write_pack_script
 from tools.bundled import SCRIPTS
 from tools.errors import BotError, TemporaryError
+from tools.log_lines import about
 from tools.render.header import hand_over_rows, header
 from tools.render.text import code
 from tools.scheduler.base import JobRef
 from tools.slurm.options import as_text, parse_options
-from tools.store.model import BEFORE_QUEUE, Build, Pack, State
+from tools.store.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, Pack, State
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,8 @@ _PLACEMENT = {"account", "clusters", "partition", "qos", "reservation", "constra
 
 def submit_next(bot: Bot) -> bool:
     """Move one build a step on; False if none is due."""
-    build = bot.store.builds.next_due(*BEFORE_QUEUE)
+    builds, paused = bot.store.builds, bot.store.pause.get()
+    build = builds.next_despite_pause() if paused else builds.next_due(*BEFORE_QUEUE)
     if build is None:
         return False
     steps = {
@@ -39,7 +42,13 @@ def submit_next(bot: Bot) -> bool:
         State.HELD: _hand_over,
     }
     try:
-        steps[build.state](bot, build)
+        with about(build):
+            if not paused or build.state not in BEFORE_SBATCH:
+                steps[build.state](bot, build)
+            elif build.cancelled_by:
+                _prepare(bot, build)  # which only gives it up
+            else:
+                tell_of_pause(bot, build, paused)
     except Exception as error:
         _after_failure(bot, build, error)
     return True
@@ -75,6 +84,8 @@ def _pack(bot: Bot, build: Build) -> None:
 
 def _submit(bot: Bot, builds: list[Build]) -> None:
     """As one job."""
+    if bot.store.pause.get():  # it began during the checkout
+        return
     first, pack = builds[0], None
     script, directory = first.script, first.directory
     options = [option for option in first.options if option.source != SCRIPT]
@@ -90,7 +101,8 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
             build.not_before = time.time() + _SBATCH_SETTLES_S
     assert script
     try:
-        job = bot.scheduler.submit(script, options, directory)
+        with meters.counting_failures("slurm_errors", command="sbatch"):
+            job = bot.scheduler.submit(script, options, directory)
     except TemporaryError:
         raise
     except BotError as error:
@@ -145,6 +157,9 @@ def _record_job(bot: Bot, builds: list[Build], job: JobRef) -> None:
             build.refusal = ""
             build.link = job_links.pull_directory(build.directory, build.pr.number) / build.job_name
             log.info("%s: submitted for %s", build, build.directory)
+    for build in builds:
+        if build.asked_at:
+            meters.latency("comment_to_sbatch_seconds", time.time() - build.asked_at)
 
 
 def _hand_over(bot: Bot, build: Build) -> None:
@@ -154,7 +169,7 @@ def _hand_over(bot: Bot, build: Build) -> None:
     for each in builds:
         assert each.link
         try:
-            job_links.write_metadata(each)
+            job_links.write_metadata(each, bot.config().git.hosting_platform)
             job_links.link(each.link, each.directory)
             job_links.list_as_submitted(config.job_manager.job_ids_dir, each)
         except OSError as error:

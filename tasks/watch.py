@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from tasks.bot import Bot
 from tasks.progress import is_worth_an_edit, progress_of
-from tools import safe_files
+from tools import meters, safe_files
 from tools.build_pack import own_view
 from tools.errors import BotError, TemporaryError
 from tools.scheduler.base import Observation
@@ -60,6 +60,8 @@ class Watcher:
             observations = self._bot.scheduler.poll(jobs, min(b.submitted_at for b in builds))
         finally:
             self._polled_at = time.monotonic()
+        if all(job in observations for job in jobs):
+            meters.gauge("slurm_polled_at", time.time())
         for build in builds:
             try:
                 if build.job in observations:

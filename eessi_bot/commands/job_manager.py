@@ -28,7 +28,7 @@ def job_manager(
 ) -> None:
     """Run half of the bot: follow the jobs, and report on them."""
     from eessi_bot import one_off, service, webhook_server
-    from eessi_bot.workers import Workers
+    from eessi_bot.health import WatchedWorkers
 
     service.start_logging(debug)
     webhook_server.take_secret()
@@ -40,6 +40,6 @@ def job_manager(
         one_off.poll(bot, polls, only_jobs)
     elif polls < 0:
         steps = service.job_manager_steps(bot, only_jobs) | service.shared_steps(bot)
-        with contextlib.suppress(KeyboardInterrupt), Workers(bot.store.database, steps):
+        with contextlib.suppress(KeyboardInterrupt), WatchedWorkers(bot.config, bot.store, steps):
             log.info("following jobs")
             threading.Event().wait()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tasks.doctor import cluster, containers, deploy, forge, host
+from tasks.doctor import cluster, containers, deploy, forge, gitea, host, pause
 from tasks.doctor.finding import Finding
 from tools.config.load import check_config
 
@@ -18,8 +18,10 @@ def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
         yield Finding("everything else", "skipped", "It needs a valid configuration.")
         return
     yield Finding("configuration", "ok", f"`{path}` is valid.")
-    yield from forge.findings(checked.config, repositories)
+    of_forge = gitea if checked.config.git.hosting_platform == "gitea" else forge
+    yield from of_forge.findings(checked.config, repositories)
     yield from host.findings(checked.config)
+    yield from pause.findings(checked.config)
     yield from cluster.findings(checked.config)
     yield from containers.findings(checked.config)
     yield from deploy.findings(checked.config)

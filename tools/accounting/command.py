@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from tools import process
+from tools import meters, process
 from tools.accounting import sacct
 from tools.accounting.record import JobRecord
 from tools.environment import job_environment
@@ -49,7 +49,12 @@ def sacct_records(
     command.append(f"--format={','.join([*sacct.FIELDS, *further.values()])}")
     # A file keeps a busy day out of memory, and a failed call's half answer from being read.
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="\n") as output:
-        _run(command, output.fileno(), timeout_s)
+        try:
+            _run(command, output.fileno(), timeout_s)
+        except BotError as error:
+            if not isinstance(error, NoAccountingError):
+                meters.count("slurm_errors", command="sacct")
+            raise
         output.seek(0)
         yield from sacct.parse_sacct(
             output, delimiter=sacct.DELIMITER, on_problem=on_problem, keep_text=keep_text

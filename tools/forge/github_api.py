@@ -13,9 +13,11 @@ import jwt
 import requests
 from github import Github
 
+from tools import meters
 from tools.config.sections import GitHub as Settings
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import NotFoundError, clock_offset_s
+from tools.forge.rest import refusal
 
 _RENEW_EARLY_S = 300
 PAGE_SIZE = 100
@@ -150,6 +152,7 @@ class GitHubApi:
         except (requests.RequestException, json.JSONDecodeError) as error:
             cause = type(error).__name__
             raise TemporaryError(f"GitHub did not answer `{method} {path}` ({cause}).") from error
+        _note_rate_limit(path, authorization, reply_headers)
         if status >= 300 and status != 304:
             raise _failure(f"`{method} {path}`", status, reply_headers, reply)
         self.clock_offset_s = clock_offset_s(reply_headers.get("date"))
@@ -171,6 +174,13 @@ class GitHubApi:
             )
         client: Github = self._per_thread.client
         return client
+
+
+def _note_rate_limit(path: str, authorization: str, headers: Mapping[str, Any]) -> None:
+    """Each owner's installation has a limit of its own."""
+    remaining = str(headers.get("x-ratelimit-remaining", ""))
+    if remaining.isdecimal() and path.startswith("/repos/") and authorization.startswith("token"):
+        meters.gauge("rate_limit_remaining", int(remaining), owner=path.split("/")[2])
 
 
 def _pruned(content: Any) -> Any:
@@ -197,12 +207,8 @@ def app_jwt(settings: Settings) -> str:
 
 
 def _failure(request: str, status: int, headers: Mapping[str, Any], reply: str) -> BotError:
-    try:
-        said = str(json.loads(reply)["message"])
-    except (ValueError, KeyError, TypeError):
-        said = ""
-    message = f"GitHub answered {request} with {status}" + (f": {said}" if said else ".")
-    is_limit = "retry-after" in headers or "rate limit" in said.lower()
+    message = refusal("GitHub", request, status, reply)
+    is_limit = "retry-after" in headers or "rate limit" in message.lower()
     if status == 429 or (status == 403 and is_limit):
         limited = TemporaryError(message)
         limited.retry_after_s = _wait_asked_for(headers)

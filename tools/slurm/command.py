@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools import process
+from tools import meters, process
 from tools.accounting.command import UNREACHABLE
 from tools.accounting.sacct import sacct_environment
 from tools.environment import job_environment
@@ -24,6 +24,15 @@ def on(clusters: str) -> list[str]:
 def run(
     command: Sequence[str | Path], cwd: Path | None = None, error_in_output: bool = False
 ) -> str:
+    try:
+        return _run(command, cwd, error_in_output)
+    except BotError as error:
+        if not _JOB_IS_OVER.search(error.detail):
+            meters.count("slurm_errors", command=Path(command[0]).name)
+        raise
+
+
+def _run(command: Sequence[str | Path], cwd: Path | None, error_in_output: bool) -> str:
     env = {k: v for k, v in job_environment().items() if not k.startswith(_FILTERS)}
     done = process.run(command, cwd=cwd, env=sacct_environment(env), timeout_s=TIMEOUT_S)
     said = process.text(done.stderr)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from tools.forge.base import PullRef
 from tools.store.database import Database
-from tools.store.model import Build, State
+from tools.store.model import BEFORE_QUEUE, Build, State
 from tools.store.summary import summary_row
 
 _BUILD = TypeAdapter(Build)
@@ -69,6 +69,16 @@ class Builds:
     def next_due(self, *states: State) -> Build | None:
         condition = f"{_is_one_of(states)} AND not_before <= ? ORDER BY id LIMIT 1"
         return next(iter(self._select(condition, *states, time.time())), None)
+
+    def next_despite_pause(self) -> Build | None:
+        """One that may have a job already, is cancelled, or has not been told of the pause."""
+        condition = (
+            f"{_is_one_of(BEFORE_QUEUE)} AND not_before <= ? AND (state IN (?, ?)"
+            " OR json_extract(data, '$.cancelled_by') != ''"
+            " OR json_extract(data, '$.told_of_pause') IS NOT 1) ORDER BY id LIMIT 1"
+        )
+        values = *BEFORE_QUEUE, time.time(), State.SUBMITTING, State.HELD
+        return next(iter(self._select(condition, *values)), None)
 
     def next_for_history(self) -> Build | None:
         condition = "state = ? AND in_history = 0 ORDER BY id LIMIT 1"

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from tools.errors import BotError
 from tools.forge.base import PullRef
 from tools.forge.events import Commented, Event, HeadArrived, Labeled
 from tools.store.database import Database
@@ -25,6 +26,8 @@ class Received:
     event: Event
     received_at: float
     failed_tries: int
+    # How often an admin has put it back after it was set aside.
+    retries: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,14 @@ class Inbox:
             if isinstance(other, Labeled)
         )
 
+    def identify(self, received: Received, key: str, event: Event) -> bool:
+        """Store what an event has turned out to be. False if that one was there already."""
+        changed = self._database.execute(
+            "UPDATE OR IGNORE events SET key = ?, data = ? WHERE id = ?",
+            *(key, _EVENT.dump_json(event).decode(), received.id),
+        )
+        return changed.rowcount == 1
+
     def next_due(self, kinds: Sequence[str], after: Sequence[str]) -> Received | None:
         """The oldest event of these kinds that may be handled now.
 
@@ -113,6 +124,24 @@ class Inbox:
             "UPDATE events SET state = 'failed', error = ? WHERE id = ?", error, received.id
         )
 
+    def retry(self, event_id: int) -> PullRef:
+        """Put back an event that was set aside. Its outcomes stay, so none comes about twice."""
+        with self._database.transaction():
+            rows = self._database.query("SELECT state, repo, pr FROM events WHERE id = ?", event_id)
+            if not rows or rows[0]["state"] != "failed":
+                raise BotError(
+                    f"Event {event_id} has not failed: it is {rows[0]['state']}."
+                    if rows
+                    else f"There is no event {event_id}.",
+                    "`eessi-bot events --failed` lists those that can be retried.",
+                )
+            self._database.execute(
+                "UPDATE events SET state = 'waiting', retries = retries + 1, failed_tries = 0,"
+                " not_before = 0, error = '' WHERE id = ?",
+                event_id,
+            )
+        return PullRef(rows[0]["repo"], rows[0]["pr"])
+
     def is_waiting(self, event_id: int) -> bool:
         return bool(self._select("id = ? AND state = 'waiting'", event_id))
 
@@ -140,6 +169,7 @@ class Inbox:
                 _EVENT.validate_json(row["data"]),
                 row["received_at"],
                 row["failed_tries"],
+                row["retries"],
             )
             for row in self._database.query(f"SELECT * FROM events WHERE {condition}", *parameters)
         ]

@@ -35,7 +35,8 @@ class State(StrEnum):
     NOT_SUBMITTED = "not submitted"
 
 
-BEFORE_QUEUE = (State.NEW, State.PACKING, State.SUBMITTING, State.HELD)
+BEFORE_SBATCH = (State.NEW, State.PACKING)
+BEFORE_QUEUE = (*BEFORE_SBATCH, State.SUBMITTING, State.HELD)
 LIVE = (State.QUEUED, State.RUNNING)
 UNFINISHED = (*BEFORE_QUEUE, *LIVE, State.ENDED)
 
@@ -201,6 +202,9 @@ class Build:
     id: int = 0
     state: State = State.NEW
     created_at: float = field(default_factory=time.time)
+    # The time of the comment that asked for it; 0 if none did.
+    asked_at: float = 0
+    told_of_pause: bool = False
     # Its next step waits until then.
     not_before: float = 0
     failed_tries: int = 0

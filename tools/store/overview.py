@@ -167,6 +167,17 @@ class Overview:
             for row in rows
         ]
 
+    def events(self, limit: int, *, only_failed: bool) -> list[sqlite3.Row]:
+        """The newest first."""
+        return self.query(
+            "SELECT id, delivery, repo, pr, kind, received_at, state, failed_tries, retries,"
+            " CASE WHEN json_valid(data) THEN json_extract(data, '$.sender') END AS sender,"
+            " CASE WHEN state != 'done' THEN nullif(error, '') END AS error FROM events"
+            + (" WHERE state = 'failed'" if only_failed else "")
+            + " ORDER BY id DESC LIMIT ?",
+            limit,
+        )
+
     def failed_events(self) -> int:
         failed = "state != 'done' AND error != '' AND state = 'failed'"
         return int(self.query(f"SELECT count(*) FROM events WHERE {failed}")[0][0])

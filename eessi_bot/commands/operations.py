@@ -1,0 +1,186 @@
+"""`eessi-bot builds`, `pause`, `resume`, `events`, `retry-event` and `backup`.
+
+They need only the store: neither the App's key nor the forge, nor Slurm.
+"""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.output import Format, FormatOption, one_line, print_records
+from tools import units
+from tools.errors import BotError
+
+if TYPE_CHECKING:
+    from tools.store.model import Build
+    from tools.store.store import Store
+
+_LARGEST = 2**63 - 1
+_MAX_REASON = 500
+
+LimitOption = Annotated[int, typer.Option(min=1, max=_LARGEST, help="List at most so many.")]
+
+
+def builds(
+    config: ConfigOption = DEFAULT_CONFIG,
+    state: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="waiting, running, built, failed, cancelled, unknown or not-submitted; repeatable."
+        ),
+    ] = None,
+    repo: Annotated[str, typer.Option(metavar="OWNER/NAME", help="Of this repository.")] = "",
+    pr: Annotated[
+        int | None, typer.Option(min=1, max=_LARGEST, metavar="N", help="Of this pull request.")
+    ] = None,
+    node_type: Annotated[str, typer.Option(help="On this node type.")] = "",
+    search: Annotated[
+        str, typer.Option(help="Words in the job id, owner, target, commit or an easyconfig.")
+    ] = "",
+    limit: LimitOption = 50,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """List builds, the newest first."""
+    from tools.store.overview import Filter, Overview
+    from tools.store.summary import Standing
+
+    known = {each.replace(" ", "-"): each for each in Standing}
+    names = [name.replace(" ", "-") for each in state or () for name in each.split(",")]
+    if unknown := [name for name in names if name not in known]:
+        raise BotError(f"`--state {unknown[0]}` is not a state.", f"Use {', '.join(known)}.")
+    wanted = Filter(tuple(known[name] for name in names), repo, pr, node_type, search)
+    with Overview(_state_dir(config)) as overview:
+        found = overview.builds(wanted, min(limit + 1, _LARGEST))
+    columns = ["id", "created", "repo", "pr", "job_id", "state", "node_type", "target", "owner"]
+    if format is not Format.TABLE:
+        columns += ["cause", "commit", "directory", "comment_url"]
+    _list([_build_record(build) for build in found], limit, columns, format, "builds")
+
+
+def pause(
+    config: ConfigOption = DEFAULT_CONFIG,
+    reason: Annotated[str, typer.Option(help="Why; pull requests get to read it.")] = "",
+) -> None:
+    """Submit no jobs until `resume`. Build commands are accepted, and wait."""
+    if len(reason) > _MAX_REASON:
+        raise BotError(f"`--reason` has more than {_MAX_REASON} characters.", "Shorten it.")
+    print(_open_store(config).pause.begin(one_line(reason).strip()))
+    print("Jobs that Slurm has already go on. End the pause with `eessi-bot resume`.")
+
+
+def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """End a pause, so that the builds that waited are submitted."""
+    from tools.store.model import BEFORE_SBATCH
+
+    store = _open_store(config)
+    waiting = units.count(store.figures.builds_in(*BEFORE_SBATCH), "waiting build")
+    print(f"Resumed, with {waiting}." if store.pause.end() else "Submissions were not paused.")
+
+
+def events(
+    config: ConfigOption = DEFAULT_CONFIG,
+    failed: Annotated[bool, typer.Option("--failed", help="Only those set aside.")] = False,
+    limit: LimitOption = 50,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """List the comments, pushes, labels and closes that the bot has got, the newest first."""
+    from tools.store.overview import Overview
+
+    with Overview(_state_dir(config)) as overview:
+        rows = overview.events(min(limit + 1, _LARGEST), only_failed=failed)
+    records = [dict(row) | {"received": _utc(row["received_at"])} for row in rows]
+    columns = ["id", "received", "repo", "pr", "kind", "sender", "state", "error"]
+    if format is not Format.TABLE:
+        columns += ["delivery", "failed_tries", "retries"]
+    _list(records, limit, columns, format, "events")
+
+
+def retry_event(
+    event: Annotated[
+        int, typer.Argument(metavar="ID", min=1, max=_LARGEST, help="From `events --failed`.")
+    ],
+    config: ConfigOption = DEFAULT_CONFIG,
+) -> None:
+    """Have a failed event handled again. What it had carried out is not repeated."""
+    pr = _open_store(config).inbox.retry(event)
+    print(f"Event {event} of {pr} is in the inbox again. `eessi-bot events` shows how it fares.")
+
+
+def backup(
+    destination: Annotated[
+        str, typer.Argument(metavar="FILE-or-DIR", help="In a directory, the name has the time.")
+    ],
+    config: ConfigOption = DEFAULT_CONFIG,
+) -> None:
+    """Copy the store and the history, also while the bot runs. It overwrites nothing."""
+    from rich.console import Console
+
+    from tools.backup import back_up
+
+    state_dir = _state_dir(config)
+    if destination.endswith("/") and not os.path.isdir(destination):  # noqa: PTH112 (never raises)
+        raise BotError(f"There is no directory `{destination}`.", "Make it first.")
+    with Console(stderr=True).status("Copying and checking"):
+        written = back_up(state_dir, Path(destination))
+    for path in written:
+        print(f"Wrote and checked {path} ({units.size(path.stat().st_size)}).")
+
+
+def _state_dir(config: Path) -> Path:
+    """Never makes a store: a pause of one that no bot uses would only seem to work."""
+    from tools.config.load import load_config
+    from tools.store.locks import HostLease
+
+    directory = load_config(config).state_dir
+    if not os.path.exists(directory / "bot.sqlite"):  # noqa: PTH110 (never raises)
+        raise BotError(
+            f"There is no store in `{directory}` that this account can read.",
+            "The bot makes it when it first starts. If it has, check `state_dir` in app.cfg.",
+        )
+    HostLease(directory).check()
+    return directory
+
+
+def _open_store(config: Path) -> "Store":
+    from tools.store.store import Store
+
+    return Store(_state_dir(config))
+
+
+def _list(
+    records: list[dict[str, object]], limit: int, columns: list[str], format: Format, what: str
+) -> None:
+    if records or format is not Format.TABLE:
+        print_records(records[:limit], columns, format)
+    else:
+        print(f"There are no such {what}.")
+    if len(records) > limit:
+        typer.echo(f"There are more {what} than these {limit}: raise `--limit`.", err=True)
+
+
+def _build_record(build: "Build") -> dict[str, object]:
+    from tools.store.summary import standing
+
+    return {
+        "id": build.id,
+        "created": _utc(build.created_at),
+        "repo": build.pr.repo,
+        "pr": build.pr.number,
+        "job_id": build.job_name if build.job else None,
+        "state": standing(build),
+        "node_type": build.target.node_type,
+        "target": str(build.target),
+        "owner": build.owner or None,
+        "cause": (build.report and build.report.ending) or build.refusal or None,
+        "commit": build.source and build.source.head_sha,
+        "directory": build.directory,
+        "comment_url": build.comment_url or None,
+    }
+
+
+def _utc(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
