@@ -16,10 +16,7 @@ _TEMPLATE = """\
 # eessi-bot's configuration. `eessi-bot check-config` finds mistakes, `eessi-bot doctor` tries it.
 # The webhook secret is not kept here: set GITHUB_APP_SECRET_TOKEN in the bot's environment.
 
-[github]
-app_id = {app_id}
-private_key = {private_key}
-{api_url}
+{forge}
 [bot_control]
 # A build runs the pull request's code under the bot's account, so list only people who will read
 # a change before they build it.
@@ -43,11 +40,13 @@ node_type_map = {{
 
 @dataclass(frozen=True)
 class Answers:
-    app_id: str
-    private_key: str
     users: str
     jobs_dir: str
+    app_id: str = ""
+    private_key: str = ""
     api_url: str = ""
+    gitea_url: str = ""
+    token_file: str = ""
 
 
 def refuse_to_overwrite(path: Path) -> None:
@@ -86,9 +85,7 @@ def _proposal() -> Proposal:
 def _render(answers: Answers, proposal: Proposal) -> str:
     entries = [f'    "{name}": {json.dumps(node)}' for name, node in proposal.node_types.items()]
     text = _TEMPLATE.format(
-        app_id=answers.app_id,
-        private_key=_anchored(answers.private_key),
-        api_url=f"api_url = {answers.api_url}\n" if answers.api_url else "",
+        forge=_forge_sections(answers),
         users=" ".join(answers.users.replace(",", " ").replace("@", "").split()),
         jobs_dir=_anchored(answers.jobs_dir),
         default_target=next(iter(proposal.node_types)),
@@ -96,6 +93,17 @@ def _render(answers: Answers, proposal: Proposal) -> str:
         node_types=",\n".join(entries),
     )
     return text.replace("%", "%%")
+
+
+def _forge_sections(answers: Answers) -> str:
+    if answers.gitea_url:
+        token = "# Without a token_file, the token comes from GITEA_TOKEN."
+        if answers.token_file:
+            token = f"token_file = {_anchored(answers.token_file)}"
+        return f"[git]\nhosting_platform = gitea\n\n[gitea]\nurl = {answers.gitea_url}\n{token}\n"
+    api_url = f"api_url = {answers.api_url}\n" if answers.api_url else ""
+    key = _anchored(answers.private_key)
+    return f"[github]\napp_id = {answers.app_id}\nprivate_key = {key}\n{api_url}"
 
 
 def _anchored(path: str) -> str:

@@ -147,5 +147,5 @@ def _secret_paths(bot: Bot) -> list[Path]:
     config = bot.config()
     signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
     credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
-    paths = [bot.store.directory, config.github.private_key, config.path]
+    paths = [bot.store.directory, config.github.private_key, config.gitea.token_file, config.path]
     return [path for path in (*paths, *signing_keys, *credentials) if path]

@@ -1,9 +1,12 @@
 """Which of the bot's environment variables a job gets."""
 
 import os
+from functools import cache
 
 WEBHOOK_SECRET = "GITHUB_APP_SECRET_TOKEN"
+GITEA_TOKEN = "GITEA_TOKEN"
 _SECRETS = {
+    GITEA_TOKEN,
     WEBHOOK_SECRET,
     "GITHUB_TOKEN",
     "AWS_ACCESS_KEY_ID",
@@ -16,9 +19,16 @@ _SECRETS = {
 _OF_ANOTHER_JOB = ("SLURM_JOB", "SLURM_MEM_PER_", "SLURM_CPUS_PER_", "SLURM_NTASKS", "SLURM_STEP")
 
 
+@cache
+def take_gitea_token() -> str:
+    """Out of the environment, so that no child process inherits it."""
+    return os.environ.pop(GITEA_TOKEN, "")
+
+
 def job_environment() -> dict[str, str]:
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name not in _SECRETS and not name.startswith(_OF_ANOTHER_JOB)
-    }
+    return {name: value for name, value in own_job_environment().items() if name not in _SECRETS}
+
+
+def own_job_environment() -> dict[str, str]:
+    """For a user's own commands, which may need the user's credentials."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(_OF_ANOTHER_JOB)}

@@ -25,14 +25,14 @@ def event_directory(build: Build) -> Path:
     return pull / build.directory.relative_to(pull).parts[0]
 
 
-def write_metadata(build: Build) -> None:
+def write_metadata(build: Build, git_host: str) -> None:
     values = {
         "repo": build.pr.repo,
         "pr_number": str(build.pr.number),
         # The original bot's value for a job without a comment.
         "pr_comment_id": str(build.comment_id or -1),
         "job_owner": build.owner,
-        "git_host": "github",
+        "git_host": git_host,
     }
     safe_files.write(build.files.metadata, ini_text({"PR": values}).encode())
 

@@ -10,7 +10,7 @@ from eessi_bot.output import Format, FormatOption, print_records
 
 RepoOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="OWNER/NAME", help="A repository to try; by default the App's first."),
+    typer.Option(metavar="OWNER/NAME", help="A repository to try; by default the bot's first."),
 ]
 
 
@@ -19,7 +19,7 @@ def doctor(
     repo: RepoOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Try GitHub, Slurm and all else that the bot needs, and say how to mend what fails."""
+    """Try the forge, Slurm and all else that the bot needs, and say how to mend what fails."""
     from rich.console import Console
 
     from tasks.doctor.examine import examine

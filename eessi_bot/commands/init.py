@@ -12,7 +12,7 @@ _DEFAULT_JOBS_DIR = "~/jobs"
 _QUESTIONS = {
     "--app-id": "The GitHub App's id",
     "--private-key": "The App's private key, a PEM file",
-    "--users": "GitHub logins that may send commands, separated by spaces or commas",
+    "--users": "Logins that may send commands, separated by spaces or commas",
     "--jobs-dir": "A directory for jobs, which the compute nodes see too",
 }
 
@@ -28,13 +28,26 @@ def init(
     api_url: Annotated[
         str, typer.Option(help="For GitHub Enterprise Server: https://HOST/api/v3.")
     ] = "",
+    gitea_url: Annotated[
+        str, typer.Option(help="A Gitea or Forgejo server, to use instead of GitHub.")
+    ] = "",
+    token_file: Annotated[
+        str, typer.Option(help="For Gitea: a file with the token; by default GITEA_TOKEN has it.")
+    ] = "",
 ) -> None:
     """Write a short app.cfg, with node types from sinfo. On a terminal it asks for the rest."""
     from tasks.first_config import Answers, refuse_to_overwrite, write_first_config
 
     refuse_to_overwrite(config)
     given = {"--app-id": app_id, "--private-key": private_key, "--users": users}
-    missing = [flag for flag, value in given.items() if not value.strip()]
+    if (app_id or private_key or api_url) if gitea_url else token_file:
+        raise BotError(
+            "These flags are for different forges.",
+            "GitHub takes `--app-id`, `--private-key` and `--api-url`; "
+            "Gitea takes `--gitea-url` and `--token-file`.",
+        )
+    needed = ["--users"] if gitea_url else list(given)
+    missing = [flag for flag in needed if not given[flag].strip()]
     # With all that it needs given as flags, it asks nothing.
     if missing and not sys.stdin.isatty():
         raise BotError(f"Missing: `{'`, `'.join(missing)}`.", "Add that, or run it on a terminal.")
@@ -42,7 +55,9 @@ def init(
     if missing and not jobs_dir:
         jobs_dir = typer.prompt(_QUESTIONS["--jobs-dir"], default=_DEFAULT_JOBS_DIR).strip()
     app_id, private_key, users = given.values()
-    answers = Answers(app_id, private_key, users, jobs_dir or _DEFAULT_JOBS_DIR, api_url)
+    answers = Answers(
+        users, jobs_dir or _DEFAULT_JOBS_DIR, app_id, private_key, api_url, gitea_url, token_file
+    )
     notes = write_first_config(config, answers)
 
     print(f"Wrote {config}. Check these points in it:")

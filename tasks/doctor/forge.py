@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tasks.doctor.finding import DoubtError, Finding, finding_for, tried
@@ -31,7 +32,7 @@ class _Api(GitHubApi):
 def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
     takes_webhooks = config.event_handler.source == "webhook"
     if takes_webhooks:
-        yield tried("webhook secret", _secret)
+        yield tried("webhook secret", webhook_secret)
     key = tried("private key", partial(_key, config))
     yield key
     if key.status == "failed":
@@ -55,26 +56,30 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
         yield tried(f"git {name}", partial(_named_repository, api, config, name), _CHECK_ADDRESS)
 
 
-def _secret() -> str:
+def webhook_secret() -> str:
     secret = os.environ.get(WEBHOOK_SECRET, "")
     if not secret.strip():
         raise BotError(
-            f"`{WEBHOOK_SECRET}` is not set.", "Set it to the webhook secret of the GitHub App."
+            f"`{WEBHOOK_SECRET}` is not set.",
+            "Set it to the webhook secret of the GitHub App, or of Gitea's webhook.",
         )
     if secret != secret.strip():
         raise DoubtError(
             f"`{WEBHOOK_SECRET}` starts or ends with white space.",
-            "Remove that, unless the App's secret has it too.",
+            "Remove that, unless the forge's secret has it too.",
         )
-    return "It is set. Only a delivery shows whether GitHub has the same one."
+    return "It is set. Only a delivery shows whether the forge has the same one."
 
 
 def _key(config: Config) -> str:
     app_jwt(config.github)
-    path = config.github.private_key
+    check_private(config.github.private_key)
+    return f"`{config.github.private_key}` can sign."
+
+
+def check_private(path: Path | None) -> None:
     if path and path.stat().st_mode & 0o044:
         raise DoubtError(f"Other users may read `{path}`.", f"Run `chmod 600 {path}`.")
-    return f"`{path}` can sign."
 
 
 def _events(app: Any) -> str:
@@ -167,7 +172,7 @@ def _git_access(api: _Api, config: Config, repository: Any) -> str:
     return can_fetch(repository["ssh_url" if over_ssh else "clone_url"], authorization)
 
 
-def can_fetch(url: str, authorization: str = "") -> str:
+def can_fetch(url: str, authorization: str = "", hint: str = "") -> str:
     # Not through tools.git, which has the patience for a first fetch.
     done = process.run(
         ["git", "ls-remote", "--", url, "HEAD"],
@@ -177,8 +182,10 @@ def can_fetch(url: str, authorization: str = "") -> str:
     if done.returncode:
         raise BotError(
             "git can't read the repository.",
-            "Check this host's network. For a private repository, let the App read its contents, "
-            "or give this account a `~/.netrc`, or an SSH key with `clone_git_repo_via = ssh`.",
+            hint
+            or "Check this host's network. For a private repository, let the App read its "
+            "contents, or give this account a `~/.netrc`, or an SSH key with "
+            "`clone_git_repo_via = ssh`.",
             process.text(done.stderr),
         )
     return "git can read the repository."

@@ -22,6 +22,11 @@ _LOGIN = re.compile(r"[\w.-]+(\[bot\])?")
 
 def doubts(ini: Ini) -> Iterator[Problem]:
     yield from _unknown_names(ini)
+    if ini.values.get("gitea", {}).get("url") and not ini.values.get("git", {}).get(
+        "hosting_platform"
+    ):
+        ignored = "[gitea] is ignored without `hosting_platform = gitea` in [git]"
+        yield Problem(ini.line("gitea", "url"), ignored)
     for (section, key), lines in ini.value_lines.items():
         if section in SECTIONS and key in SECTIONS[section].model_fields:
             for line, text in lines:

@@ -24,9 +24,11 @@ log = logging.getLogger(__name__)
 REQUIRED = (
     ("github", "app_id"),
     ("github", "private_key"),
+    ("gitea", "url"),
     ("bot_control", "command_permission"),
     ("buildenv", "jobs_base_dir"),
 )
+_FORGES = {"github", "gitea"}
 # Here an empty value means "none". Everywhere else it means the default.
 _EMPTY_MEANS_NONE = {"command_permission", "build_permission", "default_targets"}
 
@@ -54,6 +56,10 @@ def check_config(path: Path, *, any_host: bool = False) -> Checked:
         }
         for section in SECTIONS
     }
+    if _forge(values) == "gitea":
+        values["profiling"].setdefault("plots", "image")
+        if name := values["gitea"].get("app_name"):
+            values["github"]["app_name"] = name
     # Less the keys that configparser copies in from [DEFAULT].
     rules = ini.values.get(RULES, {})
     values[RULES] = {key: value for key, value in rules.items() if (RULES, key) in ini.lines}
@@ -117,8 +123,9 @@ class ConfigFile:
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _read_only_at_start(config: Config) -> dict[str, Path | None]:
+def _read_only_at_start(config: Config) -> dict[str, object]:
     return {
+        "[git] hosting_platform": config.git.hosting_platform,
         "the store's directory ([buildenv] state_dir)": config.state_dir,
         "[event_handler] log_path": config.event_handler.log_path,
         "[job_manager] log_path": config.job_manager.log_path,
@@ -145,8 +152,14 @@ def _unreadable(ini: Ini) -> Iterator[Problem]:
             yield Problem(ini.line(section, key), f"[{section}] {key}: {cause}")
 
 
+def _forge(values: dict[str, dict[str, str]]) -> str:
+    return values["git"].get("hosting_platform", "github").lower()
+
+
 def _missing(ini: Ini, values: dict[str, dict[str, str]]) -> Iterator[Problem]:
     for section, key in REQUIRED:
+        if section in _FORGES - {_forge(values)}:
+            continue
         if key not in values[section] and (section, key) not in ini.unreadable:
             yield Problem(ini.line(section, key), f"[{section}] {key}: this key needs a value")
 

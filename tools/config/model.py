@@ -12,6 +12,7 @@ from tools.history.database import FILE_NAME
 
 class Config(Section):
     github: sections.GitHub = Field(default_factory=sections.GitHub)
+    gitea: sections.Gitea = Field(default_factory=sections.Gitea)
     git: sections.Git = Field(default_factory=sections.Git)
     bot_control: sections.BotControl = Field(default_factory=sections.BotControl)
     buildenv: sections.BuildEnv
@@ -21,6 +22,7 @@ class Config(Section):
     reports: sections.Reports = Field(default_factory=sections.Reports)
     sizing: sections.Sizing = Field(default_factory=sections.Sizing)
     history: sections.History = Field(default_factory=sections.History)
+    dashboard: sections.Dashboard = Field(default_factory=sections.Dashboard)
     # Its keys are the site's own patterns.
     submit_rules: dict[str, SlurmParams] = Field(default_factory=dict)
     deploycfg: sections.DeployCfg = Field(default_factory=sections.DeployCfg)

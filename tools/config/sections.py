@@ -60,9 +60,22 @@ class GitHub(Section):
     """Keep within github.com's limits on writes. Turn it off for a server that has none."""
 
 
+class Gitea(Section):
+    url: Url = ""
+    """The address of the Gitea or Forgejo server, such as `https://git.example.org`."""
+    token_file: HostPath | None = None
+    """A file with the access token of the bot's account. By default `GITEA_TOKEN` holds it."""
+    app_name: str = ""
+    """This instance's name. By default that of `[github] app_name`."""
+    other_bots: Words = ()
+    """The logins of other instances, whose job comments `bot: status` lists."""
+    api_timeout: Seconds = 15
+    """Seconds to wait for one API request."""
+
+
 class Git(Section):
-    hosting_platform: Annotated[Literal["github"], AnyCase] = "github"
-    """Only `github`. GitLab is not supported."""
+    hosting_platform: Annotated[Literal["github", "gitea"], AnyCase] = "github"
+    """`github`, or `gitea` for Gitea and Forgejo. Only its own section has required keys."""
 
 
 class BotControl(Section):
@@ -307,14 +320,21 @@ class Profiling(Section):
     merge: Annotated[Literal["host", "job"], AnyCase] = "host"
     """Merge Slurm's profile on the bot's `host`, or in a dependent `job` if it can't reach it."""
     plots: Annotated[Literal["mermaid", "image", "off"], AnyCase] = "mermaid"
-    """Charts in comments: `mermaid`, `image` (needs write access to contents) or `off`."""
+    """Charts in comments: `mermaid`, `image` (the default on Gitea) or `off`."""
     plots_repository: Annotated[str, shaped(r"[\w.-]+/[\w.-]+", "`owner/name`")] = ""
-    """With `image`, the `owner/name` that stores the pictures. By default the PR's repository."""
+    """With `image` on GitHub, the `owner/name` that stores pictures. By default the PR's own."""
 
 
 class Reports(Section):
     log_excerpts: bool = True
     """Show the lines of a failed build's log that matter. Off for logs that must stay private."""
+
+
+class Dashboard(Section):
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """If set, `serve` also shows the dashboard, on this port. Read only at the start."""
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    """The address that the dashboard listens on. It has no login."""
 
 
 class History(Section):

@@ -35,7 +35,7 @@ class PullRequest:
     base_branch: str
     clone_url: str
     ssh_url: str
-    # When anything was last pushed to the head's repository; None if that is gone.
+    # The head arrived no later than this. None if its repository, which would know, is gone.
     head_pushed_at: float | None
 
 
@@ -120,8 +120,8 @@ class Forge(Protocol):
     ) -> bool:
         """False, and nothing is sent, where the bot may not set statuses."""
 
-    def publish_image(self, pr: PullRef, name: str, png: bytes, repo: str) -> str:
-        """Keep the picture in `repo`, and return an address that a comment can show."""
+    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
+        """Keep the picture with the comment, or else in `repo`, and return its address."""
 
 
 def clock_offset_s(date_header: str | None) -> float:

@@ -11,6 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 from tools.errors import BotError
 from tools.forge.base import PullRef
 
+DEPLOY_LABEL = "bot:deploy"
+# GitHub's, then Gitea's words for a push and for a change of labels.
+_PULL_ACTIONS = ("opened", "closed", "synchronize", "labeled", "synchronized", "label_updated")
+
 
 @dataclass(frozen=True)
 class Commented:
@@ -47,6 +51,8 @@ class Labeled:
     at: float = 0
     # Then `head_sha` is the head at the poll, which the sender may not have seen.
     polled: bool = False
+    # Gitea's webhook: the sender changed some label, and this one is there now.
+    unconfirmed: bool = False
     kind: Literal["labeled"] = "labeled"
 
 
@@ -77,7 +83,7 @@ def parse_webhook(name: str, body: bytes) -> Event | None:
         action = _Payload.model_validate_json(body).action
         if name == "issue_comment" and action == "created":
             return _CommentPayload.model_validate_json(body).event()
-        if name == "pull_request" and action in ("opened", "synchronize", "labeled", "closed"):
+        if name == "pull_request" and action in _PULL_ACTIONS:
             return _PullPayload.model_validate_json(body).event()
     except ValidationError as invalid:
         error = invalid.errors()[0]
@@ -138,14 +144,15 @@ class _Head(BaseModel):
     sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 
 
+class _Label(BaseModel):
+    name: str
+
+
 class _Pull(BaseModel):
     number: _Id
     head: _Head
     updated_at: datetime
-
-
-class _Label(BaseModel):
-    name: str
+    labels: list[_Label] | None = None
 
 
 class _PullPayload(_RepositoryPayload):
@@ -160,4 +167,10 @@ class _PullPayload(_RepositoryPayload):
         at = pull.updated_at.timestamp()
         if self.action == "labeled":
             return Labeled(pr, sender, self.label.name, pull.head.sha, at) if self.label else None
-        return HeadArrived(pr, sender, pull.head.sha, at, opened=self.action == "opened")
+        if self.action == "label_updated":
+            if DEPLOY_LABEL not in (label.name for label in pull.labels or ()):
+                return None
+            return Labeled(pr, sender, DEPLOY_LABEL, pull.head.sha, at, True, unconfirmed=True)
+        # Gitea sends a push some time later, with whatever head and time it finds then.
+        is_vague = self.action == "synchronized"
+        return HeadArrived(pr, sender, pull.head.sha, at, self.action == "opened", is_vague)

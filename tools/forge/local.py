@@ -89,7 +89,7 @@ class LocalBranch:
     ) -> bool:
         return False
 
-    def publish_image(self, pr: PullRef, name: str, png: bytes, repo: str) -> str:
+    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
         """`repo` is ignored: the picture goes beside the page that shows it."""
         (self._pictures / f"{name}.png").write_bytes(png)
         return f"{name}.png"

@@ -1,0 +1,30 @@
+"""Gitea's webhook says that labels changed, but not which. The timeline does."""
+
+from dataclasses import replace
+
+from tasks.bot import Bot
+from tasks.poll_forge import labelling_found
+from tools.forge.events import Labeled
+from tools.store.inbox import Received
+
+# For a webhook to arrive. An older labelling is left to the poll.
+_DELIVERY_S = 300
+
+
+def confirmed(bot: Bot, received: Received, event: Labeled) -> Labeled | None:
+    """The labelling that a webhook was about; None if there was none, or it is known already."""
+    if not event.unconfirmed:
+        return event
+    assert bot.polling
+    set_by = bot.polling.last_labelling(event.pr, event.label)
+    earliest = max(
+        received.received_at - _DELIVERY_S,
+        int(bot.store.cursors.get(f"{event.pr.repo} start") or 0),
+    )
+    if not set_by or set_by.actor != event.sender:
+        return None
+    if set_by.at < earliest + bot.polling.clock_offset_s():
+        return None
+    name, _ = labelling_found(event.pr, event.head_sha, set_by)
+    labeled = replace(event, at=set_by.at, unconfirmed=False)
+    return labeled if bot.store.inbox.identify(received, name, labeled) else None
