@@ -1,0 +1,1 @@
+"""Read-only web pages about the builds, on a port of their own."""
