@@ -8,12 +8,17 @@ import typer
 
 from eessi_bot.commands.check_config import check_config
 from eessi_bot.commands.clean import clean
+from eessi_bot.commands.dashboard import dashboard
 from eessi_bot.commands.doctor import doctor
 from eessi_bot.commands.easystack_diff import easystack_diff
 from eessi_bot.commands.event_handler import event_handler
+from eessi_bot.commands.follow import follow
 from eessi_bot.commands.history import history_app
 from eessi_bot.commands.init import init
 from eessi_bot.commands.job_manager import job_manager
+from eessi_bot.commands.operations import backup, builds, events, pause, resume, retry_event
+from eessi_bot.commands.report import report
+from eessi_bot.commands.run import run
 from eessi_bot.commands.serve import serve
 from eessi_bot.commands.sizing import sizing_app
 from eessi_bot.commands.try_branch import try_branch
@@ -30,11 +35,22 @@ app.command("try")(try_branch)
 app.command()(serve)
 app.command()(event_handler)
 app.command()(job_manager)
+app.command()(dashboard)
 app.command()(init)
 app.command()(check_config)
 app.command()(doctor)
+app.command()(builds)
+app.command()(pause)
+app.command()(resume)
+app.command()(events)
+app.command()(retry_event)
+app.command()(backup)
 app.command()(clean)
 app.command()(easystack_diff)
+# What follows the first word of the command is the command's, with or without `--`.
+app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command()(follow)
+app.command()(report)
 app.add_typer(history_app, name="history")
 app.add_typer(sizing_app, name="sizing")
 

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,7 +31,8 @@ class _Job:
 class LocalProcesses:
     has_steps = False
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Callable[[], dict[str, str]] = job_environment) -> None:
+        self._environment = environment
         self._ids = itertools.count(1)
         self._jobs: dict[JobRef, _Job] = {}
 
@@ -65,7 +66,7 @@ class LocalProcesses:
             local.child = subprocess.Popen(
                 local.command,
                 cwd=job.directory,
-                env=job_environment() | like_slurm,
+                env=self._environment() | like_slurm,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

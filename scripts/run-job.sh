@@ -1,0 +1,42 @@
+# shellcheck shell=bash disable=SC2154
+# The fixed part of the batch script of `eessi-bot run`. It starts in the submission's directory.
+# tools/packed/batch_script.py puts before it: run_mode, run_count, run_local_slots and
+# run_container (its launcher, or empty).
+
+# Once, rather than in the time of the first tasks.
+[[ -z $run_container ]] || "$run_container" --fetch || exit
+
+case $run_mode in
+packed)
+  # One step for the whole run: a step for each task costs the controller more than a short task
+  # takes. Since Slurm 22.05, srun may not inherit --cpus-per-task.
+  srun --job-name=tasks --distribution=cyclic --kill-on-bad-exit=0 --wait=0 --mpi=none \
+    --input=none --export=ALL ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
+    bash run-worker.sh slot
+  ;;
+array)
+  bash run-worker.sh only "$SLURM_ARRAY_TASK_ID" || exit
+  exit "$(cat "../../tasks/$SLURM_ARRAY_TASK_ID/exit_status" 2>/dev/null || echo 1)"
+  ;;
+tacc)
+  export LAUNCHER_WORKDIR=$PWD LAUNCHER_JOB_FILE=launcher-jobs
+  export LAUNCHER_RMI=${LAUNCHER_RMI:-SLURM}
+  export LAUNCHER_PLUGIN_DIR=${LAUNCHER_PLUGIN_DIR:-$LAUNCHER_DIR/plugins}
+  "$LAUNCHER_DIR/paramrun"
+  ;;
+local)
+  # The workers get the signal too, and this shell must outlast them.
+  trap : TERM
+  export SLURM_NTASKS=$run_local_slots SLURM_TASKS_PER_NODE=$run_local_slots
+  for ((slot = 0; slot < run_local_slots; slot++)); do
+    SLURM_PROCID=$slot bash run-worker.sh slot &
+  done
+  until wait; do :; done
+  ;;
+esac
+
+# So that sacct, mail and `--dependency=afterok` tell the truth.
+succeeded=$(sed -E 's|^\{"number": ([0-9]+),.*|../../tasks/\1/exit_status|' tasks.jsonl |
+  xargs cat 2>/dev/null | grep -cx 0)
+echo "eessi-bot: $succeeded of $run_count tasks succeeded"
+((succeeded == run_count))

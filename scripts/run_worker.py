@@ -1,0 +1,307 @@
+"""Runs tasks of `eessi-bot run` one after another, and measures each.
+
+    run_worker.py slot          in a submission's directory: takes tasks until none is left
+    run_worker.py only NUMBER   runs that one
+
+This runs under a compute node's own python3: the standard library, Python 3.6, and sampler.py
+beside it. docs/run.md describes the files.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import resource
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from typing import Any, Callable, Dict, Iterator, List, Optional
+
+# Isolated mode leaves the script's directory out.
+sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+import sampler
+
+Json = Dict[str, Any]
+
+FIRST_INTERVAL_S = 0.25
+INTERVAL_S = 1.0
+# Slurm signals a job's processes one by one, so a task may hear of the end before we do.
+SIGNAL_LAG_S = 0.5
+KILL_AFTER_S = 30
+MARK = "SLURM_EESSI_BOT_TASK"
+# TACC's launcher gives its lines to bash, which an image may lack.
+IN_BASH_OR_SH = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
+
+
+class Signals:
+    """Lets the worker sleep until a child ends or the job is stopped."""
+
+    def __init__(self) -> None:
+        self.stopped_at: Optional[float] = None
+        self.continued_at = -float("inf")
+        self.wakeup, write_end = os.pipe()
+        os.set_blocking(write_end, False)
+        signal.set_wakeup_fd(write_end)
+        # `sbatch --signal` is meant for the tasks.
+        for name in ("CHLD", "CONT", "TERM", "INT", "HUP", "USR1", "USR2"):
+            signal.signal(getattr(signal, "SIG" + name), self.note)
+
+    def note(self, number: int, _: object) -> None:
+        if number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            self.stopped_at = self.stopped_at or time.monotonic()
+        elif number == signal.SIGCONT:
+            self.continued_at = time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        if select.select([self.wakeup], [], [], max(0, seconds))[0]:
+            os.read(self.wakeup, 4096)
+
+    def stopped_the_task(self, exit_status: int) -> bool:
+        now = time.monotonic()
+        # Slurm's SIGTERM follows a SIGCONT.
+        if exit_status - 128 in (signal.SIGTERM, signal.SIGKILL) or now - self.continued_at < 1:
+            while not self.stopped_at and time.monotonic() < now + SIGNAL_LAG_S:
+                self.sleep(0.05)
+        return bool(self.stopped_at)
+
+
+def number_in(*names: str) -> int:
+    values = (os.environ.get(name, "") for name in names)
+    return next((int(value) for value in values if value.isdigit()), 0)
+
+
+def slots_on_this_node() -> int:
+    """From a list like `4(x2),3`."""
+    entries = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_TASKS_PER_NODE", ""))
+    counts = [int(count) for count, times in entries for _ in range(int(times or 1))]
+    return counts[min(number_in("SLURM_NODEID"), len(counts) - 1)] if counts else 1
+
+
+def first_free(start: int, is_taken: Callable[[int], bool]) -> int:
+    """Tasks are taken in order, so a worker need not try each one that others have run."""
+    step = 1
+    while is_taken(start + step - 1):
+        start, step = start + step, step * 2
+    while step > 1:
+        step //= 2
+        if is_taken(start + step - 1):
+            start += step
+    return start
+
+
+def claims(slot: int, slots: int, total: int) -> Iterator[int]:
+    """The places in the list that this worker has won.
+
+    Of several mkdir calls exactly one succeeds, on NFS, Lustre and GPFS too, where locks may be
+    off. A stale cache can only make a taken place look free, which mkdir then corrects.
+    """
+    # Its own first task, so that no node is left idle by a quicker one.
+    if slot < total:
+        yield slot
+    directory = "claims.%d" % number_in("SLURM_RESTART_COUNT")
+    os.makedirs(directory, exist_ok=True)
+    place = slots
+    while True:
+        place = first_free(place, lambda at: os.path.exists("%s/%d" % (directory, at)))
+        if place >= total:
+            return
+        try:
+            os.mkdir("%s/%d" % (directory, place))
+        except FileExistsError:
+            pass
+        else:
+            yield place
+        place += 1
+
+
+def write(path: str, text: str) -> None:
+    with open(path + ".draft", "w") as file:
+        file.write(text + "\n")
+    os.replace(path + ".draft", path)
+
+
+def raw(word: str) -> bytes:
+    """The bytes that were typed, whatever the node's locale."""
+    return word.encode("utf-8", "surrogateescape")
+
+
+def signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(child.pid, number)
+
+
+class Worker:
+    def __init__(self) -> None:
+        with open("submission.json") as file:
+            self.submission: Json = json.load(file)
+        self.signals = Signals()
+        self.prefix: List[str] = self.submission["prefix"]
+        self.slot = number_in("SLURM_PROCID")
+        self.slots = number_in("SLURM_NTASKS") or 1
+        here = slots_on_this_node()
+        self.layout = {
+            "LAUNCHER_TSK_ID": self.slot,
+            "LAUNCHER_NPROCS": self.slots,
+            "LAUNCHER_PPN": here,
+            "LAUNCHER_NHOSTS": number_in("SLURM_JOB_NUM_NODES") or 1,
+        }
+        if self.submission["mode"] == "tacc":
+            self.layout = {name: number_in(name) for name in self.layout}
+            self.slot, here = self.layout["LAUNCHER_TSK_ID"], self.layout["LAUNCHER_PPN"] or 1
+        self.cpus = number_in("SLURM_CPUS_PER_TASK") or 1
+        mib = number_in("SLURM_MEM_PER_CPU") * self.cpus or number_in("SLURM_MEM_PER_NODE") // here
+        self.memory_bytes = mib * 2**20 or None
+        is_guarded = self.submission["guards_memory"] and mib
+        self.fatal_bytes = mib * 2**20 * here if is_guarded else float("inf")
+        self.node = socket.gethostname()
+        # Across the launcher's ssh, the variable is still the first node's.
+        if self.submission["mode"] != "tacc":
+            self.node = os.environ.get("SLURMD_NODENAME", self.node)
+
+    def take_tasks(self) -> None:
+        with open("tasks.jsonl") as lines:
+            read = 0
+            for place in claims(self.slot, self.slots, self.submission["count"]):
+                line, read = next(itertools.islice(lines, place - read, None)), place + 1
+                self.run(json.loads(line))
+                if self.signals.stopped_at:
+                    return
+
+    def take_only(self, number: int) -> None:
+        with open("tasks.jsonl") as lines:
+            line = next(line for line in lines if line.startswith('{"number": %d,' % number))
+        self.run(json.loads(line))
+
+    def run(self, task: Json) -> None:
+        directory = "../../tasks/%d" % task["number"]
+        if self.signals.stopped_at or not self.make_room(directory):
+            return
+        status = {
+            "submission": self.submission["number"],
+            "state": "running",
+            "node": self.node,
+            "slot": self.slot,
+            "cpus": self.cpus,
+            "memory_bytes": self.memory_bytes,
+            "start": time.time(),
+        }
+        write(directory + "/status.json", json.dumps(status))
+        status.update(self.execute(task, directory))
+        status["end"] = time.time()
+        if self.signals.stopped_the_task(status["exit_status"]):
+            # Even with status 0: it may have tidied up and left its work half done.
+            status["state"] = "unfinished"
+        else:
+            status["state"] = "failed" if status["exit_status"] else "succeeded"
+            write(directory + "/exit_status", str(status["exit_status"]))
+        write(directory + "/status.json", json.dumps(status))
+
+    def make_room(self, directory: str) -> bool:
+        """Set an earlier try aside. False if the task ended before this job was requeued."""
+        if os.path.exists(directory):
+            with contextlib.suppress(OSError, ValueError), open(directory + "/status.json") as file:
+                earlier = json.load(file)
+                is_ours = earlier["submission"] == self.submission["number"]
+                if is_ours and earlier["state"] in ("succeeded", "failed"):
+                    return False
+            names = ("%s.%d" % (directory, count) for count in itertools.count(1))
+            os.rename(directory, next(name for name in names if not os.path.exists(name)))
+        os.mkdir(directory)
+        return True
+
+    def environment(self, task: Json) -> Dict[bytes, bytes]:
+        added: Json = {
+            MARK: "%s.%d.%d" % (self.node, os.getpid(), task["number"]),
+            "EESSI_BOT_TASK": task["number"],
+            "PWD": self.submission["work_dir"],
+            "SLURM_SUBMIT_DIR": self.submission["work_dir"],
+        }
+        if "line" in task:
+            added.update(self.layout, LAUNCHER_JID=task["number"], **self.submission["variables"])
+        return {**os.environb, **{raw(name): raw(str(value)) for name, value in added.items()}}
+
+    def execute(self, task: Json, directory: str) -> Json:
+        words = task.get("argv") or ["bash", "-c", task["line"]]
+        if self.prefix and "line" in task:
+            words = ["sh", "-c", IN_BASH_OR_SH, "sh", task["line"]]
+        environment = self.environment(task)
+        with open(directory + "/stdout", "ab") as out, open(directory + "/stderr", "ab") as err:
+            try:
+                child = subprocess.Popen(
+                    [raw(word) for word in self.prefix + words],
+                    cwd=raw(self.submission["work_dir"]),
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,  # a task's `kill 0` must not reach the worker
+                )
+            except OSError as error:
+                err.write(raw("eessi-bot: can't start %s: %s\n" % (words[0], error)))
+                return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
+        mark = raw(MARK) + b"=" + environment[raw(MARK)]
+        return self.measure(child, sampler.Record(directory + "/profile.txt", time.time()), mark)
+
+    def measure(
+        self, child: "subprocess.Popen[bytes]", record: sampler.Record, mark: bytes
+    ) -> Json:
+        origin = time.monotonic()
+        # It reads all of /proc, which a very short task is spared.
+        meter: Optional[sampler.Meter] = None
+        due_s = FIRST_INTERVAL_S
+        warned = out_of_memory = False
+        # The task stays a zombie for now: its counters can be read, and its id is not reused.
+        while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            at_s = time.monotonic() - origin
+            if at_s >= due_s:
+                meter = meter or sampler.Meter(INTERVAL_S, child.pid, mark)
+                meter.interval_s = min(INTERVAL_S, max(FIRST_INTERVAL_S, at_s / 4))
+                meter.sample(at_s, record, last=False)
+                due_s = meter.due_s
+                if record.samples[-1].rss_bytes > self.fatal_bytes:
+                    # Before Slurm sees it, and kills the whole job.
+                    signal_group(child, signal.SIGKILL)
+                    out_of_memory = True
+            stopping_s = time.monotonic() - (self.signals.stopped_at or time.monotonic())
+            if stopping_s > (KILL_AFTER_S if warned else SIGNAL_LAG_S):
+                signal_group(child, signal.SIGKILL if warned else signal.SIGTERM)
+                warned = True
+            self.signals.sleep(min(due_s - at_s, SIGNAL_LAG_S))
+        at_s = time.monotonic() - origin + 0.001
+        if meter:
+            meter.sample(at_s, record, last=True)
+            for process in meter.tree.members.values():
+                process.close()
+        # What it left in the background would take from the next task's slot.
+        signal_group(child, signal.SIGKILL)
+        _, wait_status, usage = os.wait4(child.pid, 0)
+        killed_by = os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else None
+        child.returncode = 128 + killed_by if killed_by else os.WEXITSTATUS(wait_status)
+
+        cpu_s = max(usage.ru_utime + usage.ru_stime, sum(each.cpu_s for each in record.samples))
+        peak_bytes = max((each.rss_bytes for each in record.samples), default=0)
+        # The kernel's peak misses no spike, but it starts at the size of the worker that forked.
+        if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
+            peak_bytes = max(peak_bytes, usage.ru_maxrss * 1024)
+        if not meter:
+            whole = sampler.Sample(at_s, at_s, cpu_s, cpu_s / at_s, peak_bytes, 0, 0, None, None)
+            record.add(whole)
+            record.close()
+        return {
+            "exit_status": child.returncode,
+            "signal": killed_by,
+            "out_of_memory": out_of_memory,
+            "cpu_s": round(cpu_s, 3),
+            "peak_memory_bytes": peak_bytes or None,
+        }
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "only":
+        Worker().take_only(int(sys.argv[2]))
+    else:
+        Worker().take_tasks()

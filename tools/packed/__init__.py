@@ -1,0 +1,1 @@
+"""Many tasks in one allocation: their list, their directory and their results."""
