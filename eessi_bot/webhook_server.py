@@ -63,5 +63,5 @@ def _start_dashboard(bot: Bot) -> None:
     if settings.port:
         from eessi_bot.dashboard.server import listen
 
-        answer = listen(bot.config, settings.host, settings.port)
+        answer = listen(bot.config, bot.store, settings.host, settings.port)
         threading.Thread(target=answer, name="dashboard", daemon=True).start()
