@@ -29,5 +29,6 @@ def log_tail(build: Build) -> str:
         text = text.partition("\n")[2]
     # Of a progress bar, only its last state was ever to be seen.
     seen = (line.rstrip("\r").rpartition("\r")[2][: 4 * KIB] for line in text.split("\n"))
-    lines = scrubbed(visible("\n".join(seen))).strip("\n").split("\n")
+    text = scrubbed(visible("\n".join(seen))).replace(f"{build.directory}/", "")
+    lines = text.strip("\n").split("\n")
     return "\n".join(clipped(line, _MAX_LINE_LENGTH) for line in lines[-MAX_LINES:])

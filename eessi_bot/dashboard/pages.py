@@ -45,6 +45,7 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
                 is_filtered=wanted != Filter(),
                 counts={each.value: store.count(each) for each in UNDER_WAY},
                 failed_events=store.failed_events(),
+                paused=store.paused(),
                 states=list(_STANDINGS),
                 repositories=store.repositories(),
                 node_types=store.node_types(),

@@ -16,6 +16,7 @@ from tools.errors import BotError
 from tools.forge.base import PullRef
 from tools.forge.events import Event
 from tools.store.model import Build
+from tools.store.pause import Paused
 from tools.store.store import VERSION
 from tools.store.summary import Amounts, Standing
 
@@ -181,6 +182,10 @@ class Overview:
     def failed_events(self) -> int:
         failed = "state != 'done' AND error != '' AND state = 'failed'"
         return int(self.query(f"SELECT count(*) FROM events WHERE {failed}")[0][0])
+
+    def paused(self) -> Paused | None:
+        rows = self.query("SELECT since, reason FROM pause")
+        return Paused(*rows[0]) if rows else None
 
     def _distinct(self, table: str, column: str) -> list[str]:
         """Hops through the column's index, where DISTINCT may read all of it."""

@@ -1,0 +1,127 @@
+#!/usr/bin/env python3
+"""How long the dashboard's pages take on a store with a year of made-up builds.
+
+The store is kept in DIRECTORY with an app.cfg, so `eessi-bot dashboard` can show it afterwards.
+"""
+
+import argparse
+import random
+import statistics
+import time
+from pathlib import Path
+
+from eessi_bot.dashboard.app import create_app
+from tools.accounting.record import JobRecord
+from tools.config.load import load_config
+from tools.forge.base import PullRef
+from tools.profile.phases import EasyconfigUsage
+from tools.scheduler.base import JobRef
+from tools.slurm.options import Requested, parse_options
+from tools.store.model import Build, Ending, Report, Sizing, Source, State, Target
+from tools.store.overview import Overview
+from tools.store.store import Store
+from tools.units import GIB, MIB
+
+CONFIG = """[github]
+app_id = 1
+private_key = unused.pem
+[bot_control]
+command_permission = alice
+[buildenv]
+jobs_base_dir = jobs
+[architecturetargets]
+node_type_map = {"zen4": {"cpu_subdir": "x86_64/amd/zen4"}}
+"""
+SOFTWARE = ["GROMACS-2024.4", "OpenFOAM-11", "SciPy-bundle-2024.05", "LAMMPS-29Aug2024", "R-4.4.1"]
+NODES = {"zen4": "x86_64/amd/zen4", "icelake": "x86_64/intel/icelake", "grace": "aarch64/generic"}
+YEAR_S = 364 * 86400
+RUNS = 9
+
+
+def made_up(number: int, of: int, chance: random.Random) -> Build:
+    at, node = time.time() - YEAR_S * (1 - number / of), chance.choice(list(NODES))
+    names = [f"{name}-foss-2024a.eb" for name in chance.sample(SOFTWARE, chance.randint(1, 3))]
+    directory, sha = Path(f"/jobs/{number}"), chance.randbytes(20).hex()
+    build = Build(
+        PullRef("EESSI/software-layer", 1 + number // 12),
+        chance.choice(["alice", "bob", "carol"]),
+        Target(node, "eessi.io-2025.06", NODES[node]),
+        directory,
+        Source(sha, sha, "main", sha, ""),
+        state=chance.choice([State.QUEUED, State.RUNNING]),
+        created_at=at,
+        easyconfigs=names,
+        options=parse_options("-p build -c 16 --time=24:00:00 --hold", "the site"),
+        job=JobRef(str(4_000_000 + number), directory),
+    )
+    for status in ("submitted", "released", "running"):
+        build.add_row(status, f"job `{build.job_name}` is {status}", at)
+    if number > of - 8:
+        return build
+    elapsed_s, peak, memory = chance.randint(60, 3600), chance.randint(2, 30) * GIB, 64 * GIB
+    ending = None
+    if number > of / 2:
+        memory = peak * 3 // 2
+        sized = parse_options(f"--mem={memory // MIB}M", "sizing")
+        build.options += sized
+        build.sizing = Sizing(tuple(sized), ("From 3 builds.",), Requested(16, 64 * GIB, 86400))
+        ending = Ending.OUT_OF_MEMORY if chance.random() < 0.04 else None
+    usage = JobRecord(build.job_name, end=int(at) + elapsed_s, elapsed_s=elapsed_s, cpus=16)
+    usage.cpu_used_s = 16 * elapsed_s * chance.uniform(0.2, 0.95)
+    usage.memory_bytes, usage.peak_memory_bytes = memory, peak
+    build.state, build.record = State.FINISHED, usage
+    build.report = Report(
+        "FAILURE" if ending or chance.random() < 0.15 else "SUCCESS",
+        ending,
+        usage,
+        easyconfigs=tuple(EasyconfigUsage(name, 60, 9, peak, "completed", "") for name in names),
+        # As long as a real report's Mermaid charts.
+        charts="x" * 2000,
+    )
+    return build
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("directory", type=Path)
+    parser.add_argument("--builds", type=int, default=100_000)
+    arguments = parser.parse_args()
+    arguments.directory.mkdir(exist_ok=True)
+    (arguments.directory / "app.cfg").write_text(CONFIG)
+    config = load_config(arguments.directory / "app.cfg")
+    if not config.state_dir.exists():
+        store, chance = Store(config.state_dir), random.Random(1)
+        with store.transaction():
+            for number in range(arguments.builds):
+                store.builds.add(made_up(number, arguments.builds, chance))
+        store.database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    print(f"The store has {(config.state_dir / 'bot.sqlite').stat().st_size / MIB:.0f} MiB.\n")
+
+    statements: list[float] = []
+    query = Overview.query
+
+    def timed(self: Overview, sql: str, *parameters: object) -> object:
+        began = time.process_time()
+        rows = query(self, sql, *parameters)
+        statements.append(time.process_time() - began)
+        return rows
+
+    Overview.query = timed  # type: ignore[assignment, method-assign]
+    client = create_app(lambda: config, config.state_dir).test_client()
+    print("| Page | CPU | Wall | Longest statement, CPU |\n|---|---|---|---|")
+    for page in (
+        *("/", "/?before=100", "/?state=failed&node=grace", "/?pr=3", "/?q=no-such-software"),
+        *("/builds/5", "/efficiency", "/efficiency?period=52+weeks", "/events"),
+    ):
+        runs = []
+        for _ in range(RUNS):
+            statements.clear()
+            cpu, wall = time.process_time(), time.perf_counter()
+            assert client.get(page).status_code == 200
+            runs.append((time.process_time() - cpu, time.perf_counter() - wall, max(statements)))
+        medians = (f"{1000 * statistics.median(each):.1f} ms" for each in zip(*runs, strict=True))
+        print(f"| `{page}` | {' | '.join(medians)} |")
+
+
+if __name__ == "__main__":
+    main()
