@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tools.easystack.diff import EasystackDiff, diff_work_tree
-from tools.easystack.selection import GLOBS_VARIABLE
 from tools.errors import BotError
 from tools.hook.job import Job
 
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
     from eessi_bot.listing import list_jobs, list_records
     from eessi_bot.slurm_job import SlurmJob
     from tools.accounting.record import JobRecord
+    from tools.easystack.diff import EasystackDiff
     from tools.history.filters import Filters
     from tools.profile.model import Profile
     from tools.watch.totals import Efficiency, Usage
@@ -38,8 +37,9 @@ __all__ = [
     "watcher",
 ]
 
-# Imported on first use, since every hook imports this package.
+# Imported on first use, since every hook and every command imports this package.
 _HOMES = {
+    "EasystackDiff": "tools.easystack.diff",
     "Efficiency": "tools.watch.totals",
     "Filters": "tools.history.filters",
     "JobRecord": "tools.accounting.record",
@@ -67,13 +67,16 @@ def __dir__() -> list[str]:
 
 def easystack_diff(
     repo: str | Path, base: str = "HEAD", globs: Sequence[str] | None = None
-) -> EasystackDiff:
+) -> "EasystackDiff":
     """The easyconfigs that the work tree adds, removes or changes, compared with `base`.
 
     In a hook, `easystack_diff(job.working_dir)` is what the pull request does, and `globs`
     defaults to the site's `easystacks`. A broken easystack is listed in `problems`; `BotError`
     is raised only if the repository or `base` can't be read.
     """
+    from tools.easystack.diff import diff_work_tree
+    from tools.easystack.selection import GLOBS_VARIABLE
+
     if globs is None:
         globs = json.loads(os.environ.get(GLOBS_VARIABLE, "[]"))
     return diff_work_tree(Path(repo), base, [globs] if isinstance(globs, str) else globs)

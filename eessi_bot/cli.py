@@ -1,7 +1,6 @@
 """The `eessi-bot` program. Each command imports what it needs only when it runs."""
 
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -57,6 +56,8 @@ app.add_typer(sizing_app, name="sizing")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"eessi-bot {version('eessi-bot')}")
         raise typer.Exit
 

@@ -15,7 +15,6 @@ import re
 import resource
 import select
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -157,7 +156,7 @@ class Worker:
         self.memory_bytes = mib * 2**20 or None
         is_guarded = self.submission["guards_memory"] and mib
         self.fatal_bytes = mib * 2**20 * here if is_guarded else float("inf")
-        self.node = socket.gethostname()
+        self.node = os.uname().nodename
         # Across the launcher's ssh, the variable is still the first node's.
         if self.submission["mode"] != "tacc":
             self.node = os.environ.get("SLURMD_NODENAME", self.node)

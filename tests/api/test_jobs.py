@@ -26,6 +26,12 @@ def test_a_hook_does_not_pay_for_the_rest():
     assert not {"sqlite3", "tools.watch", "pydantic", "rich"} & set(loaded)
 
 
+def test_a_command_starts_without_loading_what_the_bot_needs():
+    code = "import eessi_bot.cli, sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"tools.config.model", "yaml", "sqlite3"} & set(loaded)
+
+
 def test_a_requeued_job_has_both_attempts(sbatch, slurm, wrappers, forget):
     # Accounting tells attempts apart by the second of their submission.
     again = "sleep 1; scontrol requeuehold $SLURM_JOB_ID; sleep 60"
