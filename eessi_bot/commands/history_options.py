@@ -80,12 +80,14 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     options = _filter_options()
 
     def run(db: Path | None, config: Path, verbose: bool, **given: Any) -> None:
+        from tools.history.database import IN_MEMORY
         from tools.history.filters import Filters
         from tools.history.store import HistoryStore
 
         chosen = {name: given.pop(name) for name in options}
         filters = Filters(**{name: value for name, value in chosen.items() if value != []})
-        path = history_path(db, config)
+        # The names of the fields are the same in any history, and in none.
+        path = Path(IN_MEMORY) if given.get("fields") == "help" else history_path(db, config)
         if verbose:
             lines = [f"Jobs in {path}:", *(filters.describe() or ["all"])]
             print(*lines, sep="\n  ", file=sys.stderr)

@@ -176,3 +176,9 @@ def test_a_newer_or_foreign_file_is_refused_untouched(history, pragma, cause):
     with pytest.raises(BotError, match=cause):
         history.load(DUMP)
     assert history.db.read_bytes() == before
+
+
+def test_a_spreadsheets_day_number_is_not_taken_for_1970(history):
+    done = history.load("JobID,Submit\n1,46027\n2,46027.5\n3,2026-01-05 12:00:00\n")
+    assert done.stderr.count("a spreadsheet's day number") == 2
+    assert history.column("job_id") == ["3"]

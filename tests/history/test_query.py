@@ -152,3 +152,24 @@ def test_the_plot_shows_the_measured_jobs(history, tmp_path):
     assert (tmp_path / "one.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(BotError, match="nothing to draw"):
         history.run("plot", "--state", "PD", "-o", tmp_path / "none.png")
+
+
+def test_packed_builds_and_their_allocation_count_once(history):
+    with HistoryStore(history.db) as store:
+        for number in (1, 2):
+            store.add_build(HistoryJob(job(f"40.{number}", 5, user="pack"), "o/r", 12))
+        store.add([job("40", 5, user="pack", cluster="a", cpus=8), job("40", 6, user="reused")])
+    hours = {each["user"]: each["core_hours"] for each in history.records("report")}
+    assert (hours["pack"], hours["reused"]) == (8, 4)
+    assert history.column("job_id", "--user", "pack") == ["40.1", "40.2", "40"]
+
+
+def test_bounds_the_wrong_way_round_are_refused():
+    with pytest.raises(BotError, match="cores >= 8 and cores <= 2"):
+        Filters(min_cores=8, max_cores=2)
+    assert Filters(min_cores=8, max_cores=8, max_gpus=2).conditions
+
+
+def test_the_fields_are_listed_without_a_history(history):
+    history.db = history.directory / "none"
+    assert "elapsed_s" in history.run("jobs", "--fields", "help").stdout.split()

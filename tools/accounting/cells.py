@@ -14,6 +14,7 @@ _WORTH = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)([KMGTP]?)")
 _DURATION = re.compile(r"(?:(?:([0-9]{1,9})-)?([0-9]{1,9}):)?([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
 _STATE = re.compile(r"([A-Z_]+)\+?(?: by (-?[0-9]{1,10})| .*)?")
+_DAY_NUMBER = re.compile(r"[0-9]{5}(?:[.,][0-9]+)?")
 _EXIT_CODE = re.compile(r"([0-9]{1,9}):([0-9]{1,9})")
 
 
@@ -69,8 +70,10 @@ def timestamp(text: str, fold: int = 0) -> int | None:
     """Unix time, or local time; `fold=1` picks the second pass through autumn's repeated hour."""
     if text in _UNKNOWN:
         return None
-    if text.isdecimal() and len(text) < 12:
+    if text.isdecimal() and len(text) < 12 and len(text) != 5:
         return int(text) or None
+    if _DAY_NUMBER.fullmatch(text):
+        raise ValueError(f"{text[:40]!r} is a spreadsheet's day number; save the column as text")
     try:
         moment = datetime.fromisoformat(text)
         return int((moment.replace(fold=1) if fold else moment).timestamp())

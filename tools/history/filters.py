@@ -92,10 +92,11 @@ class Filters:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "conditions", tuple(self._conditions()))
-        if None not in (self.since, self.until):
-            since, until = self.conditions[:2]
-            if since.parameters > until.parameters:
-                raise BotError(f"No job can be {since.words} and {until.words}.", "Swap the two.")
+        by_sql = {each.sql: each for each in self.conditions}
+        for least in self.conditions:
+            most = by_sql.get(least.sql.replace(" >= ", " <= "), least)
+            if least.parameters > most.parameters:
+                raise BotError(f"No job matches {least.words} and {most.words}.", "Swap the two.")
 
     def describe(self) -> list[str]:
         """Each filter as it was understood."""

@@ -31,7 +31,7 @@ _PANELS = {
 
 
 def figure(store: HistoryStore, filters: Filters) -> Figure:
-    ended = f"AND {waste.HAS_RUN} AND NOT {waste.TOO_SHORT}"
+    ended = f"AND {waste.COUNTED} AND NOT {waste.TOO_SHORT}"
     [(count, first, last)] = store.query("count(*), min(at), max(at)", filters, ended)
     if not count:
         raise BotError(

@@ -16,7 +16,13 @@ _SHORT_S = 60
 _TOLERANCE = 1.05
 
 _LIVE = ", ".join(f"'{state}'" for state in sorted(LIVE_STATES))
-HAS_RUN = f"coalesce(state, '') NOT IN ({_LIVE}) AND (elapsed_s OR start OR node_list IS NOT NULL)"
+# The builds `JOBID.N` already have the hours of the allocation `JOBID`.
+_PACKS = """SELECT pack.id FROM jobs AS build CROSS JOIN jobs AS pack
+    ON pack.parent_id = substr(build.job_id, 1, instr(build.job_id, '.') - 1)
+    AND pack.submit = build.submit AND coalesce(pack.cluster = build.cluster, 1)
+    WHERE build.repository IS NOT NULL"""
+COUNTED = f"""coalesce(state, '') NOT IN ({_LIVE}) AND (elapsed_s OR start OR node_list IS NOT NULL)
+    AND id NOT IN ({_PACKS})"""
 TOO_SHORT = f"(coalesce(elapsed_s, 0) < {_SHORT_S} AND peak_memory_bytes IS NULL)"
 _OVER = f"(cpu_efficiency > {_TOLERANCE} OR mem_efficiency > {_TOLERANCE}) AND NOT {TOO_SHORT}"
 # For each unit of hours: how many a job reserves, and the share of them that it used.
@@ -52,7 +58,7 @@ def totals(store: HistoryStore, filters: Filters, key: str) -> dict[Any, Counter
     sums = _sums()
     # The `+` keeps SQLite from walking a whole index for the sake of its order.
     columns = ", ".join([f"+({key})", *sums.values()])
-    rows = store.query(columns, filters, f"AND {HAS_RUN} GROUP BY 1")
+    rows = store.query(columns, filters, f"AND {COUNTED} GROUP BY 1")
     return {group: Counter(dict(zip(sums, row, strict=True))) for group, *row in rows}
 
 
@@ -99,7 +105,7 @@ def overuse(store: HistoryStore, filters: Filters, limit: int | None) -> Iterato
     """Jobs that used more CPU or memory than they reserved, the worst first."""
     names = (*OVERUSE_FIELDS[:-1], "cpus", "max_rss_bytes", "memory_bytes", "step_out_of_memory")
     worst = "max(coalesce(cpu_efficiency, 0), coalesce(mem_efficiency, 0)) DESC, id"
-    rest = f"AND {_OVER} ORDER BY {worst} LIMIT {-1 if limit is None else limit:d}"
+    rest = f"AND {_OVER} AND {COUNTED} ORDER BY {worst} LIMIT {-1 if limit is None else limit:d}"
     for row in store.query(", ".join(names), filters, rest):
         job = dict(zip(names, row, strict=True))
         yield job | {"reason": "; ".join(_reasons(job))}
