@@ -1,5 +1,6 @@
 """The report on any job, for a terminal or a program."""
 
+import contextlib
 import os
 import tempfile
 from collections import Counter
@@ -16,6 +17,7 @@ from tools import safe_files, units
 from tools.accounting.record import JobRecord
 from tools.errors import BotError, TemporaryError
 from tools.history.job import DERIVED_FIELDS, RECORD_FIELDS, HistoryJob, flat_record
+from tools.packed.directory import Run
 from tools.profile import plot
 from tools.profile.model import Granted, Profile
 from tools.render.outcome import usage_rows
@@ -110,6 +112,9 @@ def _print_one(reported: _Reported) -> None:
         _say(f"It was requeued {units.count(reported.requeues, 'time')}; this is the last run.")
     for label, path in (("Log", reported.log), ("Plot", reported.plot)):
         _say(f"{label}: {path}" if path else "")
+    with contextlib.suppress(BotError):
+        if Run.of_job(usage.work_dir):
+            _say(f"Each task's outcome and efficiency: eessi-bot follow {usage.parent_id}")
 
 
 def _print_array(job_id: str, reports: list[JobReport]) -> None:

@@ -85,7 +85,7 @@ def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) 
     if len(shown) < len(results):
         say(f"All tasks: eessi-bot follow {where} --format csv")
     if bad and status.done:
-        say(f"Run {len(bad)} again: eessi-bot run --rerun {where}")
+        say(f"Try again: eessi-bot run --rerun {where}")
 
 
 def print_task(run: Run, result: Result, format: Format) -> None:

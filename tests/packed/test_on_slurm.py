@@ -34,6 +34,7 @@ def test_tasks_spread_over_the_nodes_in_one_step(bot, cluster):
     steps = cluster.run("sacct", "-nP", "-j", job, "-o", "JobName,State").split()
     assert [step.partition("|")[0] for step in steps] == ["eessi-bot-run", "batch", "tasks"]
     assert steps[0].endswith("|FAILED")
+    assert f"eessi-bot follow {job}" in bot("report", job).out
 
 
 def test_an_array_runs_the_same_tasks_and_reruns_by_number(bot, cluster):
