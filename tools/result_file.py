@@ -1,6 +1,6 @@
 """The `.result` and `.test` files that a repository's check scripts write."""
 
-import configparser
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,16 +25,31 @@ def read_section(path: Path, *names: str) -> dict[str, str] | None:
     content = safe_files.read_whole(path, _MAX_BYTES)
     if content is None:
         return None
-    parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
-    try:
-        parser.read_string(content.decode("utf-8-sig", errors="replace"))
-    except configparser.ParsingError:
-        pass  # a stray line of a description need not cost the verdict
-    except AttributeError:  # an indented line after a bare key
-        return None
-    sections = {name.strip().upper(): parser[name] for name in parser.sections()}
+    sections = _sections(content.decode("utf-8-sig", errors="replace"))
     found = next((sections[name] for name in names if name in sections), None)
-    return None if found is None else {key: value or "" for key, value in found.items()}
+    return None if found is None else {key: "\n".join(found[key]).rstrip() for key in found}
+
+
+def _sections(text: str) -> dict[str, dict[str, list[str]]]:
+    """The lines of each value, as configparser reads them, except that a stray line is only an
+    empty key. configparser itself can be kept busy for hours by a megabyte of spaces."""
+    sections: dict[str, dict[str, list[str]]] = {}
+    section: dict[str, list[str]] = {}
+    value: list[str] | None = None
+    key_indent = 0
+    for line in text.split("\n"):
+        words, indent = line.strip(), len(line) - len(line.lstrip())
+        if words.startswith(("#", ";")):
+            continue
+        if value is not None and (not words or indent > key_indent):
+            value.append(words)
+        elif title := re.match(r"\[(.+)\]", words):
+            section, value = sections.setdefault(title[1].strip().upper(), {}), None
+        elif words:
+            key, *rest = re.split("[=:]", words, maxsplit=1)
+            value = section[key.strip().lower()] = [part.strip() for part in rest]
+            key_indent = indent
+    return sections
 
 
 def read_result(path: Path) -> Result | None:

@@ -35,8 +35,9 @@ def read_whole(path: Path, max_bytes: int) -> bytes | None:
 
 
 def read_number(path: Path) -> int | None:
+    """An exit status or a Unix time. Anything longer would overflow a date."""
     content = (read_whole(path, 20) or b"").strip()
-    return int(content) if content.isdigit() else None
+    return int(content) if content.isdigit() and len(content) <= 10 else None
 
 
 def read_tail(path: Path, max_bytes: int) -> str:
@@ -55,7 +56,7 @@ def write(path: Path, content: bytes, mode: int = 0o644) -> None:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             os.fchmod(descriptor, mode)
-        if path.is_dir() and not path.is_symlink():
+        if not path.is_symlink() and path.is_dir():
             shutil.rmtree(path)
         Path(draft).replace(path)
     finally:
@@ -71,7 +72,7 @@ def make_directory(path: Path) -> None:
 
 def remove(path: Path) -> None:
     """Have nothing under this name."""
-    if path.is_dir() and not path.is_symlink():
+    if not path.is_symlink() and path.is_dir():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -56,6 +56,8 @@ def read(content: bytes) -> Node:
                 root = _Builder(events).node(next(events), 0)
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
+    except (ValueError, OverflowError):  # such as `!%ED%A0%80`, which PyYAML decodes unchecked
+        raise Malformed(None, "invalid YAML: an escape stands for no character") from None
     return root or Node(None, 1)
 
 
@@ -89,6 +91,7 @@ class _Builder:
             raise Malformed(line, f"the YAML tag `{event.tag}` is not supported")
         self._count(line, 1, level)
         if isinstance(event, yaml.ScalarEvent):
+            event.value.encode()  # without libyaml, `"\ud800"` gets this far
             is_null = not event.style and event.value in _NULLS
             node = Node(None if is_null else event.value, line)
         else:

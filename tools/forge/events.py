@@ -3,10 +3,9 @@
 import hashlib
 import hmac
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from tools.errors import BotError
 from tools.forge.base import PullRef
@@ -121,7 +120,7 @@ class _Issue(BaseModel):
 class _Comment(BaseModel):
     id: _Id
     body: str
-    created_at: datetime
+    created_at: AwareDatetime
 
 
 class _CommentPayload(_RepositoryPayload):
@@ -151,7 +150,7 @@ class _Label(BaseModel):
 class _Pull(BaseModel):
     number: _Id
     head: _Head
-    updated_at: datetime
+    updated_at: AwareDatetime
     labels: list[_Label] | None = None
 
 

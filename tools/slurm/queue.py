@@ -34,7 +34,10 @@ def parse_squeue(output: str) -> Iterator[QueueEntry]:
 
 
 def _entry(field: dict[str, str]) -> QueueEntry:
-    granted = cells.resources(field["tres-alloc"])
+    try:
+        granted = cells.resources(field["tres-alloc"])
+    except ValueError:  # a job's name can pass for a line, and must not fail the whole poll
+        granted = cells.Resources()
     has_started = field["State"] != "PENDING" and bool(field["NodeList"])
     wait_status = _number(field["exit_code"])
     record = JobRecord(
@@ -73,7 +76,7 @@ def _text(text: str) -> str | None:
 
 
 def _number(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdigit() else None
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 12 else None
 
 
 def _seconds(text: str) -> int | None:
