@@ -20,6 +20,7 @@ from tasks.submit import submit_next
 from tasks.take_over import adopt_unreported_jobs
 from tasks.watch import Watcher
 from tools.config.load import ConfigFile
+from tools.environment import drop_relative_search_paths
 from tools.errors import BotError
 from tools.forge.connect import open_forge, pace_for
 from tools.log_lines import LineFormatter
@@ -31,6 +32,7 @@ _METERS_GAP_S = 1
 
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
+    drop_relative_search_paths()
     config = ConfigFile(config_path)
     forge, polling = open_forge(config)
     return Bot(config, Store(config().state_dir), forge, Slurm(config), profile, polling)

@@ -17,6 +17,7 @@ from tools.forge.base import PullRef
 from tools.forge.events import Closed
 from tools.store.inbox import Received
 from tools.store.model import UNFINISHED, Build
+from tools.upload import uploaded_list
 
 log = logging.getLogger(__name__)
 
@@ -132,9 +133,8 @@ def _move_the_rest(bot: Bot, pr: PullRef, pull: Path, destination: Path) -> None
         return
     for entry in entries:
         earlier = destination / entry.name
-        if entry.name == "uploaded.txt" and earlier.exists():
-            lines = [*earlier.read_bytes().splitlines(True), *entry.read_bytes().splitlines(True)]
-            entry.write_bytes(b"".join(dict.fromkeys(lines)))
+        if entry.name == "uploaded.txt":
+            uploaded_list.prepend(pull, destination)
         trees.move(entry, earlier)
     with contextlib.suppress(OSError):
         pull.rmdir()

@@ -77,7 +77,7 @@ def _directories(top: Path, *patterns: str) -> list[Path]:
     found = [top]
     for pattern in patterns:
         matches = (path for parent in found for path in sorted(parent.glob(pattern)))
-        found = [path for path in matches if path.is_dir() and not path.is_symlink()]
+        found = [path for path in matches if not path.is_symlink() and path.is_dir()]
     return found
 
 

@@ -1,6 +1,7 @@
 """Make the report of each job that has ended, and act on it: learn, and perhaps try again."""
 
 import logging
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -91,7 +92,7 @@ def _finish(
 
 def _awaits_merge_job(build: Build) -> bool:
     is_due = time.time() - (build.over_since or 0) > _MERGE_JOB_WAIT_S
-    return bool(build.merge_job) and not is_due and not build.files.merged.exists()
+    return bool(build.merge_job) and not is_due and not os.path.lexists(build.files.merged)
 
 
 def _report(

@@ -1,6 +1,7 @@
 """Make builds of ours out of the jobs of the original bot."""
 
 import logging
+import os
 import re
 import time
 from collections import defaultdict
@@ -28,7 +29,8 @@ def adopt_jobs_of(bot: Bot, pr: PullRef) -> None:
         assert build.link
         if build.pr != pr or original_jobs.is_listed(config, build.link, "submitted"):
             continue
-        if build.files.result.exists() or not original_jobs.may_be_unreported(config, build.link):
+        has_result = os.path.lexists(build.files.result)
+        if has_result or not original_jobs.may_be_unreported(config, build.link):
             _mark_finished(build)
             _add(bot, build)
 

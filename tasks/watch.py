@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Collection
 
@@ -127,7 +128,7 @@ class Watcher:
             build.add_row("running", text.format(job_id=build.job_name), at)
         build.over_since = (build.over_since or time.time()) if seen.over else None
         if build.over_since:
-            is_known = is_final(build.record.state) or build.files.done.exists()
+            is_known = is_final(build.record.state) or os.path.lexists(build.files.done)
             patience_s = _ACCOUNTING_WAIT_S if is_known else _ACCOUNTING_WAIT_IF_UNKNOWN_S
             if seen.settled or time.time() - build.over_since > patience_s:
                 build.state = State.ENDED

@@ -1,5 +1,6 @@
 """Several builds in one allocation: its size, its script, and what became of each build in it."""
 
+import os
 import re
 import shlex
 from collections.abc import Hashable, Sequence
@@ -83,7 +84,7 @@ def own_view(build: Build, shared: Observation) -> Observation:
     """What a poll of the allocation says about one build in it."""
     files, whole, asked = build.files, shared.record, requested(build.options)
     started, status = safe_files.read_number(files.started), safe_files.read_number(files.left)
-    is_cancelled = bool(build.cancelled_by) and files.cancel.exists()
+    is_cancelled = bool(build.cancelled_by) and os.path.lexists(files.cancel)
     if status is None and shared.over and (done := safe_files.read_number(files.done)) is not None:
         status = done if done < 128 else None
     record = replace(
@@ -116,7 +117,7 @@ def own_view(build: Build, shared: Observation) -> Observation:
         state = whole.state
     else:
         state = ALLOCATION_ENDED
-    end = int(files.left.lstat().st_mtime) if files.left.exists() else whole.end
+    end = int(files.left.lstat().st_mtime) if os.path.lexists(files.left) else whole.end
     record = replace(
         record,
         state=state,

@@ -25,6 +25,17 @@ def take_gitea_token() -> str:
     return os.environ.pop(GITEA_TOKEN, "")
 
 
+def drop_relative_search_paths() -> None:
+    """git and sbatch start among a pull request's files. With an empty entry, as `PATH=$UNSET:...`
+    leaves one, they would be taken from there, or load their libraries from there."""
+    for name in ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH"):
+        entries = os.environ.get(name, "").split(os.pathsep)
+        if absolute := [entry for entry in entries if entry.startswith("/")]:
+            os.environ[name] = os.pathsep.join(absolute)
+        else:
+            os.environ.pop(name, None)
+
+
 def job_environment() -> dict[str, str]:
     return {name: value for name, value in own_job_environment().items() if name not in _SECRETS}
 

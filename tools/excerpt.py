@@ -52,7 +52,7 @@ def failure_excerpts(
     log: Path, job_directory: Path, kept_logs: Path | None, *, was_killed: bool
 ) -> list[Excerpt]:
     """`kept_logs` is where the repository's scripts copy this job's EasyBuild logs, if they do."""
-    file = safe_files.open_regular(log)
+    file = None if _is_led_out(log.parent, job_directory) else safe_files.open_regular(log)
     if file is None:
         return []
     with file:
@@ -121,14 +121,25 @@ def _named_logs(text: str, job_directory: Path, kept_logs: Path | None) -> Itera
             path = job_directory / name.strip()[:4000]
             real = Path(os.path.realpath(path))
             if path.is_relative_to(job_directory):
-                if real.is_relative_to(job_directory.resolve()):
+                if not _is_led_out(path, job_directory):
                     yield real
             elif _EASYBUILDS_OWN.search(str(real)):
                 yield real
-            if kept_logs and name.endswith(".log"):
+            if kept_logs and name.endswith(".log") and _is_real(kept_logs):
                 # Built in a container, the log is only to be had as a copy.
                 copies = itertools.islice(kept_logs.rglob("*.log"), 1000)
                 yield from (copy for copy in copies if copy.name == path.name)
+
+
+def _is_led_out(path: Path, top: Path) -> bool:
+    """Whether it seems to lie in `top`, but does not."""
+    real = Path(os.path.realpath(path))
+    return path.is_relative_to(top) and not real.is_relative_to(os.path.realpath(top))
+
+
+def _is_real(kept_logs: Path) -> bool:
+    """Its last two levels, `jobs/ID`, are the job's to make."""
+    return not (kept_logs.parent.is_symlink() or kept_logs.is_symlink())
 
 
 def _errors_in(path: Path) -> list[str]:

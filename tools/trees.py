@@ -53,7 +53,7 @@ def move(source: Path, destination: Path) -> None:
 
 
 def _copy(source: Path, destination: Path) -> None:
-    if source.is_dir() and not source.is_symlink():
+    if not source.is_symlink() and source.is_dir():
         _open_up(source)
         shutil.copytree(source, destination, symlinks=True, copy_function=_copy_file)
     else:

@@ -305,6 +305,8 @@ class JobManager(Section):
     """Seconds between polls. A job's start and end are noticed sooner than that."""
     scontrol_command: Command = ("scontrol",)
     """Releases a job. It may hold `%%(jobid)s`, `%%(cluster)s` and `%%(partition)s`."""
+    job_user: Annotated[str, shaped(r"\w[\w.@-]*", "an account's name")] = ""
+    """Whose jobs to follow, if `submit_command` submits as another account than the bot's."""
 
     @field_validator("poll_interval")
     @classmethod

@@ -54,7 +54,7 @@ class Slurm:
         self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
     ) -> JobRef:
         command = [
-            *self._config().buildenv.submit_command,
+            *self._submit_command(),
             *(option.argument for option in options),
             *("--parsable", f"--chdir={directory}", str(script), *arguments),
         ]
@@ -90,7 +90,7 @@ class Slurm:
         found = here([entry.record for entry in self._queue(clusters)])
         # The controller soon forgets a job that has run. A held one is certain to be listed.
         if found is None and not any(option.name == "hold" for option in options):
-            found = here(self._accounting(clusters, since, f"--user={getpass.getuser()}") or [])
+            found = here(self._accounting(clusters, since, self._user_option()) or [])
         if found is None:
             return None
         return JobRef(
@@ -221,7 +221,7 @@ class Slurm:
 
     def _queue(self, clusters: str) -> list[queue.QueueEntry]:
         command = [*self._config().job_manager.poll_command, *on(clusters), "--noheader", "--all"]
-        command += [f"--user={getpass.getuser()}", "--states=all", f"--Format={queue.FORMAT}"]
+        command += [self._user_option(), "--states=all", f"--Format={queue.FORMAT}"]
         return list(queue.parse_squeue(run(command)))
 
     def _accounting(self, clusters: str, since: float, selection: str) -> list[JobRecord] | None:
@@ -250,6 +250,15 @@ class Slurm:
             start = at if command[at].startswith("-") else max(1, at - 1)
             command = (*command[:start], *command[at + 1 :])
         return [re.sub(r"%\((\w+)\)s", lambda m: values.get(m[1], m[0]), word) for word in command]
+
+    def _submit_command(self) -> list[str]:
+        """It starts in the job directory, where a relative path would be the pull request's."""
+        config = self._config()
+        program, *arguments = config.buildenv.submit_command
+        return [str(config.directory / program) if "/" in program else program, *arguments]
+
+    def _user_option(self) -> str:
+        return f"--user={self._config().job_manager.job_user or getpass.getuser()}"
 
     def _beside_squeue(self, program: str) -> str:
         sibling = Path(self._config().job_manager.poll_command[0]).with_name(program)

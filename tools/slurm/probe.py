@@ -1,6 +1,5 @@
 """Slurm's commands as the bot runs them, but with nothing submitted."""
 
-import getpass
 import re
 import tempfile
 import time
@@ -23,7 +22,7 @@ class SlurmProbe(Slurm):
         return len(self._queue(""))
 
     def has_accounting(self) -> bool:
-        return self._accounting("", time.time(), f"--user={getpass.getuser()}") is not None
+        return self._accounting("", time.time(), self._user_option()) is not None
 
     def node_groups(self, clusters: str | None) -> list[sinfo.NodeGroup]:
         where = [f"--clusters={clusters}"] if clusters else []
@@ -31,7 +30,7 @@ class SlurmProbe(Slurm):
 
     def test_submission(self, options: Sequence[Option], directory: Path) -> str:
         """The partition that Slurm would choose, if it says."""
-        command = self._config().buildenv.submit_command
+        command = self._submit_command()
         arguments = [*(option.argument for option in options), f"--chdir={directory}"]
         with tempfile.TemporaryDirectory() as scratch:
             script = Path(scratch, "nothing.sh")

@@ -13,12 +13,22 @@ def record(pull_directory: Path, job_id: str, name: str) -> None:
     path, line = pull_directory / _NAME, f"{job_id}/{name}"
     lines = _lines(path)
     if line not in lines:
-        safe_files.write(path, "".join(f"{each}\n" for each in [*lines, line]).encode())
+        _write(path, [*lines, line])
+
+
+def prepend(pull_directory: Path, earlier_directory: Path) -> None:
+    if earlier := _lines(earlier_directory / _NAME):
+        path = pull_directory / _NAME
+        _write(path, list(dict.fromkeys([*earlier, *_lines(path)])))
 
 
 def recorded(pull_directory: Path) -> list[tuple[str, str]]:
     """Job id and file name. Pull requests of several repositories may share the directory."""
     return [line.partition("/")[::2] for line in _lines(pull_directory / _NAME)]
+
+
+def _write(path: Path, lines: list[str]) -> None:
+    safe_files.write(path, "".join(f"{each}\n" for each in lines).encode())
 
 
 def _lines(path: Path) -> list[str]:
