@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tasks.run_follow import find_run, is_over
 from tools import container, units
-from tools.config.model import Config
 from tools.container import Container
 from tools.environment import own_job_environment
 from tools.errors import BotError
@@ -53,11 +52,7 @@ class Plan:
 
 def slurm() -> Slurm:
     """With the plain commands, since there is no app.cfg."""
-    nodes = {"any": {"cpu_subdir": "any"}}
-    config = Config.model_validate(
-        {"buildenv": {"jobs_base_dir": "/"}, "architecturetargets": {"node_type_map": nodes}}
-    )
-    return Slurm(lambda: config, own_job_environment)
+    return Slurm(None, own_job_environment)
 
 
 def plan_run(wishes: Wishes) -> Plan:

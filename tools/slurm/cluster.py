@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tools import process
 from tools.accounting.command import CLOCK_MARGIN_S, UNREACHABLE, NoAccountingError, sacct_records
 from tools.accounting.record import JobRecord
-from tools.config.model import Config
 from tools.environment import job_environment
 from tools.errors import BotError, TemporaryError
 from tools.scheduler.base import JobRef, Limits, Observation
@@ -32,18 +32,31 @@ from tools.slurm.command import (
 from tools.slurm.options import Option, value_of
 from tools.slurm.states import is_final
 
+if TYPE_CHECKING:
+    from tools.config.model import Config
+
 log = logging.getLogger(__name__)
 
 _SETTINGS_FRESH_S = 600
 _ORPHAN_WAIT_S = 3600
 
 
+class _Commands(NamedTuple):
+    submit: Sequence[str] = ("sbatch",)
+    cancel: Sequence[str] = ("scancel",)
+    poll: Sequence[str] = ("squeue",)
+    scontrol: Sequence[str] = ("scontrol",)
+    user: str | None = None
+
+
 class Slurm:
+    """Without a `config`, it uses the plain commands."""
+
     has_steps = True
 
     def __init__(
         self,
-        config: Callable[[], Config],
+        config: "Callable[[], Config] | None",
         environment: Callable[[], dict[str, str]] = job_environment,
     ) -> None:
         self._config = config
@@ -54,7 +67,7 @@ class Slurm:
         self, script: Path, options: Sequence[Option], directory: Path, *arguments: str
     ) -> JobRef:
         command = [
-            *self._submit_command(),
+            *self._commands().submit,
             *(option.argument for option in options),
             *("--parsable", f"--chdir={directory}", str(script), *arguments),
         ]
@@ -101,7 +114,7 @@ class Slurm:
         act([*self._scontrol(job, options), "release", job.id])
 
     def cancel(self, job: JobRef) -> None:
-        command = self._config().buildenv.cancel_command
+        command = self._commands().cancel
         act([*command, *on(job.cluster), "--verbose", job.id])
 
     def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
@@ -119,7 +132,7 @@ class Slurm:
     def locate(
         self, jobs: Sequence[JobRef], since: float
     ) -> dict[JobRef, tuple[JobRef, Observation]]:
-        words = " ".join(self._config().job_manager.poll_command)
+        words = " ".join(self._commands().poll)
         clusters = "".join(re.findall(r" (?:-M ?|--clusters?[= ])(\S+)", words)[-1:])
         return {
             job: (replace(job, cluster=(seen.record.cluster or "") if clusters else ""), seen)
@@ -162,6 +175,21 @@ class Slurm:
         """What `scontrol show config` says."""
         shown = self._remembered(*self._scontrol(None, ()), "show", "config")
         return parse_settings(shown)
+
+    def _commands(self) -> _Commands:
+        if self._config is None:
+            return _Commands()
+        config = self._config()
+        build, manager = config.buildenv, config.job_manager
+        # It starts in the job directory, where a relative path would be the pull request's.
+        program, *arguments = build.submit_command
+        return _Commands(
+            [str(config.directory / program) if "/" in program else program, *arguments],
+            build.cancel_command,
+            manager.poll_command,
+            manager.scontrol_command,
+            manager.job_user,
+        )
 
     def _remembered(self, *command: str) -> str:
         """The output of a command whose answer rarely changes."""
@@ -220,7 +248,7 @@ class Slurm:
         return settled
 
     def _queue(self, clusters: str) -> list[queue.QueueEntry]:
-        command = [*self._config().job_manager.poll_command, *on(clusters), "--noheader", "--all"]
+        command = [*self._commands().poll, *on(clusters), "--noheader", "--all"]
         command += [self._user_option(), "--states=all", f"--Format={queue.FORMAT}"]
         return list(queue.parse_squeue(run(command)))
 
@@ -241,7 +269,7 @@ class Slurm:
             "state": "PENDING",
             "reason": "JobHeldUser",
         }
-        command = self._config().job_manager.scontrol_command
+        command = self._commands().scontrol
         if not any("%(cluster)s" in word for word in command):
             command = (*command, *on(cluster))
         elif not cluster:
@@ -251,17 +279,11 @@ class Slurm:
             command = (*command[:start], *command[at + 1 :])
         return [re.sub(r"%\((\w+)\)s", lambda m: values.get(m[1], m[0]), word) for word in command]
 
-    def _submit_command(self) -> list[str]:
-        """It starts in the job directory, where a relative path would be the pull request's."""
-        config = self._config()
-        program, *arguments = config.buildenv.submit_command
-        return [str(config.directory / program) if "/" in program else program, *arguments]
-
     def _user_option(self) -> str:
-        return f"--user={self._config().job_manager.job_user or getpass.getuser()}"
+        return f"--user={self._commands().user or getpass.getuser()}"
 
     def _beside_squeue(self, program: str) -> str:
-        sibling = Path(self._config().job_manager.poll_command[0]).with_name(program)
+        sibling = Path(self._commands().poll[0]).with_name(program)
         return str(sibling) if sibling.is_absolute() and sibling.exists() else program
 
 

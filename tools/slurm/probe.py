@@ -30,7 +30,7 @@ class SlurmProbe(Slurm):
 
     def test_submission(self, options: Sequence[Option], directory: Path) -> str:
         """The partition that Slurm would choose, if it says."""
-        command = self._submit_command()
+        command = self._commands().submit
         arguments = [*(option.argument for option in options), f"--chdir={directory}"]
         with tempfile.TemporaryDirectory() as scratch:
             script = Path(scratch, "nothing.sh")
