@@ -58,7 +58,7 @@ def test_a_build_gets_its_memory_from_the_hook_and_is_reported_with_charts(site)
         f"Job dir: `{directory.parents[5] / job_id}`",
         f"Commit: `{pr.head_sha}`",
     ]
-    assert re.match(r"✅ \*\*Built\*\* in \d+ s\.\n\n<table>", ours)
+    assert re.match(r"### ✅ \*\*Built\*\* in \d+ s\.\n\n<table>", ours)
     assert re.search(r"<td><code>PyTorch-2.6.0</code></td><td>\d+ s</td>", ours)
     assert re.search(r"<td>CPU</td><td>[\d.]+ cores? on average</td><td>1 core</td><td>\d+ %", ours)
     assert re.search(

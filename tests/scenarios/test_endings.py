@@ -42,7 +42,7 @@ def test_a_job_that_runs_out_of_time_gets_its_plots_from_either_profiler(site):
     by_slurm, by_sampler = (site.wait_for(each, FINISHED) for each in site.job_comments(pr))
 
     for comment, profiler in ((by_slurm, "Slurm"), (by_sampler, "the bot's sampler")):
-        assert "❌ **Stopped at the time limit** of 1 min. It needs more." in comment.body
+        assert "❌ **Stopped at the time limit** of 1 min.\n\nIt needs more." in comment.body
         assert "An admin can add `--time=00:02:00` to the node type `zen4`" in comment.body
         assert f"Profiled by {profiler}." in comment.body
         assert has_plots(site, comment)

@@ -22,7 +22,7 @@ def test_a_waiting_job_tells_why_and_when_and_one_that_cannot_start_says_so(site
     site.wait_for(never, "can never start")
     assert (
         "⚠️ **This job can never start**: its `--time` is above the partition's limit "
-        f"(`PartitionTimeLimit`). Stop it with `bot: cancel jobid:{site.job_id(never)}`"
+        f"(`PartitionTimeLimit`).\n\nStop it with `bot: cancel jobid:{site.job_id(never)}`"
     ) in never.body
 
 

@@ -4,7 +4,6 @@ import configparser
 import re
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -101,14 +100,17 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
             element = comment.shown_on(page)
             element.screenshot(path=tmp_path / f"report-{pr.number}.png")
             body = element.locator(".render-content")
+            for summary in body.locator("summary", has_text="Time, CPU and memory").all():
+                assert comment is failed
+                summary.click()
             assert body.locator("tr", has_text="Efficiency").is_visible()
             assert body.locator("td", has_text="test result").is_visible()
             assert not body.locator("td", has_text="node type zen4").first.is_visible()
-            assert "eessi-bot " not in body.locator("p").nth(1).inner_text()
+            assert "<!--" not in body.inner_text()
             return body
 
         body = shown(prs[0], built)
-        assert "Built in" in body.inner_text()
+        assert "Built in" in body.locator("h3").inner_text()
         assert body.locator("img").evaluate("picture => picture.naturalWidth") > 600
         assert body.locator("sub").inner_text() == "Profiled by the bot's sampler."
         picture = body.locator("img").evaluate("picture => picture.src")
@@ -116,6 +118,7 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
 
         body = shown(prs[1], failed)
         assert "Failed while building Broken-1.0" in body.inner_text()
+        assert body.locator("img").evaluate("picture => picture.naturalWidth") > 600
         excerpt = body.locator("details[open] pre")
         assert re.search(r"error: .answer. undeclared.*\n.*return answer;", excerpt.inner_text())
         assert MARKUP in excerpt.inner_text()
@@ -123,6 +126,7 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
 
         body = shown(prs[2], killed)
         assert "Out of memory while building Greedy-2.1" in body.inner_text()
+        assert "Sizing suggests" not in body.inner_text()
         assert body.locator(".markup-block-error").count() == 0
         frames = [each.content_frame.locator("svg") for each in body.locator("iframe").all()]
         kinds = [svg.get_attribute("aria-roledescription") for svg in frames]
@@ -132,8 +136,8 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
         assert chromium.dialogs == chromium.outside_requests == []
 
     # Gitea finds references by other code than it renders with.
-    timeline = site.repo.api("GET", "/issues/1/timeline?page=0")
-    assert [each["type"] for each in timeline if each["type"].endswith("_ref")] == []
+    pages = (site.repo.api("GET", f"/issues/1/timeline?page={page}") or [] for page in (1, 2))
+    assert {each["type"] for page in pages for each in page} == {"pull_push", "comment"}
 
 
 @pytest.fixture(scope="module")
@@ -157,18 +161,18 @@ def test_every_command_then_a_deploy_and_a_close(site_with, s3, source):
             "bucket_name": bucket,
         },
     )
-    work = f"env >environment; until [ -e go ]; do sleep 0.2; done; echo x >{ARTEFACT}"
+    work = f"env >environment; until [ -e go ]; do sleep 0.2; done; sleep 1; echo x >{ARTEFACT}"
     pr = site.repo.open_pr({"work.sh": work})
     pr.comment("bot: build")
-    pr.label("bot:deploy")
+    pr.label("bot:deploy", by="contributor")
     next_second()
     site.start()
 
     # What was there before the first start stays undone, also when another label changes.
-    pr.label("urgent")
+    pr.label("urgent", by="contributor")
     assert "`bot: cancel`" in site.reply_to(pr, "bot: help")
     assert site.query("SELECT id FROM builds") == []
-    assert "may not deploy" not in site.log and site.query("SELECT * FROM commands")[1:] == []
+    assert "may not deploy" not in site.log
     pr.unlabel("bot:deploy")
     assert "zen4" in site.reply_to(pr, "bot: show_config")
     assert "-p build" in site.reply_to(pr, "bot: plan")
@@ -208,9 +212,13 @@ def test_every_command_then_a_deploy_and_a_close(site_with, s3, source):
     assert s3.objects(bucket) == {}
 
     pr.unlabel("bot:deploy")
+    second.delete()
     next_second()
     pr.label("bot:deploy")
-    site.wait_for(second, "|uploaded|")
+    site.wait_until(lambda: ": uploaded " in site.log, "the upload")
+    site.wait_for_event("kind = 'labeled'")
+    second = site.job_comments(pr)[1]
+    assert second.attachments == [f"job-{site.job_id(second)}.png"]
     assert b"x\n" in s3.objects(bucket).values()
     pr.label("urgent")
     site.say(pr, "bot: help")
@@ -250,7 +258,7 @@ def test_init_doctor_and_what_the_server_knows(site_with, gitea, tmp_path):
     assert f"repository {site.repo.name},ok,git can read the repository." in done.stdout
     assert "attachments,ok" in done.stdout
 
-    forge = Gitea(GiteaApi(lambda: Settings(url=gitea.url, token_file=Path(token_file))))
+    forge = Gitea(GiteaApi(lambda: Settings(url=gitea.url, token_file=token_file)))
     pr = site.repo.open_pr({"notes.txt": "A change.\n"})
     ref = PullRef(site.repo.name, pr.number)
     comments = [forge.create_comment(ref, f"Number {number}") for number in range(6)]

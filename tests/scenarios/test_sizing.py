@@ -49,7 +49,7 @@ def test_a_build_that_runs_out_of_memory_is_retried_and_the_next_fits_first_time
 
     died, passed = attempts(site, pr, 2)
     assert re.search(
-        r"❌ \*\*Out of memory\*\* while building `Hungry-1.0`, at [\d.]+ of 250 MiB\. "
+        r"❌ \*\*Out of memory\*\* while building `Hungry-1.0`, at [\d.]+ of 250 MiB\.\n\n"
         r"It is submitted again with `--mem=\w+`, as attempt 2 of 3\.",
         died.body,
     )
@@ -105,7 +105,7 @@ def test_after_a_node_failure_a_job_is_submitted_as_it_was_until_the_retries_are
     site.say(pr, "bot: build")
 
     first, second = attempts(site, pr, 2)
-    assert re.search(r"\*\*Node failure\*\* on `n\d`.*submitted again as it was, as", first.body)
+    assert re.search(r"\*\*Node failure\*\* on `n\d`.*\n\n.*submitted again as it was", first.body)
     assert "That was the last of 2 attempts." in second.body
     assert "<code>--mem=77M</code>" in second.body
 

@@ -219,7 +219,8 @@ _IS_DRAWN = """comment => {
     comment.querySelectorAll('img, iframe').forEach(each => each.loading = 'eager');
     const frames = [...comment.querySelectorAll('.markup iframe')];
     const settled = frames.length + comment.querySelectorAll('.markup-block-error').length;
-    return settled >= comment.querySelector('.raw-content').textContent.split('```mermaid').length - 1
+    const source = comment.querySelector('.raw-content').textContent;
+    return settled >= source.split('```mermaid').length - 1
         && frames.every(each => each.contentDocument?.querySelector('svg') && each.clientHeight)
         && !comment.querySelector('.is-loading')
         && [...comment.querySelectorAll('.markup img')].every(each => each.complete);
@@ -239,6 +240,7 @@ class GiteaSite(Site):
             "git": {"hosting_platform": "gitea"},
             "gitea": {"url": self._repo.gitea.url},
             "event_handler": {"poll_interval": 1},
+            "job_manager": {"poll_interval": 3},
         }
 
     def start(self, *command):
@@ -263,14 +265,10 @@ class GiteaSite(Site):
         self.settle()
 
     def wait_for(self, comment, text):
-        # From the store at first, since asking Gitea all the time costs more than the build.
-        if "finished" in text:
-            unfinished = (
-                f"SELECT id FROM builds WHERE state != 'finished' AND data LIKE '%-{comment.id}\"%'"
-            )
-            self.wait_until(lambda: not self.query(unfinished), "the job to end")
-            self.settle()
-        return super().wait_for(comment, text)
+        # Less often than the stand-in is asked, since it costs Gitea more than the build does.
+        self.wait_until(lambda: text in comment.body or time.sleep(0.5), f"{text!r} in a comment")
+        self.settle()
+        return comment
 
 
 @contextmanager

@@ -10,13 +10,16 @@ from tools.profile.model import Granted, Profile, Sample
 from tools.profile.scales import BLUE, ORANGE, dwarfs, time_unit
 
 _MAX_POINTS = 80
+# There are always about ten labels, and the default axes are heavier than the curves.
+_AXIS = {"labelFontSize": 11, "titleFontSize": 12, "axisLineWidth": 1, "tickWidth": 1}
 _INIT = json.dumps(
     {
         "xyChart": {
             "width": 760,
             "height": 240,
             "titleFontSize": 15,
-            "yAxis": {"labelFontSize": 11},  # there are always about ten labels
+            "xAxis": _AXIS,
+            "yAxis": _AXIS,
         },
         # The default colour of the first series is nearly invisible.
         "themeVariables": {"xyChart": {"plotColorPalette": f"{BLUE},{ORANGE}"}},

@@ -6,7 +6,7 @@ from tools.render import outcome, status_table
 from tools.render.report import easyconfig_names, options_table, report_parts, sizing_note
 from tools.render.text import folded, prose
 from tools.slurm.options import as_text
-from tools.store.model import Build
+from tools.store.model import Build, Ending
 
 # GitHub refuses more than 65,536 characters.
 MAX_CHARACTERS = 65_000
@@ -36,7 +36,10 @@ def job_comment(build: Build, present_body: str = "") -> str:
 def _our_part(build: Build) -> Iterator[str]:
     report, headline = build.report, outcome.headline(build)
     rest = prose(f".{headline.rest}.")[1:]  # the first dot keeps a leading space
-    yield f"{headline.symbol} **{headline.title}**{rest} {prose(outcome.next_step(build))}".strip()
+    line = f"{headline.symbol} **{headline.title}**{rest}"
+    # A result has to stand out from the header, and what to type from the result.
+    yield f"### {line}" if report else line
+    yield prose(outcome.next_step(build))
     if attempt := build.attempt:
         yield prose(f"Attempt {attempt.number} of {attempt.of}, since {attempt.reason}.")
     if not (report and report.easyconfigs):
@@ -45,10 +48,16 @@ def _our_part(build: Build) -> Iterator[str]:
         yield f"⚠️ {prose(warning)}"
     if report:
         yield from report_parts(report)
-    if build.sizing:
+    if build.sizing and not _is_disproved(build):
         yield sizing_note(build.sizing, build.options)
     if build.options:
         yield folded("Slurm options", options_table(build.options) + _packing(build))
+
+
+def _is_disproved(build: Build) -> bool:
+    """A mere suggestion from before the job ran out would contradict the advice above it."""
+    ran_out = build.report and build.report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
+    return bool(ran_out) and all(option.source != "sizing" for option in build.options)
 
 
 def _packing(build: Build) -> str:

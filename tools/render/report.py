@@ -12,6 +12,7 @@ from tools.store.model import Earlier, Report, Sizing
 _MAX_NAMES = 8
 _MAX_OPEN_ROWS = 8
 _MAX_ROWS = 60
+_MARKS = {"failed": " ❌"}
 
 
 def report_parts(report: Report) -> Iterator[str]:
@@ -19,6 +20,17 @@ def report_parts(report: Report) -> Iterator[str]:
         # A compiler's message is what the reader came for. After a kill, the log is a side note.
         is_open = index == 0 and report.ending is None
         yield folded(html(excerpt.title), block(excerpt.text), is_open=is_open)
+    measured = list(filter(None, _measurements(report)))
+    # Mermaid measures its place on the page, and a folded part has none.
+    can_fold = measured and (report.plot_url or not report.charts)
+    if report.excerpts and report.ending is None and can_fold:
+        # They say nothing about a compile error, and would take a screen.
+        yield folded("Time, CPU and memory", "\n\n".join(measured))
+    else:
+        yield from measured
+
+
+def _measurements(report: Report) -> Iterator[str]:
     for regression in report.regressions:
         yield f"📈 {prose(regression)}"
     if rows := report.usage and usage_rows(report.usage):
@@ -71,9 +83,11 @@ def easyconfig_table(
     shown = [each for each in used if each in by_weight[:_MAX_ROWS]]
     head = ["Easyconfig", "Time", "CPU", "Peak memory", "Usually"][: 5 if earlier else 4]
     rows = easyconfig_rows(shown, earlier, unfinished)
-    table = html_table(
-        head, [[f"<code>{html(name)}</code>", *rest[: len(head) - 1]] for name, *rest in rows]
-    )
+    cells = [
+        [f"<code>{html(name)}</code>{_MARKS.get(each.outcome, '')}", *rest][: len(head)]
+        for each, (name, *rest) in zip(shown, rows, strict=True)
+    ]
+    table = html_table(head, cells)
     if len(used) <= _MAX_OPEN_ROWS:
         return table
     cut = f", the {_MAX_ROWS} longest" if len(used) > _MAX_ROWS else ""

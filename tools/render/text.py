@@ -61,7 +61,8 @@ def html_table(head: list[str], rows: list[list[str]]) -> str:
     """Cells are HTML. It has no pipe, so other bots don't take it for a status table."""
 
     def row(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>"
+        alignment = ' align="left"' if tag == "th" else ""
+        return "<tr>" + "".join(f"<{tag}{alignment}>{cell}</{tag}>" for cell in cells) + "</tr>"
 
     return "\n".join(
         ["<table>", row("th", head), *(row("td", cells) for cells in rows), "</table>"]
