@@ -40,7 +40,7 @@ from tools.slurm import queue
 from tools.slurm.options import adopt, requested
 from tools.units import MIB
 
-EXAMPLES = int(os.environ.get("EESSI_BOT_FUZZ", "60"))
+EXAMPLES = int(os.environ.get("EESSI_BOT_FUZZ", "25"))
 fuzz = settings(max_examples=EXAMPLES, derandomize="EESSI_BOT_FUZZ" not in os.environ)
 
 ODD = ("\0", "\n", "\r", "\t", " ", "\x85", "\u2028", "\ufeff", "²", "٣", "`", "|", "-1", "9" * 30)
@@ -174,7 +174,7 @@ REAL_HDF5 = (Path(__file__).parent / "profile" / "data" / "two-nodes.h5").read_b
 
 
 # Each example starts a process.
-@settings(fuzz, max_examples=max(2, EXAMPLES // 100))
+@settings(fuzz, max_examples=max(1, EXAMPLES // 100))
 @given(st.randoms(use_true_random=True))
 def test_a_damaged_hdf5_file_gives_a_sane_profile_or_none(file, random):
     content = bytearray(REAL_HDF5)

@@ -22,7 +22,6 @@ ARTEFACT = "eessi-software-1756113243.tar.gz"
 # branch, a file and an easyconfig.
 TRAP = "$(touch${IFS}$SPRUNG)'$(touch${IFS}$SPRUNG)'`touch${IFS}$SPRUNG`"
 SPRING = Executable('#!/bin/bash\ntouch "$SPRUNG"\n')
-TWO_TARGETS = "bot: build on:arch=zen4 for:arch=a{0}\nbot: build on:arch=zen4 for:arch=b{0}"
 
 
 class Outside:
@@ -69,6 +68,10 @@ def site(site, outside):
         deploycfg={"deploy_permission": "deployer", "artefact_upload_script": script},
     )
     return site
+
+
+def builds_for(*targets):
+    return "\n".join(f"bot: build on:arch=zen4 for:arch={target}" for target in targets)
 
 
 def deploy(site, pr):
@@ -143,9 +146,9 @@ def test_a_pull_requests_text_reaches_no_shell_and_no_other_path(site, outside):
     pr = site.open_pr(files, branch=f"head{TRAP}", base=f"base{TRAP}", fork=True)
 
     values = TRAP, climb, str(outside.path), f"a/{climb}", f"a,accel={climb}"
-    reply = site.reply_to(pr, "\n".join(f"bot: build on:arch=zen4 for:arch={v}" for v in values))
+    reply = site.reply_to(pr, builds_for(*values))
     assert reply.count("can't be the target's") == len(values)
-    site.say(pr, TWO_TARGETS.format(""))
+    site.say(pr, builds_for("a", "b"))
     comments = finished(site, pr)
     deploy(site, pr)
 
@@ -197,26 +200,26 @@ def test_no_link_in_a_checkout_is_followed_before_the_job(site, outside):
     assert outside.events() == b""
 
 
-@pytest.mark.parametrize("packing", ["", " pack:on"])
-def test_no_link_that_a_job_leaves_is_followed_for_its_report(site, outside, packing):
-    site.configure(profiling={"mode": "off" if packing else "sampler", "plots": "image"})
+def test_no_link_that_a_job_leaves_is_followed_for_its_report(site, outside):
+    site.configure(profiling={"mode": "sampler"})
     pr = site.open_pr({"work.sh": "until [[ -e go ]]; do sleep 0.1; done\n"})
-    site.say(pr, TWO_TARGETS.format(packing))
-    comments = site.job_comments(pr)
+    wishes = "a", "b profile:off", "c profile:off pack:on", "d profile:off pack:on"
+    site.say(pr, builds_for(*wishes))
+    comments = sorted(site.job_comments(pr), key=site.job_dir)
 
     # The links come when the job's own scripts are done, so any use of them is the bot's.
     with paused(site):
         for comment in comments:
             (site.job_dir(comment) / "go").touch()
         site.wait_until(lambda: not site.queue(), "the jobs to end")
-        for comment, target in zip(comments, (outside.canary, "x" * 300), strict=True):
+        for comment, target in zip(comments, (outside.canary, "x" * 300) * 2, strict=True):
             directory, job_id = site.job_dir(comment), site.job_id(comment).partition(".")[0]
             link(directory / f"slurm-{job_id}.out", target)
             suffixes = "metadata result test started done left cancel png profile.txt profile.h5"
             for suffix in suffixes.split():
                 link(directory / f"_bot_job{job_id}.{suffix}", target)
     site.wait_until(
-        lambda: all(FINISHED in each.body for each in comments) or "Traceback" in site.log, "both"
+        lambda: all(FINISHED in each.body for each in comments) or "Traceback" in site.log, "all"
     )
 
     assert all("|finished|" in each.body and "no usable" in each.body for each in comments)
