@@ -17,7 +17,7 @@ from typing import Annotated
 import typer
 
 # What each logs once it is up.
-_READY = {"event-handler": b"taking webhooks", "job-manager": b"following jobs"}
+_READY = {"event-handler": b"listening on", "job-manager": b"following jobs"}
 _PATIENCE_S = 60
 _NOT_RUNNING = 3  # as for an init script
 

@@ -38,7 +38,7 @@ def test_a_requeued_job_has_both_attempts(sbatch, slurm, wrappers, forget):
     script = f'[ -n "$SLURM_RESTART_COUNT" ] || {{ {again}; }}'
     job = SlurmJob(sbatch("--requeue", "-o", "run-%4j.%u.txt", f"--wrap={script}"))
     assert any(each.state == "PENDING" and job.requeues for each in job.follow(120))
-    slurm.run("scontrol", "update", f"job={job.job_id}", "StartTime=now")
+    slurm.run("scontrol", "update", f"job={job.job_id}", "StartTime=now+3")
     slurm.run("scontrol", "release", job.job_id)
     assert job.wait(120) == "COMPLETED"
     log = job.log_path
