@@ -39,7 +39,7 @@ def handle_event_file(bot: Bot, path: Path) -> None:
     store = bot.store
     name, delivery = headers.get("x-github-event", ""), headers.get("x-github-delivery", "")
     store_webhook(store.inbox, name, delivery, body)
-    service.stop_gently_on_sigterm()
+    service.stop_gently_on_sigterm(bot.store)
     with Workers(store.database, steps):
         _finish(bot, lambda: store.inbox.waiting() or _is_submitting(store))
 

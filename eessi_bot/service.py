@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import logging
 import logging.handlers
+import os
 import signal
 import sys
 from collections.abc import Collection
@@ -120,5 +121,15 @@ def also_log_to(path: Path | None) -> None:
     logging.getLogger().addHandler(handler)
 
 
-def stop_gently_on_sigterm() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+def stop_gently_on_sigterm(store: Store) -> None:
+    def leave_at_once() -> None:
+        _save_last_meters(store)
+        logging.shutdown()
+        # Taking the interpreter down under a thread that is in compiled code aborts the process.
+        os._exit(0)
+
+    def stop(*_: object) -> None:
+        atexit.register(leave_at_once)
+        sys.exit(0)
+
+    signal.signal(signal.SIGTERM, stop)

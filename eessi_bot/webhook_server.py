@@ -52,7 +52,7 @@ def run(bot: Bot, secret: str, host: str | None, port: int, steps: dict[str, Ste
             f"Cannot listen on `{host}:{port}`: {error}.", "Choose another `--host` or `--port`."
         ) from error
     _start_dashboard(bot)
-    stop_gently_on_sigterm()
+    stop_gently_on_sigterm(bot.store)
     with workers:
         log.info("listening on http://%s:%s/", host, getattr(server, "effective_port", port))
         server.run()

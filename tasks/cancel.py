@@ -19,7 +19,9 @@ def cancel(bot: Bot, request: Request) -> Answer:
     """Stop this pull request's unfinished builds, or with `jobid:N` a job that you started."""
     sender, arguments = request.comment.sender, request.arguments
     adopt_jobs_of(bot, request.pr)
-    builds = chosen_builds(bot.store.builds.of(request.pr), arguments)
+    # A cancel that comes late was not meant for what has been asked for since.
+    earlier = (b for b in bot.store.builds.of(request.pr) if b.asked_at <= request.comment.at)
+    builds = chosen_builds(earlier, arguments)
     if not builds and arguments.has_filters:
         return NO_SUCH_BUILD
     chosen = [

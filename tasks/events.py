@@ -14,7 +14,7 @@ from tasks.show_config import describe_site
 from tools import meters
 from tools.config.sections import ChatLevel
 from tools.errors import BotError, NotYetError, TemporaryError
-from tools.forge.events import Closed, Commented, HeadArrived, Labeled
+from tools.forge.events import DEPLOY_LABEL, Closed, Commented, HeadArrived, Labeled
 from tools.log_lines import about
 from tools.store.inbox import Received
 
@@ -60,7 +60,7 @@ def _handle(bot: Bot, received: Received) -> None:
             bot.reply(pr, "greeting", describe_site(bot.config()), ChatLevel.CHATTY)
         case HeadArrived() as push:
             cancel_outdated(bot, push)
-        case Labeled(label="bot:deploy") as announced:
+        case Labeled() as announced if announced.label == DEPLOY_LABEL:
             if labeled := confirmed(bot, received, announced):
                 deploy(bot, received, labeled)
         case Labeled(pr, label="bot:build"):

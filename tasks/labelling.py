@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tasks.bot import Bot
-from tasks.poll_forge import labelling_found
+from tasks.poll_forge import labelling_found, start_of
 from tools.forge.events import Labeled
 from tools.store.inbox import Received
 
@@ -17,13 +17,9 @@ def confirmed(bot: Bot, received: Received, event: Labeled) -> Labeled | None:
         return event
     assert bot.polling
     set_by = bot.polling.last_labelling(event.pr, event.label)
-    earliest = max(
-        received.received_at - _DELIVERY_S,
-        int(bot.store.cursors.get(f"{event.pr.repo} start") or 0),
-    )
-    if not set_by or set_by.actor != event.sender:
-        return None
-    if set_by.at < earliest + bot.polling.clock_offset_s():
+    earliest = received.received_at - _DELIVERY_S + bot.polling.clock_offset_s()
+    earliest = max(earliest, start_of(bot, event.pr.repo) or 0)
+    if not set_by or set_by.actor != event.sender or set_by.at < earliest:
         return None
     name, _ = labelling_found(event.pr, event.head_sha, set_by)
     labeled = replace(event, at=set_by.at, unconfirmed=False)

@@ -6,6 +6,7 @@ from tasks.bot import Bot
 from tasks.request import Request
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import PullRequest
+from tools.forge.events import Commented, Labeled
 from tools.mirror import CheckoutError, Mirror
 from tools.store.inbox import Received
 from tools.store.model import Source
@@ -53,10 +54,11 @@ def doubt_about_head(bot: Bot, pull: PullRequest, received: Received, at: float,
     )
     of_head = list(takewhile(lambda each: each[1].head_sha == pull.head_sha, reversed(arrivals)))
     exact = [(arrival.at, event_id) for event_id, arrival in of_head if not arrival.polled]
-    if exact:
-        moved = exact[0] > (at, received.id)
-        return f"The pull request got a new commit after your {act}" if moved else ""
-    if any(arrival.at < at for _, arrival in of_head):
+    if exact and exact[0] > (at, received.id):
+        return f"The pull request got a new commit after your {act}"
+    # Between two polls the head may have been another, and come back.
+    was_polled = isinstance(received.event, Commented | Labeled) and received.event.polled
+    if not was_polled and (exact or any(arrival.at < at for _, arrival in of_head)):
         return ""
     if pull.head_pushed_at is None:
         return "The fork is gone, and with it the time of its last push"

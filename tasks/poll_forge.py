@@ -4,7 +4,7 @@ import logging
 import math
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tasks.bot import Bot
 from tools import meters
@@ -38,9 +38,7 @@ class Poller:
         self._forge = forge
         self._due_at = self._listing_due_at = 0.0
         self._repositories: list[str] = []
-        # In the store before the forge is first asked, since it may be down just then.
-        if bot.store.cursors.get(_LISTING) is None:
-            bot.store.cursors.advance(_LISTING, time.time())
+        self._started_at = time.time()
 
     def step(self) -> bool:
         if time.monotonic() < self._due_at:
@@ -80,36 +78,53 @@ class Poller:
             self._listing_due_at = time.monotonic() + CATCH_UP_INTERVAL_S / 2
         else:
             return self._repositories
-        # Nothing counts that was said before the bot was given a repository, which it had not been
-        # at the listing before.
+        # Nothing counts that was said before the bot was given a repository. That was after the
+        # listing before this one; and unless a webhook says otherwise, not while the bot was down.
         with self._bot.store.transaction():
             for repo in self._repositories:
-                if cursors.get(f"{repo} start") is None:
-                    cursors.advance(f"{repo} start", cursors.get(_LISTING) or listed_at)
+                if cursors.get(f"{repo} given") is None:
+                    first_heard_at = self._bot.store.inbox.first_received_at(repo)
+                    given_at = max(cursors.get(_LISTING) or 0, self._started_at)
+                    cursors.advance(f"{repo} given", min(given_at, first_heard_at or given_at))
             cursors.advance(_LISTING, listed_at)
         return self._repositories
 
     def _poll(self, repo: str) -> None:
         """A cursor is the newest time seen, so an idle repository is asked the same each time."""
         store = self._bot.store
-        start = math.floor((store.cursors.get(f"{repo} start") or 0) + self._forge.clock_offset_s())
+        start = start_of(self._bot, repo)
+        if start is None:
+            given_at = store.cursors.get(f"{repo} given") or self._started_at
+            self._forge.comments_since(repo, time.time())  # for the time on the forge's clock
+            start = math.floor(given_at + self._forge.clock_offset_s())
+            store.cursors.advance(f"{repo} start", start)
 
         def since(name: str) -> float:
             return (store.cursors.get(f"{repo} {name}") or start) - _OVERLAP_S
 
         comments = self._forge.comments_since(repo, since("comments"))
         pulls = self._forge.pulls_since(repo, since("pulls"))
-        timed = [
-            *(each for pull in pulls for each in self._events_of(pull, start)),
-            *((each.created_at, _commented(each)) for each in comments if _is_news(each, start)),
-        ]
+        timed = [(each.created_at, _commented(each)) for each in comments if _is_news(each, start)]
+        seen: dict[str, Sequence[PolledComment | PolledPull]] = {
+            "comments": comments,
+            "pulls": pulls,
+        }
+        failure = None
+        for pull in pulls:
+            try:
+                timed += self._events_of(pull, start)
+            except BotError as error:
+                # It is asked about again, and holds up no other pull request meanwhile.
+                failure, seen["pulls"] = error, []
         with store.transaction():
             for _, (name, event) in sorted(timed, key=lambda each: each[0]):
                 if store.inbox.add(name, event):
-                    log.info("%s: a poll found it %s", event.pr, event.kind.replace("_", " "))
-            for name, changed in (("comments", comments), ("pulls", pulls)):
+                    log.info("%s: a poll found the event `%s`", event.pr, event.kind)
+            for name, changed in seen.items():
                 newest = max((each.updated_at for each in changed), default=0)
                 store.cursors.advance(f"{repo} {name}", newest or since(name) + _OVERLAP_S)
+        if failure:
+            raise failure
 
     def _events_of(self, pull: PolledPull, start: float) -> Iterator[tuple[float, Found]]:
         arrivals = [each for _, each in self._bot.store.inbox.head_arrivals(pull.pr)]
@@ -133,8 +148,15 @@ class Poller:
             yield pull.closed_at + 0.2, (_name(pull.pr, "closed", pull.closed_at), closed)
 
 
+def start_of(bot: Bot, repo: str) -> float | None:
+    """On the forge's clock, the time from which events count; None before the first poll."""
+    return bot.store.cursors.get(f"{repo} start")
+
+
 def labelling_found(pr: PullRef, head_sha: str, set_by: Labelling) -> Found:
-    return _name(pr, set_by), Labeled(pr, set_by.actor, DEPLOY_LABEL, head_sha, set_by.at, True)
+    # Without the repository's name, which may change.
+    name = _name(pr.number, set_by)
+    return name, Labeled(pr, set_by.actor, DEPLOY_LABEL, head_sha, set_by.at, True)
 
 
 def _is_news(comment: PolledComment, start: float) -> bool:
@@ -144,7 +166,7 @@ def _is_news(comment: PolledComment, start: float) -> bool:
 def _commented(comment: PolledComment) -> Found:
     edited = comment.updated_at > comment.created_at
     event = Commented(
-        comment.pr, comment.author, comment.id, comment.body, comment.created_at, edited
+        comment.pr, comment.author, comment.id, comment.body, comment.created_at, edited, True
     )
     return _name(comment.pr, comment.id, edited), event
 

@@ -53,6 +53,7 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
         build.source,
         build.wishes,
         easyconfigs=build.easyconfigs,
+        asked_at=build.asked_at,
         attempt=Attempt(number, attempts, reason, tuple(merge(kept, increase)), _unsized(build)),
     )
     how = f"with `{as_text(increase)}`" if increase else "as it was"

@@ -158,7 +158,7 @@ def _record_job(bot: Bot, builds: list[Build], job: JobRef) -> None:
             build.link = job_links.pull_directory(build.directory, build.pr.number) / build.job_name
             log.info("%s: submitted for %s", build, build.directory)
     for build in builds:
-        if build.asked_at:
+        if build.asked_at and not build.attempt:
             meters.latency("comment_to_sbatch_seconds", time.time() - build.asked_at)
 
 

@@ -34,7 +34,7 @@ def job_manager(
     webhook_server.take_secret()
     bot = service.open_bot(config)
     service.also_log_to(bot.config().job_manager.log_path)
-    service.stop_gently_on_sigterm()
+    service.stop_gently_on_sigterm(bot.store)
     only_jobs = jobs.replace(",", " ").split()
     if polls > 0:
         one_off.poll(bot, polls, only_jobs)

@@ -18,8 +18,9 @@ def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
         yield Finding("everything else", "skipped", "It needs a valid configuration.")
         return
     yield Finding("configuration", "ok", f"`{path}` is valid.")
+    polled = checked.config.event_handler.repositories
     of_forge = gitea if checked.config.git.hosting_platform == "gitea" else forge
-    yield from of_forge.findings(checked.config, repositories)
+    yield from of_forge.findings(checked.config, repositories or polled)
     yield from host.findings(checked.config)
     yield from pause.findings(checked.config)
     yield from cluster.findings(checked.config)

@@ -61,7 +61,7 @@ def webhook_secret() -> str:
     if not secret.strip():
         raise BotError(
             f"`{WEBHOOK_SECRET}` is not set.",
-            "Set it to the webhook secret of the GitHub App, or of Gitea's webhook.",
+            "Set it to the forge's webhook secret, or use `[event_handler] source = poll`.",
         )
     if secret != secret.strip():
         raise DoubtError(

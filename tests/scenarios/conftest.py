@@ -12,5 +12,5 @@ def site(tmp_path, slurm, monkeypatch):
         site = Site(tmp_path / "site", github, slurm)
         yield site
         site.close()
-        print(site.log)
+        print(site.log[-20_000:])
     assert site.expects_traceback or "Traceback" not in site.log

@@ -134,3 +134,65 @@ def test_a_private_repository_is_fetched_with_a_token_that_shows_nowhere(site):
     for path in filter(Path.is_file, site.directory.rglob("*")):
         content = path.read_bytes()
         assert b"ghs_" not in content and encoded not in content, path
+
+
+def test_a_head_that_went_and_came_back_between_polls_is_not_built(site, pr):
+    site.start()
+    pr.push({"notes.txt": "Known to the bot.\n"})
+    site.stop()
+    site.github.advance(1)
+    pr.comment("bot: build", by="maintainer")
+    site.github.advance(1)
+    # All that the forge shows of a force-push back to the known head is the time of a push.
+    site.repo.commit({"elsewhere.txt": "A push.\n"})
+
+    site.start().settle()
+
+    assert "There was a push after your comment" in pr.bot_comments[0].body
+    assert site.queue() == []
+
+
+def test_a_cancel_that_comes_late_spares_later_builds(site, pr):
+    site.start()
+    site.github.webhook_url = None
+    pr.comment("bot: cancel", by="maintainer")
+    site.github.advance(2)
+    site.github.webhook_url = site.url
+    site.say(pr, "bot: build")
+
+    site.restart()
+    site.settle()
+
+    assert "Nothing to cancel" in pr.bot_comments[-1].body
+    assert len(site.queue()) == 1
+
+
+def test_neither_a_clock_that_is_ahead_nor_a_repository_added_later_runs_an_old_command(site, pr):
+    site.github.advance(90)
+    later = site.github.create_repo("centre/later", SCRIPTED).open_pr({"a.txt": "A.\n"})
+    pr.comment("bot: help", by="maintainer")
+    time.sleep(2)  # the forge's clock has whole seconds
+    start_polling(site, repositories="centre/stack")
+    site.stop()
+    later.comment("bot: help", by="maintainer")
+    time.sleep(2)
+    site.configure(event_handler={"repositories": "centre/stack centre/later"})
+
+    site.start().settle()
+
+    assert pr.bot_comments == later.bot_comments == []
+
+
+def test_one_pull_requests_failing_request_holds_up_no_other(site, pr):
+    other = site.repo.open_pr({"other.txt": "Another.\n"})
+    site.start().stop()
+    pr.label("bot:deploy", by="passer-by")
+    other.comment("bot: help", by="maintainer")
+    site.github.fail_next("GET", "/issues/1/events")
+
+    site.start().settle()
+    assert (len(pr.bot_comments), len(other.bot_comments)) == (0, 1)
+
+    site.restart()
+    site.settle()
+    assert (len(pr.bot_comments), len(other.bot_comments)) == (1, 1)

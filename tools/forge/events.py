@@ -24,6 +24,8 @@ class Commented:
     at: float
     # Found by a poll after someone, who need not be its author, had changed it.
     edited: bool = False
+    # Then pushes around it may have gone unseen.
+    polled: bool = False
     kind: Literal["commented"] = "commented"
 
 

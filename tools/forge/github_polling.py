@@ -28,7 +28,11 @@ class GitHubPolling:
     def comments_since(self, repo: str, since: float) -> list[PolledComment]:
         # Newest first: an edit between two pages then repeats a comment, rather than hiding one.
         path = f"/issues/comments?since={stamp(since)}&sort=updated&direction=desc"
-        return polled_comments(self._api.pages(repo, path, polled=True))
+        listed = list(self._api.pages(repo, path, polled=True))
+        if len(listed) >= PAGE_SIZE:
+            # A deletion between two pages hides one, which a second reading shows.
+            listed += self._api.pages(repo, path, polled=True)
+        return polled_comments(listed)
 
     def pulls_since(self, repo: str, since: float) -> list[PolledPull]:
         listed = self._api.pages(repo, "/pulls?state=all&sort=updated&direction=desc", polled=True)

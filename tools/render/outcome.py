@@ -25,6 +25,8 @@ def headline(build: Build) -> Headline:
         return _ended(build, build.report)
     if build.state is State.NOT_SUBMITTED:
         return Headline("❌", "Not submitted")
+    if build.cancelled_because:
+        return Headline("🚫", "Being cancelled", f", since {build.cancelled_because}")
     if build.cancelled_by:
         return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
     progress = build.progress.text if build.progress else ""

@@ -50,7 +50,7 @@ class Inbox:
         """False if it was there already, by whichever route it came."""
         key = delivery
         if isinstance(event, Commented):
-            key = f"{event.pr} {event.comment_id}"
+            key = f"comment {event.comment_id}"
         with self._database.transaction():
             if isinstance(event, Labeled) and self._came_by_other_route(event):
                 return False
@@ -141,6 +141,10 @@ class Inbox:
                 event_id,
             )
         return PullRef(rows[0]["repo"], rows[0]["pr"])
+
+    def first_received_at(self, repo: str) -> float | None:
+        rows = self._database.query("SELECT min(received_at) FROM events WHERE repo = ?", repo)
+        return float(rows[0][0]) if rows[0][0] else None
 
     def is_waiting(self, event_id: int) -> bool:
         return bool(self._select("id = ? AND state = 'waiting'", event_id))

@@ -202,7 +202,7 @@ class Build:
     id: int = 0
     state: State = State.NEW
     created_at: float = field(default_factory=time.time)
-    # The time of the comment that asked for it; 0 if none did.
+    # The time of the comment that asked for it or its first attempt; 0 if none did.
     asked_at: float = 0
     told_of_pause: bool = False
     # Its next step waits until then.
