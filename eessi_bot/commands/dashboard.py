@@ -34,5 +34,5 @@ def dashboard(
     settings = current().dashboard
     port = port if port is not None else settings.port or _PORT
     answer = listen(current, store, host or settings.host, port)
-    service.stop_gently_on_sigterm(bot.store)
+    service.stop_gently_on_sigterm(store)
     answer()

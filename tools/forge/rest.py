@@ -5,7 +5,7 @@ import json
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -94,7 +94,7 @@ class RestForge(ABC, Generic[Api]):
         )
 
 
-def polled_comments(listed: Iterator[Any]) -> list[PolledComment]:
+def polled_comments(listed: Iterable[Any]) -> list[PolledComment]:
     """Those that are on pull requests."""
     return [
         PolledComment(
