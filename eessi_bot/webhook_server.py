@@ -1,7 +1,6 @@
 """Serve the web app with waitress, beside the workers."""
 
 import logging
-import os
 import threading
 
 from waitress.server import create_server
@@ -16,13 +15,6 @@ from tools.environment import WEBHOOK_SECRET
 from tools.errors import BotError
 
 log = logging.getLogger(__name__)
-
-
-def take_secret() -> str:
-    """Out of the environment, so that no child process inherits it."""
-    os.environ.pop("GITHUB_TOKEN", None)
-    secret = os.environ.pop(WEBHOOK_SECRET, "")
-    return secret if secret.strip() else ""
 
 
 def check_secret(bot: Bot, secret: str) -> None:

@@ -19,6 +19,13 @@ _SECRETS = {
 _OF_ANOTHER_JOB = ("SLURM_JOB", "SLURM_MEM_PER_", "SLURM_CPUS_PER_", "SLURM_NTASKS", "SLURM_STEP")
 
 
+def take_webhook_secret() -> str:
+    """Out of the environment, so that no child process inherits it."""
+    os.environ.pop("GITHUB_TOKEN", None)
+    secret = os.environ.pop(WEBHOOK_SECRET, "")
+    return secret if secret.strip() else ""
+
+
 @cache
 def take_gitea_token() -> str:
     """Out of the environment, so that no child process inherits it."""

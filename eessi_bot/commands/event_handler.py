@@ -7,6 +7,7 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
 from eessi_bot.commands.serve import DebugOption, HostOption, PortOption
+from tools.environment import take_webhook_secret
 from tools.errors import BotError
 
 
@@ -35,7 +36,7 @@ def event_handler(
     from eessi_bot import one_off, service, webhook_server
 
     service.start_logging(debug)
-    secret = webhook_server.take_secret()
+    secret = take_webhook_secret()
     bot = service.open_bot(config, profile)
     service.also_log_to(bot.config().event_handler.log_path)
     if file:

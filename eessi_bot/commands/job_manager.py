@@ -9,6 +9,7 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
 from eessi_bot.commands.serve import DebugOption
+from tools.environment import take_webhook_secret
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +28,18 @@ def job_manager(
     debug: DebugOption = False,
 ) -> None:
     """Run half of the bot: follow the jobs, and report on them."""
-    from eessi_bot import one_off, service, webhook_server
+    from eessi_bot import service
     from eessi_bot.health import WatchedWorkers
 
     service.start_logging(debug)
-    webhook_server.take_secret()
+    take_webhook_secret()
     bot = service.open_bot(config)
     service.also_log_to(bot.config().job_manager.log_path)
     service.stop_gently_on_sigterm(bot.store)
     only_jobs = jobs.replace(",", " ").split()
     if polls > 0:
+        from eessi_bot import one_off
+
         one_off.poll(bot, polls, only_jobs)
     elif polls < 0:
         steps = service.job_manager_steps(bot, only_jobs) | service.shared_steps(bot)

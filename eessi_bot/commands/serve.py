@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
+from tools.environment import take_webhook_secret
 
 HostOption = Annotated[
     str | None,
@@ -27,7 +28,7 @@ def serve(
     from eessi_bot import service, webhook_server
 
     service.start_logging(debug)
-    secret = webhook_server.take_secret()
+    secret = take_webhook_secret()
     bot = service.open_bot(config, profile)
     webhook_server.check_secret(bot, secret)
     service.also_log_to(bot.config().event_handler.log_path)

@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jwt
 import requests
-from github import Github
 
 from tools import meters
 from tools.config.sections import GitHub as Settings
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import NotFoundError, clock_offset_s
 from tools.forge.rest import refusal
+
+if TYPE_CHECKING:
+    from github import Github
 
 _RENEW_EARLY_S = 300
 PAGE_SIZE = 100
@@ -158,9 +160,11 @@ class GitHubApi:
         self.clock_offset_s = clock_offset_s(reply_headers.get("date"))
         return status, reply_headers, content
 
-    def _client(self) -> Github:
+    def _client(self) -> "Github":
         """One client per thread, since a shared one can swap replies. It never retries, since
         that would repeat a POST; and never waits, since the publisher sets the pace."""
+        from github import Github  # 6 MB, which a job manager that doesn't publish can do without
+
         settings = self._settings()
         if getattr(self._per_thread, "settings", None) is not settings:
             self._per_thread.settings = settings
