@@ -6,6 +6,7 @@ from tasks.measure import Measured
 from tasks.sizing import SOURCE as SIZING
 from tasks.targets import command_for
 from tasks.wishes import check_wishes
+from tools import container
 from tools.advice import advise, doubled
 from tools.config.model import Config
 from tools.errors import BotError
@@ -43,6 +44,9 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
         return ""
     if report.verdict == "UNKNOWN":
         return "It is `bot/check-build.sh` that gives one."
+    node = config.node_types.get(build.target.node_type)
+    if node and node.container and usage and usage.exit_status == container.NOT_STARTED:
+        return f"Its container did not start, which an admin must mend. After that, {again}"
     if report.ending is None:
         return f"After you have pushed a fix, {again}"
     if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED, Ending.ALLOCATION_ENDED):

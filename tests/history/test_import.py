@@ -127,7 +127,12 @@ def test_a_gzip_that_breaks_off_keeps_its_start(history):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"\x89PNG\0", "header"), ("JobID    State\n1   FAILED\n", "-P"), ("JobID\nx\n", "No job")],
+    [
+        (b"\x89PNG\0", "header"),
+        ("JobID    State\n1   FAILED\n", "-P"),
+        ("JobID\nx\n", "No job"),
+        ("\n", "empty"),
+    ],
 )
 def test_a_wrong_file_leaves_no_history_behind(history, content, cause):
     with pytest.raises(BotError, match=cause):

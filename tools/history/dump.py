@@ -26,9 +26,14 @@ def read_dump(
     """If the file breaks off, `on_problem` hears of it, and what came before is kept."""
     lines = _lines(source, on_problem)
     top = list(islice(lines, _MOST_LINES_ABOVE_HEADER))
+    if len(top) < _MOST_LINES_ABOVE_HEADER and not any(map(str.strip, top)):
+        raise BotError(
+            "It is empty, and sacct prints a header even for no jobs.",
+            "Check the command that wrote it.",
+        )
     # A saved terminal session has the command, `--format=JobID,...`, above the header.
     at = next((n for n, line in enumerate(top) if _HEADER.search(line) and "sacct" not in line), 0)
-    header = top[at] if top else ""
+    header = top[at]
     if re.match(r"\s*\w+ +\w", header) and _HEADER.search(header):
         raise BotError(
             "The accounting data is in fixed columns, in which sacct cuts values short.",
