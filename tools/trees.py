@@ -29,7 +29,10 @@ def remove(top: Path) -> None:
         shutil.rmtree(top)
     except PermissionError:
         _open_up(top)
-        shutil.rmtree(top)
+        # What belongs to another account must not keep the rest alive. The last call names it.
+        shutil.rmtree(top, ignore_errors=True)
+        if top.exists():
+            shutil.rmtree(top)
 
 
 def move(source: Path, destination: Path) -> None:

@@ -50,7 +50,7 @@ def _commands(config: Config) -> str:
             f"There is no program `{'`, `'.join(missing.values())}`.",
             f"Mend the `PATH`, or give the full path in `{'`, `'.join(missing)}`.",
         )
-    return f"Found `{'`, `'.join(programs.values())}`."
+    return f"Found `{'`, `'.join(dict.fromkeys(programs.values()))}`."
 
 
 def _controller(slurm: SlurmProbe) -> str:
@@ -59,7 +59,7 @@ def _controller(slurm: SlurmProbe) -> str:
 
 
 def _queue(slurm: SlurmProbe) -> str:
-    return f"Jobs of this account that it lists: {slurm.queued_jobs()}."
+    return f"Jobs of the submitting account that it lists: {slurm.queued_jobs()}."
 
 
 def _node_type(config: Config, slurm: SlurmProbe, name: str) -> str:

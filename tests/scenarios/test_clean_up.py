@@ -207,6 +207,24 @@ def test_a_tree_that_its_owner_may_not_even_list_is_removed(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_what_another_account_owns_keeps_nothing_else_from_being_removed(tmp_path, monkeypatch):
+    def unlink(name, *, dir_fd=None, real=os.unlink):
+        if str(name).endswith("theirs"):
+            raise PermissionError(name)
+        real(name, dir_fd=dir_fd)
+
+    for name in "abcd":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "theirs").touch()
+        (tmp_path / name / "large.tar.gz").touch()
+    monkeypatch.setattr(os, "unlink", unlink)  # root is never refused
+
+    with pytest.raises(PermissionError):
+        trees.remove(tmp_path)
+
+    assert {each.name for each in tmp_path.glob("*/*")} == {"theirs"}
+
+
 def test_the_manual_script_deletes_only_one_pull_requests_tarballs(tmp_path):
     doomed = ["2025.07/pr_1/e/a b.tar.gz", "2025.08/pr_1/e/tmp-17.tgz"]
     kept = ["2025.08/pr_1/e/bundle.tgz", "2025.08/pr_1/e/slurm-1.out", "2025.08/pr_11/e/a.tar.gz"]

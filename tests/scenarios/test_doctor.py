@@ -101,6 +101,12 @@ def test_a_job_that_a_wrapper_submits_for_real_is_cancelled(site):
     assert str(site.directory) not in site.slurm.run("squeue", "-h", "-o", "%Z")
 
 
+def test_another_account_could_read_the_script_that_is_tried(site):
+    site.wrap("sbatch", 'stat -c %a "${@: -1}" "$(dirname "${@: -1}")" >"$here/modes"; $real "$@"')
+    assert "node type zen4" in with_status("ok", doctor(site))
+    assert (site.directory / "modes").read_text().split() == ["644", "755"]
+
+
 def test_a_broken_file_is_all_that_is_reported(site):
     site.configure(bot_control={"chatlevel": "loud"})
     said = doctor(site)

@@ -35,6 +35,9 @@ class SlurmProbe(Slurm):
         with tempfile.TemporaryDirectory() as scratch:
             script = Path(scratch, "nothing.sh")
             script.write_text("#!/bin/bash\ntrue\n")
+            # `submit_command` may switch to another account.
+            Path(scratch).chmod(0o755)
+            script.chmod(0o644)
             done = process.run(
                 [*command, "--test-only", *arguments, script],
                 cwd=directory,
