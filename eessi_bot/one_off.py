@@ -62,10 +62,16 @@ def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
             if number:
                 time.sleep(bot.config().job_manager.poll_interval)
             watcher.poll()
-        _finish(bot, lambda: bot.store.builds.in_states(State.ENDED))
+        _finish(bot, lambda: _is_reporting(bot.store))
     historian = Historian(bot)
     while historian.step():
         pass
+
+
+def _is_reporting(store: Store) -> bool:
+    """A report that waits for a file system is left for a later run."""
+    soon = time.time() + 10
+    return any(build.not_before < soon for build in store.builds.in_states(State.ENDED))
 
 
 def _finish(bot: Bot, outstanding: Callable[[], object]) -> None:

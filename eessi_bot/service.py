@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import logging
-import logging.handlers
 import os
 import signal
 import sys
@@ -24,12 +23,14 @@ from tools.config.load import ConfigFile
 from tools.environment import drop_relative_search_paths
 from tools.errors import BotError
 from tools.forge.connect import open_forge, pace_for
-from tools.log_lines import LineFormatter
 from tools.slurm.cluster import Slurm
-from tools.store.locks import LEASE_S, RoleLock
+from tools.store.locks import LEASE_S, HostLease, RoleLock
 from tools.store.store import Store
 
+log = logging.getLogger(__name__)
+
 _METERS_GAP_S = 1
+_LEASE_CHECK_GAP_S = 1
 
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
@@ -78,47 +79,30 @@ def shared_steps(bot: Bot) -> dict[str, Step]:
     atexit.register(_save_last_meters, bot.store)
     return {
         "publisher": lambda: lock.try_to_take() and publisher.step(),
-        "lease": every(LEASE_S / 4, bot.store.lease.renew),
+        "lease": _holding(bot.store.lease),
         "meters": every(_METERS_GAP_S, bot.store.figures.save_meters),
     }
+
+
+def _holding(lease: HostLease) -> Step:
+    renew_if_due = every(LEASE_S / 4, lease.renew)
+
+    def hold() -> None:
+        try:
+            lease.check()
+        except BotError as error:
+            # This host has stalled, and another has taken over. One more step could double a job.
+            log.critical("stopping: %s", error)
+            logging.shutdown()
+            os._exit(1)
+        renew_if_due()
+
+    return every(_LEASE_CHECK_GAP_S, hold)
 
 
 def _save_last_meters(store: Store) -> None:
     with contextlib.suppress(BotError):
         store.figures.save_meters()
-
-
-def start_logging(debug: bool) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(LineFormatter())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    for package in ("eessi_bot", "tasks", "tools"):
-        logging.getLogger(package).setLevel(logging.DEBUG if debug else logging.INFO)
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-
-
-class _LogFile(logging.handlers.WatchedFileHandler):
-    """It notices when logrotate has moved the file."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # A file that can't be opened again must not fail the step that logs. Stderr has the line.
-        with contextlib.suppress(OSError):
-            super().emit(record)
-
-
-def also_log_to(path: Path | None) -> None:
-    if path is None:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        handler = _LogFile(path, encoding="utf-8")
-    except OSError as error:
-        raise BotError(
-            f"The log `{path}` can't be written: {error.strerror}.",
-            "Correct `log_path` in app.cfg.",
-        ) from error
-    handler.setFormatter(LineFormatter())
-    logging.getLogger().addHandler(handler)
 
 
 def stop_gently_on_sigterm(store: Store) -> None:

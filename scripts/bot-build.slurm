@@ -55,7 +55,7 @@ if [[ -n $bot_local_tmp ]]; then
   if mkdir -p -- "$bot_local_tmp" && bot_tmp=$(mktemp -d -- "$bot_local_tmp/eessi_job.XXXXXXXXXX"); then
     export TMPDIR=$bot_tmp
   else
-    echo "eessi-bot: cannot use local_tmp $bot_local_tmp; TMPDIR stays ${TMPDIR:-unset}" >&2
+    echo "eessi-bot warning: cannot use local_tmp $bot_local_tmp; TMPDIR stays ${TMPDIR:-unset}" >&2
   fi
 fi
 
@@ -65,11 +65,11 @@ if [[ -r $bot_site_script ]]; then
   source "$bot_site_script"
   cd "$bot_job_dir" || exit 1
 elif [[ -n $bot_site_script ]]; then
-  echo "eessi-bot: cannot read site_config_script $bot_site_script; going on without it" >&2
+  echo "eessi-bot warning: cannot read site_config_script $bot_site_script; going on without it" >&2
 fi
 
 if [[ ! -f bot/build.sh ]]; then
-  echo "eessi-bot: the repository has no bot/build.sh, so there is nothing to run" >&2
+  echo "eessi-bot error: the repository has no bot/build.sh, so there is nothing to run" >&2
   exit 1
 fi
 bot_build_status=0

@@ -1,5 +1,6 @@
 """What to do after a build, as plain text that ends in something to paste."""
 
+import os
 from collections.abc import Callable, Sequence
 
 from tasks.measure import Measured
@@ -42,6 +43,8 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
     usage, again = report.usage, "`bot: retry` builds it again."
     if report.verdict == "SUCCESS":
         return ""
+    if report.verdict == "UNKNOWN" and not os.path.lexists(build.directory):
+        return f"Its directory is gone. {again}"
     if report.verdict == "UNKNOWN":
         return "It is `bot/check-build.sh` that gives one."
     node = config.node_types.get(build.target.node_type)

@@ -28,11 +28,10 @@ def cancel(bot: Bot, request: Request) -> Answer:
         b for b in builds if can_be_cancelled(b) and (b.owner == sender or not arguments.jobid)
     ]
     objections = [_why_not(b) for b in builds if arguments.jobid and b not in chosen]
-    cancel_builds(bot, chosen, by=sender)
     if chosen:
         listed = ", ".join(map(_name, chosen))
         done = f"Cancelled {listed}. Start again with `bot: retry`."
-        return Answer("answered", " ".join([done, *objections]))
+        return Answer("answered", " ".join([done, *objections]), cancelled=chosen)
     if objections:
         return Answer("refused", " ".join(objections))
     return Answer("answered", "Nothing to cancel. `bot: status` lists earlier builds.")

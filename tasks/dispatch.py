@@ -3,6 +3,7 @@
 import logging
 
 from tasks.bot import Bot
+from tasks.cancel import cancel_builds
 from tasks.commands import COMMANDS
 from tasks.failures import UNEXPECTED, explain
 from tasks.request import Answer, Request
@@ -46,6 +47,7 @@ def run_commands(bot: Bot, received: Received, comment: Commented) -> None:
             with bot.store.transaction():
                 for build in answer.builds:
                     bot.store.builds.add(build)
+                cancel_builds(bot, answer.cancelled, by=comment.sender)
                 bot.store.inbox.record_outcome(received, line.number, outcomes[line.number])
     _respond(bot, comment, [(line, outcomes[line.number]) for line in lines])
 

@@ -1,5 +1,6 @@
 """Which commit a command builds: the one that its author saw."""
 
+import re
 from itertools import takewhile
 
 from tasks.bot import Bot
@@ -12,6 +13,13 @@ from tools.store.inbox import Received
 from tools.store.model import Source
 
 _FETCH_RETRIES = 2
+# Five minutes. No longer, since a wrong proxy looks the same and the commenter should hear of it.
+_FETCH_RETRIES_IN_OUTAGE = 10
+_OUTAGE = re.compile(
+    r"returned error: (5\d\d|429)|could not resolve|failed to connect|early EOF|RPC failed"
+    r"|connection (refused|reset|timed out)",
+    re.IGNORECASE,
+)
 
 
 def pinned_source(bot: Bot, request: Request) -> tuple[Mirror, Source]:
@@ -29,7 +37,8 @@ def pinned_source(bot: Bot, request: Request) -> tuple[Mirror, Source]:
     try:
         mirror, base_sha = fetch(bot, pull)
     except CheckoutError as error:
-        if error.step == "git_clone" and request.received.failed_tries < _FETCH_RETRIES:
+        retries = _FETCH_RETRIES_IN_OUTAGE if _OUTAGE.search(error.detail) else _FETCH_RETRIES
+        if error.step == "git_clone" and request.received.failed_tries < retries:
             raise TemporaryError("`git fetch` failed.", detail=error.detail) from error
         raise
     head_sha = mirror.commit_between(base_sha, pull.head_sha, commit) if commit else pull.head_sha

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tasks import submit_options
 from tasks.bot import Bot
-from tools import safe_files
+from tools import trees
 from tools.bundled import SCRIPTS
 from tools.config.model import Config
 from tools.config.values import expand
@@ -36,7 +36,7 @@ def prepare(bot: Bot, build: Build) -> Prepared:
     if build.target.node_type not in config.node_types or build.source is None:
         raise BotError(f"The node type `{build.target.node_type}` is no longer configured.")
     with step("make_dirs"):
-        safe_files.remove(build.directory)
+        trees.remove(build.directory)
         build.directory.mkdir(parents=True)
         mirror = Mirror(bot.store.directory, build.pr.repo)
         mirror.check_out(
@@ -101,7 +101,7 @@ def _cloned_script(config: Config, job_directory: Path) -> Path:
     path, _, url = config.buildenv.build_job_script.partition("@")
     name = url.rstrip("/").rpartition("/")[2].rpartition(":")[2].removesuffix(".git")
     clone = job_directory / (name.strip(".") or "build-job-script")
-    safe_files.remove(clone)
+    trees.remove(clone)
     depth = config.buildenv.clone_depth
     with step("git_clone"):
         options = ["--quiet", "--no-local", *([f"--depth={depth}"] if depth else [])]

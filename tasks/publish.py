@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tasks.bot import Bot, backoff_s
 from tasks.take_over import with_own_comment
-from tools import job_links, meters, safe_files, units
+from tools import job_links, meters
 from tools.errors import BotError, TemporaryError
 from tools.forge.base import Comment, NotFoundError, PullRef, StatusState
 from tools.forge.pace import Pace
@@ -20,12 +20,13 @@ from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency, 
 
 log = logging.getLogger(__name__)
 
-_MAX_PLOT_BYTES = 5 * units.MIB
 _PLOT_RETRIES = 2
 # GitHub gives a request ten seconds, also when its sender has gone.
 _WRITE_SETTLES_S = 11
-# A refusal may pass too: an admin mends the key, or unlocks the conversation. About a day.
-_GIVE_UP_AFTER_TRIES = 100
+# A refusal may pass too: an admin mends the key, or unlocks the conversation. About three days.
+_GIVE_UP_AFTER_TRIES = 300
+# By then the wait has its full length. Counting on would use up the tries for refusals.
+_COUNTED_OUTAGES = 6
 _WAIT_AFTER_REFUSAL_S = 900
 
 
@@ -45,16 +46,17 @@ class Publisher:
         except TemporaryError as error:
             log.warning("%s: will be tried again: %s", self._name(waiting), error)
             self._pace.pause(error.retry_after_s or 0)
-            outbox.postpone(waiting, backoff_s(waiting.failed_tries))
+            tries = waiting.failed_tries
+            outbox.postpone(waiting, backoff_s(tries), counts=tries < _COUNTED_OUTAGES)
             return True
         except Exception as error:
             log.error(
                 "%s: %s", self._name(waiting), error, exc_info=not isinstance(error, BotError)
             )
-            is_comment = isinstance(waiting.post, JobComment | Reply)
-            if is_comment and waiting.failed_tries < _GIVE_UP_AFTER_TRIES:
+            if not isinstance(waiting.post, React) and waiting.failed_tries < _GIVE_UP_AFTER_TRIES:
                 outbox.postpone(waiting, min(5 * 2**waiting.failed_tries, _WAIT_AFTER_REFUSAL_S))
                 return True
+            log.error("%s: given up", self._name(waiting))
         outbox.mark_published(waiting)
         return True
 
@@ -127,7 +129,7 @@ class Publisher:
         """If the picture can't be published, the charts stand in for it."""
         assert build.report
         report = replace(build.report, plot_wanted=False, plot_url="")
-        png = safe_files.read_whole(build.files.plot, _MAX_PLOT_BYTES)
+        png = build.files.read_plot()
         repo = self._bot.config().profiling.plots_repository or build.pr.repo
         try:
             if png:

@@ -11,6 +11,7 @@ from tools.history import collect
 from tools.history.database import FILE_NAME
 from tools.history.store import HistoryJob, HistoryStore
 from tools.isolated import call_in_child_within
+from tools.slurm.command import beside
 from tools.store.model import Build
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class Historian:
             return False
         self._collect_at = time.monotonic() + wanted.collect_interval
         options = collect.selection(wanted.collect == "all", clusters=wanted.clusters)
-        program = collect.sacct_beside(config.job_manager.poll_command[0])
+        program = beside(config.job_manager.poll_command[0], "sacct")
         # Parsing a busy day here would hold the interpreter's lock against the other workers.
         if problem := call_in_child_within(
             _COLLECT_TIMEOUT_S, _collect, self._path, options, program

@@ -1,5 +1,6 @@
 """Make the report of each job that has ended, and act on it: learn, and perhaps try again."""
 
+import errno
 import logging
 import os
 import time
@@ -26,6 +27,7 @@ from tools.store.model import Build, Earlier, Ending, Report, State, StoppedAt
 log = logging.getLogger(__name__)
 
 _MERGE_JOB_WAIT_S = 900
+_FILE_SYSTEM_WAIT_S = 12 * 3600
 # Two of them, and the rest of the comment, must fit the forge's limit.
 _MAX_DESCRIPTION = 24_000
 _MAX_REGRESSIONS = 5
@@ -36,9 +38,9 @@ def report_next(bot: Bot) -> bool:
     build = bot.store.builds.next_due(State.ENDED)
     if build is None:
         return False
-    if _awaits_merge_job(build):
+    if wait_s := _wait_for_files_s(build):
         with bot.store.builds.edit(build.id) as build:
-            build.not_before = time.time() + 2
+            build.not_before = time.time() + wait_s
         return True
     # A job that never ran has no results, whatever files the pull request brought along.
     result = read_result(build.files.result) if has_run(build) else None
@@ -90,9 +92,25 @@ def _finish(
     log.info("%s: reported as %s", build, report.ending or report.verdict)
 
 
-def _awaits_merge_job(build: Build) -> bool:
-    is_due = time.time() - (build.over_since or 0) > _MERGE_JOB_WAIT_S
-    return bool(build.merge_job) and not is_due and not os.path.lexists(build.files.merged)
+def _wait_for_files_s(build: Build) -> float:
+    over_s = time.time() - (build.over_since or 0)
+    if over_s < _FILE_SYSTEM_WAIT_S and _is_file_system_away(build):
+        log.warning("%s: its report waits, since %s can't be reached", build, build.directory)
+        return 60
+    is_merging = build.merge_job and not os.path.lexists(build.files.merged)
+    return 2 if is_merging and over_s < _MERGE_JOB_WAIT_S else 0
+
+
+def _is_file_system_away(build: Build) -> bool:
+    """As opposed to a job that left no result, or whose directory was removed."""
+    try:
+        build.files.result.lstat()
+    except FileNotFoundError:
+        # The link lies in MONTH/pr_N.
+        return build.link is not None and not os.path.lexists(build.link.parents[1])
+    except OSError as error:
+        return error.errno not in (errno.EACCES, errno.ENOTDIR, errno.ELOOP)
+    return False
 
 
 def _report(

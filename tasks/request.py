@@ -28,12 +28,13 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
-    """The builds are stored together with the fact that the command was carried out."""
+    """What it starts or cancels is stored together with the fact that it was carried out."""
 
     kind: OutcomeKind
     # Markdown.
     reply: str
     builds: Sequence[Build] = ()
+    cancelled: Sequence[Build] = ()
 
 
 NO_SUCH_BUILD = Answer("not for us", "This instance has no such build of this pull request.")

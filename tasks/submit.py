@@ -3,22 +3,22 @@
 import logging
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from tasks.bot import Bot, backoff_s
 from tasks.failures import UNEXPECTED, explain
+from tasks.hand_over import give_up_release, hand_over
 from tasks.paused import tell_of_pause
 from tasks.prepare import prepare
 from tasks.sizing import SOURCE as SIZING
 from tasks.submit_options import SCRIPT
 from tools import job_links, meters
 from tools.build_pack import allocation, packing_key, write_pack_script
-from tools.bundled import SCRIPTS
 from tools.errors import BotError, TemporaryError
 from tools.log_lines import about
-from tools.render.header import hand_over_rows, header
 from tools.render.text import code
 from tools.scheduler.base import JobRef
-from tools.slurm.options import as_text, parse_options
+from tools.slurm.options import Option, as_text
 from tools.store.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, Pack, State
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 # An sbatch whose answer was lost may still be on its way. Looking too early would double the job.
 _SBATCH_SETTLES_S = 10
 _GIVE_UP_AFTER_TRIES = 20
-_PLACEMENT = {"account", "clusters", "partition", "qos", "reservation", "constraint"}
+_RELEASE_RETRIES = 2
+_TELL_OF_OUTAGE_AFTER_S = 300
 
 
 def submit_next(bot: Bot) -> bool:
@@ -39,14 +40,15 @@ def submit_next(bot: Bot) -> bool:
         State.NEW: _prepare,
         State.PACKING: _pack,
         State.SUBMITTING: _look_for_job,
-        State.HELD: _hand_over,
+        State.HELD: hand_over,
     }
     try:
         with about(build):
             if not paused or build.state not in BEFORE_SBATCH:
                 steps[build.state](bot, build)
             elif build.cancelled_by:
-                _prepare(bot, build)  # which only gives it up
+                with builds.edit(build.id) as build:
+                    _withdraw(bot, build)
             else:
                 tell_of_pause(bot, build, paused)
     except Exception as error:
@@ -58,8 +60,7 @@ def _prepare(bot: Bot, build: Build) -> None:
     prepared = None if build.cancelled_by else prepare(bot, build)
     with bot.store.builds.edit(build.id) as build:
         if prepared is None or build.cancelled_by:
-            build.state, build.refusal = State.NOT_SUBMITTED, f"Cancelled by {build.cancelled_by}."
-            bot.show_status(build)
+            _withdraw(bot, build)
             return
         build.script, build.options = prepared.script, prepared.options
         build.sizing, build.profiler, build.pack = prepared.sizing, prepared.profiler, None
@@ -69,6 +70,11 @@ def _prepare(bot: Bot, build: Build) -> None:
             build.state = State.PACKING
             return
     _submit(bot, [build])
+
+
+def _withdraw(bot: Bot, edited: Build) -> None:
+    edited.state, edited.refusal = State.NOT_SUBMITTED, f"Cancelled by {edited.cancelled_by}."
+    bot.show_status(edited)
 
 
 def _pack(bot: Bot, build: Build) -> None:
@@ -101,14 +107,32 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
             build.not_before = time.time() + _SBATCH_SETTLES_S
     assert script
     try:
-        with meters.counting_failures("slurm_errors", command="sbatch"):
-            job = bot.scheduler.submit(script, options, directory)
+        job = _sbatch(bot, script, options, directory, builds[0].submitted_at)
     except TemporaryError:
         raise
     except BotError as error:
         _after_rejection(bot, builds, error)
     else:
         _record_job(bot, builds, job)
+
+
+def _sbatch(bot: Bot, script: Path, options: list[Option], directory: Path, since: float) -> JobRef:
+    try:
+        with meters.counting_failures("slurm_errors", command="sbatch"):
+            return bot.scheduler.submit(script, options, directory)
+    except TemporaryError:
+        raise
+    except BotError as rejection:
+        # A failure in words that we don't know may have come after Slurm took the job.
+        try:
+            job = bot.scheduler.find(directory, options, since)
+        except TemporaryError:
+            raise
+        except BotError:  # as for a cluster that doesn't exist
+            job = None
+        if job is None:
+            raise rejection
+        return job
 
 
 def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:
@@ -162,80 +186,38 @@ def _record_job(bot: Bot, builds: list[Build], job: JobRef) -> None:
             meters.latency("comment_to_sbatch_seconds", time.time() - build.asked_at)
 
 
-def _hand_over(bot: Bot, build: Build) -> None:
-    """The job's scripts may rely on the metadata file, so it is written before the release."""
-    assert build.job
-    config, builds = bot.config(), bot.store.builds.sharing_a_job(build)
-    for each in builds:
-        assert each.link
-        try:
-            job_links.write_metadata(each, bot.config().git.hosting_platform)
-            job_links.link(each.link, each.directory)
-            job_links.list_as_submitted(config.job_manager.job_ids_dir, each)
-        except OSError as error:
-            log.warning("%s: its metadata file or a link could not be made: %s", each, error)
-    needs_merge_job = build.profiler in ("slurm", "both") and config.profiling.merge == "job"
-    if needs_merge_job and not build.merge_job:
-        _submit_merge_job(bot, build)
-    is_wanted = not all(each.cancelled_by for each in builds)
-    if is_wanted and any(option.name == "hold" for option in build.options):
-        bot.scheduler.release(build.job, build.options)
-    _enter_queue(bot, builds)
-
-
-def _enter_queue(bot: Bot, builds: list[Build], warning: str = "") -> None:
-    config = bot.config()
-    with bot.store.builds.edit_all(builds) as builds:
-        for build in builds:
-            build.state, build.not_before, build.failed_tries = State.QUEUED, 0, 0
-            build.header = header(config, build)
-            build.rows += hand_over_rows(config, build, time.time())
-            if warning:
-                build.warnings.append(warning)
-                build.cancelled_by = build.cancelled_by or config.github.app_name
-                build.cancelled_because = "it could not be released"
-            bot.show(build)
-            bot.show_status(build)
-
-
-def _submit_merge_job(bot: Bot, build: Build) -> None:
-    assert build.job
-    words = [f"--dependency=afterany:{build.job.id}", "--time=10", "--output=/dev/null"]
-    options = [option for option in build.options if option.name in _PLACEMENT]
-    options += parse_options([*words, "--job-name=eessi-bot-merge"], "profiling")
-    arguments = build.job.id, str(build.files.hdf5), str(build.files.merged)
-    try:
-        # From another directory, since a build's job is known by its own.
-        script, directory = SCRIPTS / "merge-profile.sh", build.directory.parent
-        merge_job = bot.scheduler.submit(script, options, directory, *arguments)
-    except BotError as error:
-        log.warning("%s: no job will merge its profile: %s", build, error)
-        return
-    with bot.store.builds.edit(build.id) as build:
-        build.merge_job = merge_job
-
-
-def _after_failure(bot: Bot, build: Build, error: Exception) -> None:
+def _after_failure(bot: Bot, before: Build, error: Exception) -> None:
     known = error if isinstance(error, BotError) else UNEXPECTED
-    log.warning("%s: %s", build, error, exc_info=known is UNEXPECTED)
-    build = bot.store.builds.get(build.id)
-    may_pass = isinstance(error, TemporaryError) and (
-        build.job is not None or build.failed_tries < _GIVE_UP_AFTER_TRIES
-    )
+    log.warning("%s: %s", before, error, exc_info=known is UNEXPECTED)
+    build, is_temporary = bot.store.builds.get(before.id), isinstance(error, TemporaryError)
+    wait_s = backoff_s(build.failed_tries)
     # While a job may exist, giving up would lose it.
-    if may_pass or build.state is State.SUBMITTING:
-        wait_s = backoff_s(build.failed_tries)
-        settles_s = _SBATCH_SETTLES_S if build.state is State.SUBMITTING else 0
-        with bot.store.builds.edit_all(bot.store.builds.sharing_a_job(build)) as builds:
-            for each in builds:
-                each.failed_tries, each.refusal = each.failed_tries + 1, str(known)
-                each.not_before = time.time() + max(wait_s, settles_s)
-    elif build.job:
-        hint = "An admin can set `job_handover_protocol = delayed_begin`."
-        warning = f"{known.message} {known.detail} {hint}"
-        _enter_queue(bot, bot.store.builds.sharing_a_job(build), warning)
+    if build.state is before.state is State.SUBMITTING:
+        _wait_for_slurm(bot, build, known)
+    elif build.state is State.SUBMITTING:
+        _postpone(bot, build, known, max(wait_s, _SBATCH_SETTLES_S))
+    elif build.job and not is_temporary and build.failed_tries >= _RELEASE_RETRIES:
+        give_up_release(bot, build, known)
+    elif build.job or (is_temporary and build.failed_tries < _GIVE_UP_AFTER_TRIES):
+        _postpone(bot, build, known, wait_s)
     else:
         _refuse(bot, build, known)
+
+
+def _wait_for_slurm(bot: Bot, build: Build, error: BotError) -> None:
+    """A look that fails is no try: the build must have some left when Slurm is back."""
+    is_long = time.time() - build.submitted_at > _TELL_OF_OUTAGE_AFTER_S
+    _postpone(bot, build, error, 60 if is_long else _SBATCH_SETTLES_S, tries=0)
+    if is_long:
+        notice = "⏳ Slurm does not answer. This build waits, and is submitted when it does."
+        bot.reply(build.pr, f"outage of {job_links.event_directory(build).name}", notice)
+
+
+def _postpone(bot: Bot, build: Build, error: BotError, wait_s: float, tries: int = 1) -> None:
+    with bot.store.builds.edit_all(bot.store.builds.sharing_a_job(build)) as builds:
+        for each in builds:
+            each.failed_tries, each.refusal = each.failed_tries + tries, str(error)
+            each.not_before = time.time() + wait_s
 
 
 def _refuse(bot: Bot, build: Build, error: BotError) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import job_links, safe_files
+from tools import job_links, trees
 from tools.bundled import SCRIPTS
 from tools.config.model import Config
 from tools.config.repos import read_repositories
@@ -29,7 +29,7 @@ def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBa
     scratch = config.state_dir / "upload"
     script = config.deploycfg.artefact_upload_script
     try:
-        safe_files.remove(scratch)
+        trees.remove(scratch)
         scratch.mkdir()
         try:
             order = _order(config, build, artefact, fetch_base, scratch)
@@ -38,7 +38,7 @@ def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBa
             else:
                 stock.upload(order, scratch)
         finally:
-            safe_files.remove(scratch)
+            trees.remove(scratch)
     except OSError as error:
         raise BotError(
             f"The bot's host said: {error.strerror}.",

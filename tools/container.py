@@ -23,7 +23,7 @@ import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tools import safe_files
+from tools import safe_files, trees
 from tools.bundled import SCRIPTS
 from tools.errors import BotError
 
@@ -104,7 +104,7 @@ def write_launcher(directory: Path, container: Container) -> Path:
     lines += ["", (SCRIPTS / "container.sh").read_text()]
 
     for pin in directory.glob("_bot_image.*"):
-        safe_files.remove(pin)
+        trees.remove(pin)
     path = directory / _LAUNCHER
     safe_files.write(path, os.fsencode("\n".join(lines)), 0o755)
     return path

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tools import safe_files
+from tools import safe_files, trees
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.store.model import Build
@@ -62,5 +62,5 @@ def _copy_into(source: Path, destination: Path) -> None:
             safe_files.make_directory(copy)
             _copy_into(entry, copy)
         else:
-            safe_files.remove(copy)
+            trees.remove(copy)
             shutil.copy2(entry, copy)

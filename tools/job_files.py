@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools import safe_files
+from tools.units import MIB
+
 
 @dataclass(frozen=True)
 class JobFiles:
@@ -62,3 +65,6 @@ class JobFiles:
     @property
     def plot(self) -> Path:
         return self._own("png")
+
+    def read_plot(self) -> bytes | None:
+        return safe_files.read_whole(self.plot, 5 * MIB)

@@ -68,11 +68,3 @@ def make_directory(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         path.mkdir()
-
-
-def remove(path: Path) -> None:
-    """Have nothing under this name."""
-    if not path.is_symlink() and path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

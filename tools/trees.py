@@ -22,6 +22,7 @@ def disk_usage(top: Path) -> int:
 
 
 def remove(top: Path) -> None:
+    """Have nothing under this name. No link is followed."""
     if top.is_symlink() or not top.is_dir():
         top.unlink(missing_ok=True)
         return

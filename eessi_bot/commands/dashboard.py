@@ -20,13 +20,13 @@ def dashboard(
     ] = None,
 ) -> None:
     """Show the queue, builds, efficiency and failed events as read-only web pages."""
-    from eessi_bot import service
+    from eessi_bot import logs, service
     from eessi_bot.dashboard.server import listen
     from tools.config.load import ConfigFile
     from tools.store.overview import Overview
     from tools.store.store import Store
 
-    service.start_logging(debug=False)
+    logs.start_logging(debug=False)
     current = ConfigFile(config)
     # It refuses a store that is missing or older, which `Store` would make or upgrade.
     with Overview(current().state_dir):

@@ -33,12 +33,12 @@ def event_handler(
             "There is no cron mode (`-c`, `--cron`).",
             "Leave the option out and keep the program running. `--config` names an app.cfg.",
         )
-    from eessi_bot import one_off, service, webhook_server
+    from eessi_bot import logs, one_off, service, webhook_server
 
-    service.start_logging(debug)
+    logs.start_logging(debug)
     secret = take_webhook_secret()
     bot = service.open_bot(config, profile)
-    service.also_log_to(bot.config().event_handler.log_path)
+    logs.also_log_to(bot.config().event_handler.log_path)
     if file:
         one_off.handle_event_file(bot, file)
     else:

@@ -79,8 +79,9 @@ def collect(
     with _writable(db, config) as store, _progress("Collecting") as show:
         if not db:
             from tools.config.load import load_config
+            from tools.slurm.command import beside
 
-            program = collector.sacct_beside(load_config(config).job_manager.poll_command[0])
+            program = beside(load_config(config).job_manager.poll_command[0], "sacct")
         before = store.count()
         read = collector.collect(
             store,

@@ -62,4 +62,5 @@ def init(
 
     print(f"Wrote {config}. Check these points in it:")
     print("\n".join(f"- {note}" for note in notes))
-    print("`srun --partition=NAME lscpu` shows a node's real CPU. Then run `eessi-bot doctor`.")
+    print("`srun --partition=NAME lscpu` shows a node's real CPU.")
+    print("Then set GITHUB_APP_SECRET_TOKEN or `source = poll`, and run `eessi-bot doctor`.")

@@ -28,13 +28,13 @@ def job_manager(
     debug: DebugOption = False,
 ) -> None:
     """Run half of the bot: follow the jobs, and report on them."""
-    from eessi_bot import service
+    from eessi_bot import logs, service
     from eessi_bot.health import WatchedWorkers
 
-    service.start_logging(debug)
+    logs.start_logging(debug)
     take_webhook_secret()
     bot = service.open_bot(config)
-    service.also_log_to(bot.config().job_manager.log_path)
+    logs.also_log_to(bot.config().job_manager.log_path)
     service.stop_gently_on_sigterm(bot.store)
     only_jobs = jobs.replace(",", " ").split()
     if polls > 0:

@@ -25,12 +25,12 @@ def serve(
     debug: DebugOption = False,
 ) -> None:
     """Run the bot: take webhooks, submit jobs, and report on them."""
-    from eessi_bot import service, webhook_server
+    from eessi_bot import logs, service, webhook_server
 
-    service.start_logging(debug)
+    logs.start_logging(debug)
     secret = take_webhook_secret()
     bot = service.open_bot(config, profile)
     webhook_server.check_secret(bot, secret)
-    service.also_log_to(bot.config().event_handler.log_path)
+    logs.also_log_to(bot.config().event_handler.log_path)
     steps = service.event_handler_steps(bot) | service.job_manager_steps(bot)
     webhook_server.run(bot, secret, host, port, steps | service.shared_steps(bot))

@@ -4,19 +4,18 @@ from tools import safe_files
 from tools.render.text import clipped, visible
 from tools.scrub import scrubbed
 from tools.store.model import Build
-from tools.units import KIB, MIB
+from tools.units import KIB
 
 MAX_LINES = 100
 _MAX_LINE_LENGTH = 400
 _TAIL_BYTES = 32 * KIB
-_MAX_PLOT_BYTES = 5 * MIB
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def plot(build: Build) -> bytes | None:
     if not (build.job and build.report):
         return None
-    content = safe_files.read_whole(build.files.plot, _MAX_PLOT_BYTES)
+    content = build.files.read_plot()
     return content if content and content.startswith(_PNG) else None
 
 

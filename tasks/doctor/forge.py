@@ -17,7 +17,7 @@ from tools.git import with_authorization
 
 _EVENTS = {"issue_comment": "Issue comment", "pull_request": "Pull request"}
 _LEVELS = [None, "read", "write", "admin"]
-_REPOSITORIES_TRIED = 5
+REPOSITORIES_TRIED = 5
 _GIT_TIMEOUT_S = 60
 _CHECK_ADDRESS = "Check `app_id` and `api_url`, and that this host can reach it (`https_proxy`)."
 
@@ -25,7 +25,7 @@ _CHECK_ADDRESS = "Check `app_id` and `api_url`, and that this host can reach it 
 class _Api(GitHubApi):
     def repositories(self, installation: int) -> Any:
         token = self.as_app("POST", f"/app/installations/{installation}/access_tokens")["token"]
-        path = f"/installation/repositories?per_page={_REPOSITORIES_TRIED}"
+        path = f"/installation/repositories?per_page={REPOSITORIES_TRIED}"
         return self._request("GET", path, f"token {token}")
 
 
@@ -128,8 +128,8 @@ def _installation(
         yield Finding(check, "failed", "It covers no repository.", f"Add yours at {page}.")
         return
     found = f"Repositories that it covers: {units.number(listed['total_count'])}."
-    if try_git and listed["total_count"] > _REPOSITORIES_TRIED:
-        found += f" The first {_REPOSITORIES_TRIED} are tried; `--repo` names others."
+    if try_git and listed["total_count"] > REPOSITORIES_TRIED:
+        found += f" The first {REPOSITORIES_TRIED} are tried; `--repo` names others."
     yield Finding(check, "ok", found)
     for repository in listed["repositories"] if try_git else ():
         yield tried(f"git {repository['full_name']}", partial(_git_access, api, config, repository))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tasks.doctor.finding import DoubtError, Finding, finding_for, tried
-from tasks.doctor.forge import can_fetch, check_private, webhook_secret
+from tasks.doctor.forge import REPOSITORIES_TRIED, can_fetch, check_private, webhook_secret
 from tools.config.model import Config
 from tools.errors import BotError
 from tools.forge.base import NotFoundError
@@ -12,7 +12,6 @@ from tools.forge.gitea import Gitea
 from tools.forge.gitea_api import GiteaApi
 from tools.forge.gitea_polling import GiteaPolling
 
-_REPOSITORIES_TRIED = 5
 _CHECK_ADDRESS = "Check `[gitea] url`, and that this host can reach it (`https_proxy`)."
 _ADD = "Add the bot's account to the repository as a collaborator with write access."
 
@@ -32,7 +31,7 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
         names = (
             repositories
             or config.event_handler.repositories
-            or GiteaPolling(api).repositories()[:_REPOSITORIES_TRIED]
+            or GiteaPolling(api).repositories()[:REPOSITORIES_TRIED]
         )
     except BotError as error:
         yield finding_for("repositories", error, _CHECK_ADDRESS)

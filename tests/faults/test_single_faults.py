@@ -76,6 +76,34 @@ def test_a_submission_that_arrives_after_it_was_given_up_is_cancelled(site):
     assert site.queue()[0]["id"] == site.job_id(pr.bot_comments[0])
 
 
+def test_a_job_is_kept_although_sbatch_and_the_release_fail_in_unknown_words(site):
+    site.keep_jobs_queued()
+    site.wrap("sbatch", '$real "$@" >/dev/null; echo "Out of cheese" >&2; exit 1')
+    site.wrap("scontrol", '[[ $1 == release ]] && mkdir $here/once && exit 1; $real "$@"')
+    pr = site.open_pr()
+
+    site.say(pr, "bot: build")
+
+    assert (site.directory / "once").exists()
+    (job,) = site.queue()
+    assert job["id"] == site.job_id(pr.bot_comments[0])
+    assert job["reason"] != "JobHeldUser" and "|released|" in pr.bot_comments[0].body
+
+
+def test_a_kill_does_not_double_the_job_that_merges_the_profile(site):
+    site.keep_jobs_queued()
+    site.configure(profiling={"merge": "job"})
+    site.wrap("sbatch", '$real "$@"; [[ $* != *-merge* ]] || ! mkdir $here/once || kill -9 $PPID')
+    pr = site.open_pr()
+
+    pr.comment("bot: build", by="maintainer")
+    assert site._processes[0].wait(200) == -9
+    site.restart()
+    site.settle()
+
+    assert [job["name"] for job in site.queue()] == ["eessi-bot", "eessi-bot-merge"]
+
+
 def test_a_result_file_that_is_cut_short_huge_or_not_a_file_gives_no_verdict(site):
     good = "[RESULT]\\nstatus = SUCCESS\\ncomment_description = from elsewhere\\n"
     check = f"""#!/bin/bash
@@ -97,6 +125,7 @@ esac"""
     for comment in site.job_comments(pr):
         assert "|finished|UNKNOWN" in site.wait_for(comment, FINISHED).body
         assert "elsewhere" not in comment.body
+        assert ("Its directory is gone." in comment.body) == ("for: `gone`" in comment.body)
 
 
 def test_a_poisonous_event_is_set_aside_with_a_reply_and_blocks_no_other(site):

@@ -144,6 +144,7 @@ def test_a_job_that_cannot_be_released_is_not_left_held(site):
 
     assert "**Cancelled**, since it could not be released." in comment.body
     assert "Access denied" in comment.body
+    assert "|released|" not in comment.body
     assert site.queue() == []
 
 

@@ -15,7 +15,8 @@ from tools.errors import BotError, TemporaryError
 CLOCK_MARGIN_S = 3600
 UNREACHABLE = re.compile(
     r"socket timed out|unable to contact slurm|connection (refused|failure|reset|timed out)"
-    r"|resource temporarily unavailable|zero bytes were|in standby mode|persistent connection",
+    r"|resource temporarily unavailable|zero bytes were|in standby mode|persistent connection"
+    r"|unexpected message received",
     re.IGNORECASE,
 )
 

@@ -3,7 +3,6 @@
 import getpass
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from tools.accounting.command import sacct_records
 from tools.history.store import HistoryStore
@@ -26,11 +25,6 @@ def selection(
     chosen = {"user": users, "accounts": accounts, "clusters": clusters}
     options = [f"--{name}={','.join(sorted(names))}" for name, names in chosen.items() if names]
     return options if users else ["--allusers", *options]
-
-
-def sacct_beside(squeue: str) -> str:
-    sibling = Path(squeue).with_name("sacct")
-    return str(sibling) if sibling.is_absolute() and sibling.exists() else "sacct"
 
 
 def collect(

@@ -118,11 +118,10 @@ class Run:
     def tasks(self) -> list[Task]:
         return read_tasks(self.path)
 
-    def submission(self, number: int | None = None) -> Submission:
-        """By default the latest."""
-        if number is None:
-            names = (path.parent.name for path in self.path.glob("submissions/*/submission.json"))
-            number = max((int(name) for name in names if name.isdecimal()), default=1)
+    def submission(self) -> Submission:
+        """The latest."""
+        names = (path.parent.name for path in self.path.glob("submissions/*/submission.json"))
+        number = max((int(name) for name in names if name.isdecimal()), default=1)
         path = self.submission_directory(number) / "submission.json"
         with _readable(path):
             return Submission(**known_fields(Submission, json.loads(path.read_bytes())))

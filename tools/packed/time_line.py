@@ -1,7 +1,5 @@
 """A run as a picture: a bar for each task in the lane of its slot, and how many ran at once."""
 
-import io
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +7,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from tools.packed.results import Result
+from tools.profile.plot import drawn
 from tools.profile.scales import BLUE, INK, ORANGE, time_unit
 from tools.render.text import visible
 
@@ -32,11 +31,7 @@ class _Bar:
 
 
 def png(results: Sequence[Result], title: str) -> bytes:
-    picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure(results, title).savefig(picture, format="png", dpi=150)
-    return picture.getvalue()
+    return drawn(lambda: figure(results, title))
 
 
 def figure(results: Sequence[Result], title: str) -> "Figure":

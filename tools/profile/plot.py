@@ -28,10 +28,15 @@ _DRAWING = threading.Lock()
 
 def png(profile: Profile, granted: Granted, title: str, ending: str | None = None) -> bytes:
     """`ending`, such as "out of memory", is marked where the profile ends."""
+    return drawn(lambda: figure(profile, granted, title, ending))
+
+
+def drawn(make_figure: "Callable[[], Figure]") -> bytes:
+    """As a PNG."""
     picture = io.BytesIO()
     with _DRAWING, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure(profile, granted, title, ending).savefig(picture, format="png", dpi=150)
+        make_figure().savefig(picture, format="png", dpi=150)
     return picture.getvalue()
 
 

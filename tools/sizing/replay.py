@@ -31,8 +31,8 @@ class Score:
         return sum(len(tried) > attempts for tried in self.requests) / len(self.requests)
 
 
-def sparse(rows: Iterable[Row], offset: int = 0) -> list[Row]:
-    return [row for row in rows if row.order % SPARSE_STEP == offset]
+def sparse(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.order % SPARSE_STEP == 0]
 
 
 def replay(rows: Iterable[Row]) -> Score:

@@ -24,6 +24,7 @@ from tools.slurm.command import (
     IDS_PER_CALL,
     TIMEOUT_S,
     act,
+    beside,
     counts_page_cache,
     on,
     parse_settings,
@@ -283,8 +284,7 @@ class Slurm:
         return f"--user={self._commands().user or getpass.getuser()}"
 
     def _beside_squeue(self, program: str) -> str:
-        sibling = Path(self._commands().poll[0]).with_name(program)
-        return str(sibling) if sibling.is_absolute() and sibling.exists() else program
+        return beside(self._commands().poll[0], program)
 
 
 def _same_place(record: JobRecord, directory: Path) -> bool:

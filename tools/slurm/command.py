@@ -21,6 +21,12 @@ def on(clusters: str) -> list[str]:
     return [f"--clusters={clusters}"] if clusters else []
 
 
+def beside(squeue: str, program: str) -> str:
+    """A site that names squeue by its path may have none of Slurm's commands on `PATH`."""
+    sibling = Path(squeue).with_name(program)
+    return str(sibling) if sibling.is_absolute() and sibling.exists() else program
+
+
 def run(
     command: Sequence[str | Path], cwd: Path | None = None, error_in_output: bool = False
 ) -> str:

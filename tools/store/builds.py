@@ -11,7 +11,7 @@ from tools.store.database import Database
 from tools.store.model import BEFORE_QUEUE, Build, State
 from tools.store.summary import summary_row
 
-_BUILD = TypeAdapter(Build)
+BUILD_JSON = TypeAdapter(Build)
 
 
 class Builds:
@@ -97,7 +97,7 @@ class Builds:
     def _select(self, condition: str, *parameters: object) -> list[Build]:
         builds = []
         for row in self._database.query(f"SELECT * FROM builds WHERE {condition}", *parameters):
-            builds.append(_BUILD.validate_json(row["data"]))
+            builds.append(BUILD_JSON.validate_json(row["data"]))
             builds[-1].id = row["id"]
         return builds
 
@@ -107,4 +107,4 @@ def _is_one_of(states: tuple[State, ...]) -> str:
 
 
 def _as_json(build: Build) -> str:
-    return _BUILD.dump_json(build, exclude={"id"}).decode()
+    return BUILD_JSON.dump_json(build, exclude={"id"}).decode()

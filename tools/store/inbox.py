@@ -16,7 +16,7 @@ from tools.store.database import Database
 OutcomeKind = Literal["accepted", "answered", "refused", "not for us"]
 
 _SAME_LABELLING_S = 3
-_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+EVENT_JSON: TypeAdapter[Event] = TypeAdapter(Event)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Inbox:
                 "INSERT OR IGNORE INTO events (key, delivery, repo, pr, kind, data, received_at)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 *(key, delivery, event.pr.repo, event.pr.number, event.kind),
-                *(_EVENT.dump_json(event).decode(), time.time()),
+                *(EVENT_JSON.dump_json(event).decode(), time.time()),
             )
         return added.rowcount == 1
 
@@ -82,7 +82,7 @@ class Inbox:
         """Store what an event has turned out to be. False if that one was there already."""
         changed = self._database.execute(
             "UPDATE OR IGNORE events SET key = ?, data = ? WHERE id = ?",
-            *(key, _EVENT.dump_json(event).decode(), received.id),
+            *(key, EVENT_JSON.dump_json(event).decode(), received.id),
         )
         return changed.rowcount == 1
 
@@ -170,7 +170,7 @@ class Inbox:
             Received(
                 row["id"],
                 row["delivery"],
-                _EVENT.validate_json(row["data"]),
+                EVENT_JSON.validate_json(row["data"]),
                 row["received_at"],
                 row["failed_tries"],
                 row["retries"],

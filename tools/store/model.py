@@ -226,12 +226,13 @@ class Build:
     # A packed build's is that of the allocation.
     job: JobRef | None = None
     merge_job: JobRef | None = None
+    merge_job_tried: bool = False
     # The link named after the job id.
     link: Path | None = None
     cancelled_by: str = ""
     # Plain text, where it was not a command that cancelled it.
     cancelled_because: str = ""
-    # Why it was not submitted, as plain text.
+    # Why it was not submitted, or has not reached the queue yet, as plain text.
     refusal: str = ""
     submitted_at: float = 0
 

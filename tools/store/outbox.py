@@ -113,8 +113,8 @@ class Outbox:
             *(waiting.version, waiting.key),
         )
 
-    def postpone(self, waiting: Waiting, delay_s: float) -> None:
+    def postpone(self, waiting: Waiting, delay_s: float, *, counts: bool = True) -> None:
         self._database.execute(
-            "UPDATE posts SET failed_tries = failed_tries + 1, not_before = ? WHERE key = ?",
-            *(time.time() + delay_s, waiting.key),
+            "UPDATE posts SET failed_tries = failed_tries + ?, not_before = ? WHERE key = ?",
+            *(counts, time.time() + delay_s, waiting.key),
         )

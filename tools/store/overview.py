@@ -10,11 +10,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from tools.errors import BotError
 from tools.forge.base import PullRef
 from tools.forge.events import Event
+from tools.store.builds import BUILD_JSON
+from tools.store.inbox import EVENT_JSON
 from tools.store.model import Build
 from tools.store.pause import Paused
 from tools.store.store import VERSION
@@ -23,8 +25,6 @@ from tools.store.summary import Amounts, Standing
 LARGEST_ID = 2**63 - 1
 
 _SEARCHED_AT_ONCE = 10_000
-_BUILD = TypeAdapter(Build)
-_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _SUMS = ", ".join(f"total({each.name})" for each in fields(Amounts))
 
 
@@ -106,7 +106,7 @@ class Overview:
 
     def build(self, build_id: int) -> Build | None:
         for row in self.query("SELECT data FROM builds WHERE id = ?", build_id):
-            build = _BUILD.validate_json(row["data"])
+            build = BUILD_JSON.validate_json(row["data"])
             build.id = build_id
             return build
         return None
@@ -218,6 +218,6 @@ def _condition(wanted: Filter) -> tuple[str, Sequence[object]]:
 
 def _event(data: str) -> Event | None:
     try:
-        return _EVENT.validate_json(data)
+        return EVENT_JSON.validate_json(data)
     except ValidationError:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import process, safe_files
+from tools import process, safe_files, trees
 from tools.errors import BotError
 
 # For tens of gigabytes on a slow line.
@@ -41,7 +41,7 @@ class Container:
         """Make the runtime's scratch directory, and return its environment."""
         scratch = self.job_directory / "previous_tmp" / "upload_step"
         safe_files.make_directory(scratch.parent)
-        safe_files.remove(scratch)
+        trees.remove(scratch)
         scratch.mkdir()
         env = {**os.environ, "SINGULARITY_TMPDIR": str(scratch)}
         if self.cache_directory:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools import safe_files
+from tools import trees
 from tools.upload.order import Order
 from tools.upload.programs import run_script
 
@@ -13,7 +13,7 @@ def upload_with(script: Sequence[str], order: Order, cwd: Path) -> None:
     file = order.job_directory / order.artefact.name
     # The script will write these, and the job may have left symlinks in their place.
     for suffix in (".sig", ".meta.txt", ".meta.txt.sig"):
-        safe_files.remove(Path(f"{file}{suffix}"))
+        trees.remove(Path(f"{file}{suffix}"))
     options = {
         "--artefact-prefix": order.artefact_prefix,
         "--bucket-name": order.bucket,
