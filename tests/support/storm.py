@@ -37,6 +37,7 @@ class Storm:
         self.site, self.github, self.random = site, site.github, random.Random(seed)
         self.tally = Counter()
         self.expected = []
+        self._prs = []
         self._late = []
         self._bot = None
         self._next_write = None
@@ -89,6 +90,11 @@ class Storm:
         events += [self._faults[n % len(self._faults)] for n in range(faults)]
         self.random.shuffle(events)
         self._keep_up(lambda: " polled " in self.site.log)
+        # All at once: after any push to their repository, a command that comes late is refused.
+        self._prs = [
+            self._repo.open_pr({"work.sh": f"sleep {number % 3}\n"})
+            for number in range(0, commands, COMMANDS_PER_PR)
+        ]
         for event in events:
             self._keep_up(lambda: self._backlog() < BACKLOG)
             event()
@@ -123,8 +129,7 @@ class Storm:
 
     def _command(self):
         number = self.tally["commands"]
-        if number % COMMANDS_PER_PR == 0:
-            self._pr = self._repo.open_pr({"work.sh": f"sleep {number % 3}\n"})
+        pr = self._prs[number // COMMANDS_PER_PR]
         nodes = self.random.choice([["za"], ["za"], ["zb"], ["zb"], ["za", "zb"]])
         is_packed = self.random.random() < 0.08
         archs = [f"c{number}", f"p{number}"][: 1 + is_packed]
@@ -132,7 +137,7 @@ class Storm:
         text = "\n".join(f"bot: build on:arch={'|'.join(nodes)} for:arch={a}{pack}" for a in archs)
         fate = self.random.choice(["delivered"] * 5 + ["repeated", "late", "missing"])
         self.github.webhook_url = self._url if fate in ("delivered", "repeated") else None
-        command = self._pr.comment(text, by="maintainer")
+        command = pr.comment(text, by="maintainer")
         self.github.webhook_url = self._url
         delivery = next(
             each
@@ -145,7 +150,7 @@ class Storm:
             self._late.append(delivery)
         if len(self._late) > 2:
             self.github.redeliver(self._late.pop(self.random.randrange(len(self._late))))
-        self.expected.append((self._pr, command, [(n, arch) for n in nodes for arch in archs]))
+        self.expected.append((pr, command, [(n, arch) for n in nodes for arch in archs]))
         self.tally.update(["commands", f"deliveries {fate}"], targets=len(nodes) * len(archs))
 
     def _keep_up(self, until, patience_s=300):
