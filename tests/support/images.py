@@ -43,7 +43,7 @@ def runtime_environment(directory):
         "DOCKER_CONFIG": str(directory / "docker"),
         "APPTAINER_NOHTTPS": "1",
         "no_proxy": "127.0.0.1",
-    }
+    } | ({} if os.access("/dev/fuse", os.R_OK | os.W_OK) else {"APPTAINER_UNSQUASH": "1"})
 
 
 def make_sif(root, runtime):
