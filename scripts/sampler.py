@@ -40,7 +40,7 @@ MAX_EASYCONFIGS = 1000
 MAX_STEPS = 4000
 
 # Shares of one core. Where looking would cost more, we look less often.
-TREE_BUDGET = 0.006
+TREE_BUDGET = 0.005
 GPU_BUDGET = 0.002
 OUTPUT_BUDGET = 0.002
 
