@@ -80,6 +80,17 @@ def test_a_report_waits_for_its_file_system(site):
     assert "✅ **Built**" in comment.body
 
 
+def test_a_report_waits_until_accounting_has_heard_of_the_start(site):
+    forgets_node = r"""echo >>"$here/calls"
+    (($(wc -l <"$here/calls") > 3)) && exec $real "$@"
+    $real "$@" | sed 's/~n[12]^/~None assigned^/' """
+    site.wrap("sacct", forgets_node)
+
+    comment = site.build(site.open_pr(), "bot: build profile:off")
+
+    assert "✅ **Built**" in comment.body
+
+
 def test_a_command_waits_for_the_git_server(site):
     site.keep_jobs_queued()
     site.wrap("git", UNLESS_DOWN.format(when="*fetch*http*", words="returned error: 503"))

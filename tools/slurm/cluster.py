@@ -242,7 +242,7 @@ class Slurm:
         for job, seen in over.items():
             attempts = [each for each in by_id[job.id] if _same_place(each, job.directory)]
             # Accounting may be one attempt behind the controller.
-            if attempts and is_final(attempts[-1].state) and len(attempts) > seen.requeues:
+            if len(attempts) > seen.requeues and _is_whole(attempts[-1], seen.record):
                 settled[job] = replace(
                     seen, record=attempts[-1], requeues=len(attempts) - 1, settled=True
                 )
@@ -285,6 +285,12 @@ class Slurm:
 
     def _beside_squeue(self, program: str) -> str:
         return beside(self._commands().poll[0], program)
+
+
+def _is_whole(accounted: JobRecord, queued: JobRecord) -> bool:
+    """After an outage slurmdbd may hear of a job's end first, and show it as never started."""
+    has_run = bool(queued.node_list) or accounted.state in ("COMPLETED", "TIMEOUT", "OUT_OF_MEMORY")
+    return is_final(accounted.state) and (bool(accounted.node_list) or not has_run)
 
 
 def _same_place(record: JobRecord, directory: Path) -> bool:
