@@ -107,32 +107,29 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
             build.not_before = time.time() + _SBATCH_SETTLES_S
     assert script
     try:
-        job = _sbatch(bot, script, options, directory, builds[0].submitted_at)
+        with meters.counting_failures("slurm_errors", command="sbatch"):
+            job = bot.scheduler.submit(script, options, directory)
     except TemporaryError:
         raise
     except BotError as error:
-        _after_rejection(bot, builds, error)
-    else:
-        _record_job(bot, builds, job)
+        found = _taken_all_the_same(bot, directory, options, builds[0].submitted_at)
+        if found is None:
+            _after_rejection(bot, builds, error)
+            return
+        job = found
+    _record_job(bot, builds, job)
 
 
-def _sbatch(bot: Bot, script: Path, options: list[Option], directory: Path, since: float) -> JobRef:
+def _taken_all_the_same(
+    bot: Bot, directory: Path, options: list[Option], since: float
+) -> JobRef | None:
+    """A failure in words that we don't know may have come after Slurm took the job."""
     try:
-        with meters.counting_failures("slurm_errors", command="sbatch"):
-            return bot.scheduler.submit(script, options, directory)
+        return bot.scheduler.find(directory, options, since)
     except TemporaryError:
         raise
-    except BotError as rejection:
-        # A failure in words that we don't know may have come after Slurm took the job.
-        try:
-            job = bot.scheduler.find(directory, options, since)
-        except TemporaryError:
-            raise
-        except BotError:  # as for a cluster that doesn't exist
-            job = None
-        if job is None:
-            raise rejection
-        return job
+    except BotError:  # as for a cluster that doesn't exist
+        return None
 
 
 def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:

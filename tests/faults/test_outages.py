@@ -1,8 +1,7 @@
 """Outages that last. A test skips the bot's waits, or moves its times back, in the store."""
 
-from tests.support.site import FINISHED, visible_text
+from tests.support.site import FINISHED, WAITS_FOR_GO, visible_text
 
-WAITS_FOR_GO = {"work.sh": "until [ -e go ]; do sleep 0.2; done"}
 UNLESS_DOWN = '[[ -e $here/down && $* == {when} ]] && {{ echo "{words}" >&2; exit 1; }}; $real "$@"'
 
 
@@ -12,15 +11,6 @@ def hurry(site, table, until):
         return until()
 
     site.wait_until(is_done, f"the {table} to be tried again")
-
-
-def running_build(site):
-    pr = site.open_pr(WAITS_FOR_GO)
-    site.say(pr, "bot: build profile:off")
-    (comment,) = site.job_comments(pr)
-    site.wait_for(comment, "|running|")
-    site.settle()
-    return pr, comment
 
 
 def test_a_build_waits_out_slurm_and_says_so(site):
@@ -45,7 +35,9 @@ def test_a_build_waits_out_slurm_and_says_so(site):
 
 def test_the_result_and_the_status_outlast_an_outage_and_a_refusal(site):
     site.github.permissions["statuses"] = "write"
-    pr, comment = running_build(site)
+    pr = site.open_pr({"work.sh": WAITS_FOR_GO})
+    comment = site.running_build(pr, "bot: build profile:off")
+    site.settle()
     site.github.fail_next("GET", r"/issues/comments/\d+$", status=503, times=8)
     site.github.fail_next("PATCH", "/comments/", status=403)
     site.github.fail_next("POST", "/statuses/", status=401, times=2)
@@ -65,7 +57,8 @@ def test_the_result_and_the_status_outlast_an_outage_and_a_refusal(site):
 
 
 def test_a_report_waits_for_its_file_system(site):
-    _, comment = running_build(site)
+    comment = site.running_build(site.open_pr({"work.sh": WAITS_FOR_GO}), "bot: build profile:off")
+    site.settle()
     site.stop()
     (site.job_dir(comment) / "go").touch()
     site.wait_until(lambda: not site.queue(), "the job to end")

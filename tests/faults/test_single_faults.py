@@ -6,16 +6,14 @@ import sys
 import pytest
 
 from tests.support.github import Executable
-from tests.support.site import FINISHED, visible_text
+from tests.support.site import FINISHED, WAITS_FOR_GO, visible_text
 from tools import process
 from tools.errors import TemporaryError
 
 
 def test_a_full_disk_refuses_webhooks_and_loses_nothing(site):
-    pr = site.open_pr({"work.sh": "until [ -e go ]; do sleep 0.2; done"})
-    site.say(pr, "bot: build profile:off")
-    (first,) = site.job_comments(pr)
-    site.wait_for(first, "|running|")
+    pr = site.open_pr({"work.sh": WAITS_FOR_GO})
+    first = site.running_build(pr, "bot: build profile:off")
     site.settle()
     # To the bot this is a full disk: no write to a file succeeds.
     resource.prlimit(site.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))

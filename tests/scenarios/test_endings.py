@@ -15,10 +15,7 @@ while True:
 
 
 def running(site, work="sleep 600"):
-    pr = site.open_pr({"work.sh": work})
-    site.say(pr, "bot: build")
-    (comment,) = site.job_comments(pr)
-    return site.wait_for(comment, "|running|")
+    return site.running_build(site.open_pr({"work.sh": work}))
 
 
 def has_plots(site, comment):

@@ -20,6 +20,7 @@ BIN = Path(sys.executable).parent
 # A job with these options is submitted for real, and stays in the queue.
 NEVER_STARTS = "--begin=now+1day"
 FINISHED = "|finished|"
+WAITS_FOR_GO = "until [ -e go ]; do sleep 0.2; done"
 
 _CHECK_BUILD = """#!/bin/bash
 status=FAILURE
@@ -176,6 +177,12 @@ class Site:
         self.say(pr, text)
         assert len(self.job_comments(pr)) == before + 1, pr.bot_comments[-1].body
         return self.wait_for(self.job_comments(pr)[-1], FINISHED)
+
+    def running_build(self, pr, text="bot: build"):
+        """The comment of the pull request's only job, once that runs."""
+        self.say(pr, text)
+        (comment,) = self.job_comments(pr)
+        return self.wait_for(comment, "|running|")
 
     def job_comments(self, pr):
         return [comment for comment in pr.bot_comments if "|job status|" in comment.body]
