@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run the event handler and the job manager in the background, from the directory of app.cfg."""
+"""The original bot's launcher: it runs both halves in the background, from app.cfg's directory."""
 
 import contextlib
 import os

@@ -10,17 +10,25 @@ import statistics
 import time
 from pathlib import Path
 
-from eessi_bot.dashboard.app import create_app
-from tools.accounting.record import JobRecord
+from eessi_bot.web.dashboard.app import create_app
+from tools.common.units import GIB, MIB
 from tools.config.load import load_config
-from tools.forge.base import PullRef
-from tools.profile.phases import EasyconfigUsage
-from tools.scheduler.base import JobRef
+from tools.model import (
+    Build,
+    EasyconfigUsage,
+    JobRef,
+    PullRef,
+    Report,
+    Sizing,
+    Source,
+    State,
+    Target,
+)
+from tools.slurm.ending import Ending
 from tools.slurm.options import Requested, parse_options
-from tools.store.model import Build, Ending, Report, Sizing, Source, State, Target
+from tools.slurm.record import JobRecord
 from tools.store.overview import Overview
 from tools.store.store import Store
-from tools.units import GIB, MIB
 
 CONFIG = """[github]
 app_id = 1

@@ -19,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-SAMPLER = Path(__file__).resolve().parent.parent / "scripts" / "sampler.py"
+SAMPLER = Path(__file__).resolve().parent.parent / "scripts" / "job" / "sampler.py"
 NOISE = b"gcc -O2 -march=native -fPIC -Iinclude -c src/module.c -o build/module.o\n"
 
 

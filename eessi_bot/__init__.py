@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tools.errors import BotError
+from tools.common.errors import BotError
 from tools.hook.job import Job
 
 if TYPE_CHECKING:
-    from eessi_bot.listing import list_jobs, list_records
-    from eessi_bot.slurm_job import SlurmJob
-    from tools.accounting.record import JobRecord
-    from tools.easystack.diff import EasystackDiff
+    from eessi_bot.api.listing import list_jobs, list_records
+    from eessi_bot.api.slurm_job import SlurmJob
+    from tools.easybuild.easystack.diff import EasystackDiff
     from tools.history.filters import Filters
     from tools.profile.model import Profile
-    from tools.watch.totals import Efficiency, Usage
-    from tools.watch.watcher import UnknownJobError, watcher
+    from tools.slurm.job_cache import UnknownJobError, watcher
+    from tools.slurm.record import JobRecord
+    from tools.slurm.totals import Efficiency, Usage
 
 __all__ = [
     "BotError",
@@ -39,17 +39,17 @@ __all__ = [
 
 # Imported on first use, since every hook and every command imports this package.
 _HOMES = {
-    "EasystackDiff": "tools.easystack.diff",
-    "Efficiency": "tools.watch.totals",
+    "EasystackDiff": "tools.easybuild.easystack.diff",
+    "Efficiency": "tools.slurm.totals",
     "Filters": "tools.history.filters",
-    "JobRecord": "tools.accounting.record",
+    "JobRecord": "tools.slurm.record",
     "Profile": "tools.profile.model",
-    "SlurmJob": "eessi_bot.slurm_job",
-    "UnknownJobError": "tools.watch.watcher",
-    "Usage": "tools.watch.totals",
-    "list_jobs": "eessi_bot.listing",
-    "list_records": "eessi_bot.listing",
-    "watcher": "tools.watch.watcher",
+    "SlurmJob": "eessi_bot.api.slurm_job",
+    "UnknownJobError": "tools.slurm.job_cache",
+    "Usage": "tools.slurm.totals",
+    "list_jobs": "eessi_bot.api.listing",
+    "list_records": "eessi_bot.api.listing",
+    "watcher": "tools.slurm.job_cache",
 }
 
 # Hidden from type checkers, which would otherwise accept any name.
@@ -74,8 +74,8 @@ def easystack_diff(
     defaults to the site's `easystacks`. A broken easystack is listed in `problems`; `BotError`
     is raised only if the repository or `base` can't be read.
     """
-    from tools.easystack.diff import diff_work_tree
-    from tools.easystack.selection import GLOBS_VARIABLE
+    from tools.easybuild.easystack.diff import diff_work_tree
+    from tools.easybuild.easystack.selection import GLOBS_VARIABLE
 
     if globs is None:
         globs = json.loads(os.environ.get(GLOBS_VARIABLE, "[]"))

@@ -21,7 +21,7 @@ from eessi_bot.commands.run import run
 from eessi_bot.commands.serve import serve
 from eessi_bot.commands.sizing import sizing_app
 from eessi_bot.commands.try_branch import try_branch
-from tools.errors import BotError
+from tools.common.errors import BotError
 
 app = typer.Typer(
     no_args_is_help=True,

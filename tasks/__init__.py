@@ -1,1 +1,1 @@
-"""What the bot does, one module per behaviour. Not public."""
+"""What the bot does, one package for each stage. Not public."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from tools.config.model import Config
 from tools.config.sections import ChatLevel
-from tools.forge.base import Forge, PolledForge, PullRef, Reaction
+from tools.forge.base import Forge, PolledForge, Reaction
+from tools.model import UNFINISHED, Build, PullRef, State
 from tools.scheduler.base import Scheduler
-from tools.store.model import UNFINISHED, Build, State
 from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency
 from tools.store.store import Store
 

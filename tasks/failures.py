@@ -1,9 +1,9 @@
 """An error as Markdown, in the site's own words where app.cfg has some."""
 
+from tools.comments.markdown import block, problem
+from tools.common.errors import BotError
 from tools.config.model import Config
-from tools.errors import BotError
-from tools.mirror import CheckoutError
-from tools.render.text import block, problem
+from tools.git.mirror import CheckoutError
 
 UNEXPECTED = BotError(
     "The bot met an error of its own.", "Ask an admin to look in its log, then try again."

@@ -51,7 +51,7 @@ def slurm(pytestconfig: pytest.Config) -> Slurm:
     if directory := os.environ.get("EESSI_BOT_TEST_SLURM"):
         lab = Slurm(Path(directory).resolve())
         if not (lab.directory / "run" / "slurmctld.pid").exists():
-            pytest.fail(f"EESSI_BOT_TEST_SLURM: first run `scripts/slurm-lab up {directory}`")
+            pytest.fail(f"EESSI_BOT_TEST_SLURM: first run `scripts/dev/slurm-lab up {directory}`")
     else:
         lab = pytestconfig.stash[_LAB]
         lab.start()

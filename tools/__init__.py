@@ -1,1 +1,1 @@
-"""One module or package per outside system or format. Not public."""
+"""One package for each outside system or format. Not public."""

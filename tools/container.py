@@ -23,9 +23,9 @@ import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tools import safe_files, trees
-from tools.bundled import SCRIPTS
-from tools.errors import BotError
+from tools.common import safe_files, trees
+from tools.common.bundled import JOB_SCRIPTS
+from tools.common.errors import BotError
 
 NOT_STARTED = 125
 
@@ -101,7 +101,7 @@ def write_launcher(directory: Path, container: Container) -> Path:
     for name, value in asdict(container).items():
         words = shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
         lines.append(f"bot_{name}={words}")
-    lines += ["", (SCRIPTS / "container.sh").read_text()]
+    lines += ["", (JOB_SCRIPTS / "container.sh").read_text()]
 
     for pin in directory.glob("_bot_image.*"):
         trees.remove(pin)

@@ -7,7 +7,7 @@ from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
 
 def check_config(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """List every mistake in app.cfg. It reads nothing else, so it works on any machine."""
-    from tools import units
+    from tools.common import units
     from tools.config import load
 
     checked = load.check_config(config, any_host=True)

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from eessi_bot.output import Format, FormatOption, print_records
-from tools import units
-from tools.errors import BotError
+from eessi_bot.terminal.records import Format, FormatOption, print_records
+from tools.common import units
+from tools.common.errors import BotError
 
 _SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -26,7 +26,7 @@ def clean(
     """Delete old job directories, and what has lain long in the trash bin."""
     from rich.console import Console
 
-    from tasks.purge import purge
+    from tasks.cleanup.purge import purge
     from tools.config.load import ConfigFile
     from tools.store.store import Store
 

@@ -20,8 +20,8 @@ def dashboard(
     ] = None,
 ) -> None:
     """Show the queue, builds, efficiency and failed events as read-only web pages."""
-    from eessi_bot import logs, service
-    from eessi_bot.dashboard.server import listen
+    from eessi_bot.service import logs, wiring
+    from eessi_bot.web.dashboard.server import listen
     from tools.config.load import ConfigFile
     from tools.store.overview import Overview
     from tools.store.store import Store
@@ -34,5 +34,5 @@ def dashboard(
     settings = current().dashboard
     port = port if port is not None else settings.port or _PORT
     answer = listen(current, store, host or settings.host, port)
-    service.stop_gently_on_sigterm(store)
+    wiring.stop_gently_on_sigterm(store)
     answer()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from eessi_bot.output import Format, FormatOption, print_records
+from eessi_bot.terminal.records import Format, FormatOption, print_records
 
 RepoOption = Annotated[
     list[str] | None,
@@ -22,8 +22,8 @@ def doctor(
     """Try the forge, Slurm and all else that the bot needs, and say how to mend what fails."""
     from rich.console import Console
 
-    from tasks.doctor.examine import examine
-    from tools import units
+    from tasks.admin.doctor.examine import examine
+    from tools.common import units
 
     findings = []
     with Console(stderr=True).status("Checking") as progress:

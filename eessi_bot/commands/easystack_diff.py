@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import eessi_bot
-from eessi_bot.output import Format, FormatOption, print_records
-from tools.errors import BotError
+from eessi_bot.terminal.records import Format, FormatOption, print_records
+from tools.common.errors import BotError
 
 
 def easystack_diff(

@@ -7,8 +7,8 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
 from eessi_bot.commands.serve import DebugOption, HostOption, PortOption
-from tools.environment import take_webhook_secret
-from tools.errors import BotError
+from tools.common.environment import take_webhook_secret
+from tools.common.errors import BotError
 
 
 def event_handler(
@@ -33,15 +33,16 @@ def event_handler(
             "There is no cron mode (`-c`, `--cron`).",
             "Leave the option out and keep the program running. `--config` names an app.cfg.",
         )
-    from eessi_bot import logs, one_off, service, webhook_server
+    from eessi_bot.service import logs, once, wiring
+    from eessi_bot.service import serve as webhook_server
 
     logs.start_logging(debug)
     secret = take_webhook_secret()
-    bot = service.open_bot(config, profile)
+    bot = wiring.open_bot(config, profile)
     logs.also_log_to(bot.config().event_handler.log_path)
     if file:
-        one_off.handle_event_file(bot, file)
+        once.handle_event_file(bot, file)
     else:
         webhook_server.check_secret(bot, secret)
-        steps = service.event_handler_steps(bot) | service.shared_steps(bot)
+        steps = wiring.event_handler_steps(bot) | wiring.shared_steps(bot)
         webhook_server.run(bot, secret, host, port, steps)

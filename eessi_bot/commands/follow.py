@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eessi_bot.output import Format, FormatOption
+from eessi_bot.terminal.records import Format, FormatOption
 
 
 def follow(
@@ -23,7 +23,7 @@ def follow(
     Ctrl-C leaves the job alone, and the same command resumes. The exit status is 1 if the job or
     any of its tasks did not succeed.
     """
-    from eessi_bot.following import follow_target, show_task
+    from eessi_bot.terminal.follow import follow_target, show_task
 
     if task is not None:
         show_task(job, cluster, task, format)

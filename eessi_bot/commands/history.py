@@ -15,13 +15,13 @@ import typer
 
 from eessi_bot.commands.history_options import DbOption, history_path, with_filters
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from eessi_bot.output import Format, FormatOption
-from tools.errors import BotError
+from eessi_bot.terminal.records import Format, FormatOption
+from tools.common.errors import BotError
 
 if TYPE_CHECKING:
-    from tools.accounting.record import JobRecord
     from tools.history.filters import Filters
     from tools.history.store import HistoryStore
+    from tools.slurm.record import JobRecord
 
 history_app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Keep a record of jobs, and ask it."
@@ -79,7 +79,7 @@ def collect(
     with _writable(db, config) as store, _progress("Collecting") as show:
         if not db:
             from tools.config.load import load_config
-            from tools.slurm.command import beside
+            from tools.slurm.client import beside
 
             program = beside(load_config(config).job_manager.poll_command[0], "sacct")
         before = store.count()
@@ -148,7 +148,7 @@ def list_jobs(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """List jobs, in order of submission."""
-    from eessi_bot.history_output import print_history
+    from eessi_bot.terminal.history import print_history
     from tools.history.job import FIELDS, not_one_of
     from tools.history.listing import ARRAY_FIELDS, array_summaries, job_fields
     from tools.history.values import names
@@ -184,7 +184,7 @@ def report(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Rank groups of ended jobs by the hours that they reserved and did not use."""
-    from eessi_bot.history_output import print_history
+    from eessi_bot.terminal.history import print_history
     from tools.history import waste
 
     if overuse:

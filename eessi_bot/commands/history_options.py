@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from tools.errors import BotError
+from tools.common.errors import BotError
 
 DbOption = Annotated[
     Path | None,

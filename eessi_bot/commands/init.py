@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from tools.errors import BotError
+from tools.common.errors import BotError
 
 _DEFAULT_JOBS_DIR = "~/jobs"
 _QUESTIONS = {
@@ -36,7 +36,7 @@ def init(
     ] = "",
 ) -> None:
     """Write a short app.cfg, with node types from sinfo. On a terminal it asks for the rest."""
-    from tasks.first_config import Answers, refuse_to_overwrite, write_first_config
+    from tasks.admin.init import Answers, refuse_to_overwrite, write_first_config
 
     refuse_to_overwrite(config)
     given = {"--app-id": app_id, "--private-key": private_key, "--users": users}

@@ -9,7 +9,7 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
 from eessi_bot.commands.serve import DebugOption
-from tools.environment import take_webhook_secret
+from tools.common.environment import take_webhook_secret
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +28,21 @@ def job_manager(
     debug: DebugOption = False,
 ) -> None:
     """Run half of the bot: follow the jobs, and report on them."""
-    from eessi_bot import logs, service
-    from eessi_bot.health import WatchedWorkers
+    from eessi_bot.service import logs, wiring
+    from eessi_bot.service.health import WatchedWorkers
 
     logs.start_logging(debug)
     take_webhook_secret()
-    bot = service.open_bot(config)
+    bot = wiring.open_bot(config)
     logs.also_log_to(bot.config().job_manager.log_path)
-    service.stop_gently_on_sigterm(bot.store)
+    wiring.stop_gently_on_sigterm(bot.store)
     only_jobs = jobs.replace(",", " ").split()
     if polls > 0:
-        from eessi_bot import one_off
+        from eessi_bot.service import once
 
-        one_off.poll(bot, polls, only_jobs)
+        once.poll(bot, polls, only_jobs)
     elif polls < 0:
-        steps = service.job_manager_steps(bot, only_jobs) | service.shared_steps(bot)
+        steps = wiring.job_manager_steps(bot, only_jobs) | wiring.shared_steps(bot)
         with contextlib.suppress(KeyboardInterrupt), WatchedWorkers(bot.config, bot.store, steps):
             log.info("following jobs")
             threading.Event().wait()

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from eessi_bot.output import Format, FormatOption, one_line, print_records
-from tools import units
-from tools.errors import BotError
+from eessi_bot.terminal.records import Format, FormatOption, one_line, print_records
+from tools.common import units
+from tools.common.errors import BotError
 
 if TYPE_CHECKING:
-    from tools.store.model import Build
+    from tools.model import Build
     from tools.store.store import Store
 
 _LARGEST = 2**63 - 1
@@ -74,7 +74,7 @@ def pause(
 
 def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """End a pause, so that the builds that waited are submitted."""
-    from tools.store.model import BEFORE_SBATCH
+    from tools.model import BEFORE_SBATCH
 
     store = _open_store(config)
     waiting = units.count(store.figures.builds_in(*BEFORE_SBATCH), "waiting build")
@@ -119,7 +119,7 @@ def backup(
     """Copy the store and the history, also while the bot runs. It overwrites nothing."""
     from rich.console import Console
 
-    from tools.backup import back_up
+    from tasks.admin.backup import back_up
 
     state_dir = _state_dir(config)
     if destination.endswith("/") and not os.path.isdir(destination):  # noqa: PTH112 (never raises)

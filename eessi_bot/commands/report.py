@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eessi_bot.output import Format, FormatOption
+from eessi_bot.terminal.records import Format, FormatOption
 
 
 def report(
@@ -29,7 +29,7 @@ def report(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Show any Slurm job's outcome, efficiency and advice, and plot its profile."""
-    from eessi_bot.job_summary import print_report
-    from eessi_bot.slurm_job import SlurmJob
+    from eessi_bot.api.slurm_job import SlurmJob
+    from eessi_bot.terminal.job import print_report
 
     print_report(SlurmJob(job, cluster, db), plot_dir, format)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from eessi_bot.output import Format, FormatOption
+from eessi_bot.terminal.records import Format, FormatOption
 
 
 class Launcher(StrEnum):
@@ -110,8 +110,8 @@ def run(
     --cpus-per-task gives it more CPUs. So --tasks 4 --cpus-per-task 8 takes 32 CPUs, for 4 tasks
     or for 4,000.
     """
-    from eessi_bot.running import start_run
-    from tasks.run_plan import Wishes, plan_run
+    from eessi_bot.terminal.start_run import start_run
+    from tasks.runs.plan import Wishes, plan_run
 
     wishes = Wishes(
         command=command or (),

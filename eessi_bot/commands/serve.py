@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
-from tools.environment import take_webhook_secret
+from tools.common.environment import take_webhook_secret
 
 HostOption = Annotated[
     str | None,
@@ -25,12 +25,13 @@ def serve(
     debug: DebugOption = False,
 ) -> None:
     """Run the bot: take webhooks, submit jobs, and report on them."""
-    from eessi_bot import logs, service, webhook_server
+    from eessi_bot.service import logs, wiring
+    from eessi_bot.service import serve as webhook_server
 
     logs.start_logging(debug)
     secret = take_webhook_secret()
-    bot = service.open_bot(config, profile)
+    bot = wiring.open_bot(config, profile)
     webhook_server.check_secret(bot, secret)
     logs.also_log_to(bot.config().event_handler.log_path)
-    steps = service.event_handler_steps(bot) | service.job_manager_steps(bot)
-    webhook_server.run(bot, secret, host, port, steps | service.shared_steps(bot))
+    steps = wiring.event_handler_steps(bot) | wiring.job_manager_steps(bot)
+    webhook_server.run(bot, secret, host, port, steps | wiring.shared_steps(bot))

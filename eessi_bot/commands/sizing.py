@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from eessi_bot.output import Format, FormatOption, print_records
-from tools.errors import BotError
-from tools.units import GIB
+from eessi_bot.terminal.records import Format, FormatOption, print_records
+from tools.common.errors import BotError
+from tools.common.units import GIB
 
 sizing_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 

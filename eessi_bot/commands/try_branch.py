@@ -29,7 +29,7 @@ def try_branch(
 
     The report is printed, and left as HTML with its plot under ./eessi-bot-try.
     """
-    from eessi_bot.trial import run_trial
+    from eessi_bot.service.trial import run_trial
 
     succeeded = run_trial(None if example else repo, base, comment, slurm_params, local, profile)
     raise typer.Exit(0 if succeeded else 1)

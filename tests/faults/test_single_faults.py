@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.github import Executable
 from tests.support.site import FINISHED, WAITS_FOR_GO, visible_text
-from tools import process
-from tools.errors import TemporaryError
+from tools.common import process
+from tools.common.errors import TemporaryError
 
 
 def test_a_full_disk_refuses_webhooks_and_loses_nothing(site):

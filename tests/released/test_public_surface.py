@@ -8,9 +8,9 @@ import typer
 
 import eessi_bot
 from eessi_bot.cli import app
-from eessi_bot.web import create_app
-from tasks.commands import COMMANDS
-from tools.command_line import ARGUMENT_HELP
+from eessi_bot.web.webhook import create_app
+from tasks.commands.help import COMMANDS
+from tools.comments.commands import ARGUMENT_HELP
 from tools.config.model import SECTIONS
 from tools.config.sections import NodeType
 from tools.history.job import FIELDS as HISTORY_FIELDS

@@ -1,4 +1,4 @@
-"""What a release stored opens, whole, in this version. scripts/keep-store makes the fixtures."""
+"""What a release stored opens, whole, in this version. See scripts/dev/keep-store."""
 
 import json
 import sqlite3
@@ -9,13 +9,12 @@ import pytest
 from pydantic import TypeAdapter
 
 from eessi_bot import list_records
-from tools.forge.base import PullRef
-from tools.packed.directory import Run
-from tools.packed.results import Results
+from tools.comments.job_comment import job_comment
+from tools.model import Build, PullRef, State
 from tools.profile.phases import by_easyconfig
 from tools.profile.samples_file import read_samples
-from tools.render.job_comment import job_comment
-from tools.store.model import Build, State
+from tools.runs.directory import Run
+from tools.runs.results import Results
 from tools.store.store import Store
 
 pytestmark = pytest.mark.parametrize(

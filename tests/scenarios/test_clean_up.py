@@ -9,15 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from eessi_bot.service import open_bot
-from tasks.events import handle_next_event
+from eessi_bot.service.wiring import open_bot
+from tasks.intake.events import handle_next_event
 from tests.support.original_bot import OriginalBot
 from tests.support.site import FINISHED, SCRIPTED, visible_text
-from tools import trees
-from tools.bundled import SCRIPTS
-from tools.forge.base import PullRef
+from tools.common import trees
+from tools.common.bundled import SCRIPTS
 from tools.forge.events import Closed
-from tools.store.model import State
+from tools.model import PullRef, State
 
 
 @pytest.fixture

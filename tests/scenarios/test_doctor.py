@@ -2,7 +2,7 @@
 
 import json
 
-from tasks.doctor import deploy
+from tasks.admin.doctor import deploy
 from tests.support.s3 import s3_server
 from tests.support.site import SCRIPTED, node_types
 from tools.config.load import load_config

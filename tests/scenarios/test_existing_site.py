@@ -3,14 +3,14 @@
 import configparser
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.github import Executable
+from tests.support.paths import SHARED_DATA
 from tests.support.site import FINISHED, NEVER_STARTS, hook, node_types
 
-SAMPLES = Path(__file__).parents[3] / "shared" / "data"
+SAMPLES = SHARED_DATA
 
 
 def use_sample(site, name, repo_ids):

@@ -14,9 +14,9 @@ from tests.support.s3 import ENVIRONMENT, s3_server
 from tests.support.services import LMOD, require
 from tests.support.site import FINISHED, SCRIPTED, example_stack, node_types
 from tools.config.sections import Gitea as Settings
-from tools.forge.base import PullRef
-from tools.forge.gitea import Gitea
-from tools.forge.gitea_api import GiteaApi
+from tools.forge.gitea.api import GiteaApi
+from tools.forge.gitea.forge import Gitea
+from tools.model import PullRef
 
 pytestmark = [pytest.mark.xdist_group("gitea"), pytest.mark.slow_start]
 

@@ -5,7 +5,7 @@ import secrets
 
 import pytest
 
-from tools.errors import BotError
+from tools.common.errors import BotError
 from tools.history.filters import Filters
 from tools.history.store import HistoryStore
 from tools.slurm.states import is_final

@@ -10,7 +10,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 from tests.support.original_bot import OriginalBot
 from tests.support.site import FINISHED, SCRIPTED
-from tools.bundled import SCRIPTS
+from tools.common.bundled import SCRIPTS
 
 TOP = SCRIPTS.parent
 

@@ -4,15 +4,13 @@ import time
 from types import SimpleNamespace
 
 from tasks.bot import Bot
-from tasks.publish import Publisher
-from tasks.watch import Watcher
+from tasks.pipeline.publish import Publisher
+from tasks.pipeline.watch import Watcher
 from tools.config.load import ConfigFile
 from tools.forge import pace
-from tools.forge.base import PullRef
 from tools.forge.local import LocalBranch
-from tools.scheduler.base import JobRef
-from tools.slurm.cluster import Slurm
-from tools.store.model import Build, Report, State, Target
+from tools.model import Build, JobRef, PullRef, Report, State, Target
+from tools.scheduler.slurm import Slurm
 from tools.store.store import Store
 
 

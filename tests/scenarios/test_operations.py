@@ -17,16 +17,17 @@ from flask import Flask
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
-from eessi_bot import cli, metrics, workers
-from eessi_bot.health import WatchedWorkers, heartbeat_file
-from tasks.doctor import pause
+from eessi_bot import cli
+from eessi_bot.service import workers
+from eessi_bot.service.health import WatchedWorkers, heartbeat_file
+from eessi_bot.web import metrics
+from tasks.admin.doctor import pause
 from tests.support.site import FINISHED, visible_text
-from tools import meters
+from tools.common import meters
+from tools.common.errors import BotError
+from tools.common.log_lines import LineFormatter, about
 from tools.config.load import load_config
-from tools.errors import BotError
-from tools.forge.base import PullRef
-from tools.log_lines import LineFormatter, about
-from tools.store.model import Build, State, Target
+from tools.model import Build, PullRef, State, Target
 from tools.store.store import Store
 
 

@@ -13,8 +13,8 @@ import pytest
 
 from tests.support.github import Executable, Symlink
 from tests.support.site import FINISHED, SCRIPTED, hook
-from tools.command_line import find_commands
-from tools.excerpt import failure_excerpts
+from tools.comments.commands import find_commands
+from tools.easybuild.log_excerpt import failure_excerpts
 from tools.forge.events import may_hold_command
 
 ARTEFACT = "eessi-software-1756113243.tar.gz"

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from eessi_bot.service import open_bot
-from tasks.take_over import adopt_jobs_of
+from eessi_bot.service.wiring import open_bot
+from tasks.legacy.adopt import adopt_jobs_of
 from tests.support.original_bot import OriginalBot
 from tests.support.site import FINISHED, SCRIPTED
-from tools.forge.base import PullRef
+from tools.model import PullRef
 
 STARTED = ("submitted", "released", "running")
 

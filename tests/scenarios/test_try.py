@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import PROJECT
 from tests.support.services import LMOD, require
 from tests.support.site import SCRIPTED, eessi_bot, hook
 
 QUICK = {"EXAMPLE_SCALE": "0.005"}
-PROJECT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -84,10 +84,12 @@ def test_the_wheel_runs_the_example_outside_the_checkout_without_slurm_or_lmod(t
     subprocess.run(build, cwd=PROJECT, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
+    shipped = {path.name for path in (tmp_path / "installed/eessi_bot/bundled/scripts").iterdir()}
+    assert {path.name for path in PROJECT.glob("scripts/*")} - shipped == {"dev", "example", "test"}
     (tmp_path / "slurm.conf").write_text("")
     env = os.environ | QUICK | {"PYTHONPATH": str(tmp_path / "installed"), "LMOD_CMD": "/no/lmod"}
     env["SLURM_CONF"] = str(tmp_path / "slurm.conf")
-    where = [sys.executable, "-c", "import tools.bundled as b; print(b.SCRIPTS)"]
+    where = [sys.executable, "-c", "import tools.common.bundled as b; print(b.SCRIPTS)"]
     assert str(tmp_path) in subprocess.check_output(where, cwd=tmp_path, env=env, text=True)
 
     done = eessi_bot("try", "--example", cwd=tmp_path, env=env)

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-_CONDA_BIN = Path(__file__).parents[2] / ".cache" / "conda" / "bin"
+from tests.support.paths import PROJECT
+
+_CONDA_BIN = PROJECT / ".cache" / "conda" / "bin"
 _ACCESS_KEY, _SECRET_KEY = "tester", "not-a-secret"
 # With these, boto3 looks for credentials nowhere else, least of all at a cloud's metadata address.
 ENVIRONMENT = {

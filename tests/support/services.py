@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tools.bundled import SCRIPTS
+from tools.common.bundled import SCRIPTS
 
 LMOD = os.environ.get("LMOD_CMD", "/usr/share/lmod/lmod/libexec/lmod")
 
@@ -42,7 +42,7 @@ def require(program: str, package: str) -> str:
 
 @dataclass(frozen=True)
 class Slurm:
-    """A `scripts/slurm-lab` cluster."""
+    """A `scripts/dev/slurm-lab` cluster."""
 
     directory: Path
 
@@ -72,7 +72,7 @@ class Slurm:
         # finds every daemon's pid file.
         with tempfile.TemporaryFile("w+") as output:
             status = subprocess.Popen(
-                [SCRIPTS / "slurm-lab", action, self.directory, *arguments],
+                [SCRIPTS / "dev" / "slurm-lab", action, self.directory, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tools.bundled import EXAMPLES
+from tools.common.bundled import EXAMPLES
 
 BASE = EXAMPLES / "stack" / "base"
 PULL_REQUEST = EXAMPLES / "stack" / "pull-request"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tools.errors import BotError
-from tools.units import MIB
+from tools.common.errors import BotError
+from tools.common.units import MIB
 
 _MAX_BYTES = MIB
 

@@ -10,14 +10,13 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tools.config.doubts import did_you_mean as did_you_mean
-from tools.config.doubts import doubts, written_map
+from tools.common.errors import BotError
 from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
 from tools.config.model import RULES, SECTIONS, Config
 from tools.config.values import UnsetVariableError
-from tools.errors import BotError
-from tools.submit_rules import split_rule
+from tools.config.warnings import doubts, written_map
+from tools.slurm.rules import split_rule
 
 log = logging.getLogger(__name__)
 

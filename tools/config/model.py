@@ -7,7 +7,8 @@ from pydantic import Field
 from tools.config import messages, sections
 from tools.config.sections import NodeType
 from tools.config.values import Section, SlurmParams
-from tools.history.database import FILE_NAME
+
+HISTORY_FILE = "history.sqlite"
 
 
 class Config(Section):
@@ -85,7 +86,7 @@ class Config(Section):
 
     @property
     def history_path(self) -> Path:
-        return self.state_dir / FILE_NAME
+        return self.state_dir / HISTORY_FILE
 
     @property
     def trash_bin_dir(self) -> Path:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from tools.common.errors import BotError
 from tools.config.ini import Problem, read_ini
 from tools.config.model import Config
 from tools.config.sections import NodeType
-from tools.errors import BotError
 
 DEFAULT_ID = "default"
 _IDS_WITHOUT_SECTION = ("EESSI", "EESSI-pilot")

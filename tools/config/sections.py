@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from tools.common.units import GIB
 from tools.config.values import (
     AnyCase,
     Command,
@@ -27,7 +28,6 @@ from tools.config.values import (
 )
 from tools.container import parse_bind, parse_image
 from tools.slurm.values import parse_time_limit
-from tools.units import GIB
 
 
 class ChatLevel(IntEnum):

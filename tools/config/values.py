@@ -19,10 +19,10 @@ from pydantic import (
     ValidationInfo,
 )
 
-from tools.errors import BotError
+from tools.common.errors import BotError
 from tools.slurm.options import parse_options
+from tools.slurm.rules import MEMORY_OPTIONS
 from tools.slurm.values import parse_memory, parse_time_limit
-from tools.submit_rules import MEMORY_OPTIONS
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _JSON_MISTAKES = {

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
-from tools.errors import BotError
+from tools.common.errors import BotError
+from tools.model import PullRef, PullRequest
 
 Reaction = Literal["eyes", "confused"]
 StatusState = Literal["pending", "success", "failure", "error"]
@@ -13,30 +14,6 @@ StatusState = Literal["pending", "success", "failure", "error"]
 
 class NotFoundError(BotError):
     pass
-
-
-@dataclass(frozen=True)
-class PullRef:
-    repo: str
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.repo}#{self.number}"
-
-
-@dataclass(frozen=True)
-class PullRequest:
-    ref: PullRef
-    is_open: bool
-    head_sha: str
-    # What to fetch from the base repository for each side, also for a fork.
-    head_ref: str
-    base_ref: str
-    base_branch: str
-    clone_url: str
-    ssh_url: str
-    # The head arrived no later than this. None if its repository, which would know, is gone.
-    head_pushed_at: float | None
 
 
 @dataclass(frozen=True)

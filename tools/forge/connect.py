@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from tools.config.model import Config
 from tools.forge.base import Forge, PolledForge
-from tools.forge.gitea import Gitea
-from tools.forge.gitea_api import GiteaApi
-from tools.forge.gitea_polling import GiteaPolling
-from tools.forge.github import GitHub
-from tools.forge.github_api import GitHubApi, app_jwt
-from tools.forge.github_polling import GitHubPolling
+from tools.forge.gitea.api import GiteaApi
+from tools.forge.gitea.forge import Gitea
+from tools.forge.gitea.polling import GiteaPolling
+from tools.forge.github.api import GitHubApi, app_jwt
+from tools.forge.github.forge import GitHub
+from tools.forge.github.polling import GitHubPolling
 from tools.forge.pace import Pace
 
 

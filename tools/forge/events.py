@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from tools.errors import BotError
-from tools.forge.base import PullRef
+from tools.common.errors import BotError
+from tools.model import PullRef
 
 DEPLOY_LABEL = "bot:deploy"
 # GitHub's, then Gitea's words for a push and for a change of labels.

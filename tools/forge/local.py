@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tools.errors import BotError
-from tools.forge.base import Comment, PullRef, PullRequest, Reaction, StatusState
-from tools.git import GitError, git_text
+from tools.common.errors import BotError
+from tools.forge.base import Comment, Reaction, StatusState
+from tools.git.run import GitError, git_text
+from tools.model import PullRef, PullRequest
 
 _USUAL_BASES = ("main", "master", "origin/HEAD", "origin/main", "origin/master")
 

@@ -9,15 +9,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
-from tools.forge.base import (
-    Comment,
-    PolledComment,
-    PolledPull,
-    PullRef,
-    PullRequest,
-    Reaction,
-    StatusState,
-)
+from tools.forge.base import Comment, PolledComment, PolledPull, Reaction, StatusState
+from tools.model import PullRef, PullRequest
 
 _MAX_STATUS_DESCRIPTION = 140
 

@@ -4,8 +4,8 @@ import getpass
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from tools.accounting.command import sacct_records
 from tools.history.store import HistoryStore
+from tools.slurm.sacct.command import sacct_records
 
 DAY_S = 86400
 # Accounting lags behind the controller, so each run asks again about the end of the last.

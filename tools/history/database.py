@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tools.errors import BotError, TemporaryError
-from tools.store.database import LOCAL_FILE_SYSTEMS, file_system_of
+from tools.common.errors import BotError, TemporaryError
+from tools.common.sqlite import LOCAL_FILE_SYSTEMS, file_system_of
 
-FILE_NAME = "history.sqlite"
 IN_MEMORY = ":memory:"
 
 _APPLICATION_ID = int.from_bytes(b"EBhi")

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 
-from tools.accounting.record import JobRecord
-from tools.accounting.sacct import DELIMITER, parse_sacct
-from tools.errors import BotError
+from tools.common.errors import BotError
+from tools.slurm.record import JobRecord
+from tools.slurm.sacct.parse import DELIMITER, parse_sacct
 
 _LONGEST_LINE = 2**20
 _MOST_LINES_ABOVE_HEADER = 20

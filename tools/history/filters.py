@@ -8,13 +8,13 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tools import units
-from tools.accounting.record import JobRecord
-from tools.accounting.rows import JOB_ID
-from tools.errors import BotError
+from tools.common import units
+from tools.common.errors import BotError
 from tools.history import values
 from tools.history.job import not_one_of
 from tools.history.values import Duration, Moment, Names
+from tools.slurm.record import JobRecord
+from tools.slurm.sacct.rows import JOB_ID
 
 _STATES = {
     **{"CD": "COMPLETED", "F": "FAILED", "CA": "CANCELLED", "TO": "TIMEOUT", "DL": "DEADLINE"},

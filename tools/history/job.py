@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from tools.accounting.record import JobRecord
-from tools.errors import BotError
+from tools.common.errors import BotError
+from tools.slurm.record import JobRecord
 
 
 @dataclass(frozen=True, slots=True)

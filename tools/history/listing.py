@@ -8,10 +8,10 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any
 
-from tools.accounting.record import JobRecord
 from tools.history.filters import Filters
 from tools.history.job import FIELDS, not_one_of
 from tools.history.store import HistoryStore
+from tools.slurm.record import JobRecord
 
 ARRAY_FIELDS = (
     *("job_id", "cluster", "user", "name", "submit", "tasks", "states", "elapsed_s"),

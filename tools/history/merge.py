@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from tools.accounting.record import JobRecord
 from tools.history.job import RECORD_FIELDS
+from tools.slurm.record import JobRecord
 
 WAITING = "waiting"
 

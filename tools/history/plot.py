@@ -10,12 +10,12 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tools.errors import BotError
+from tools.common.errors import BotError
+from tools.common.units import GIB
 from tools.history import waste
 from tools.history.filters import Filters
 from tools.history.store import HistoryStore
 from tools.profile.scales import BLUE, GREEN, INK, ORANGE
-from tools.units import GIB
 
 _MAX_DOTS = 4000
 _MAX_PERIODS = 120

@@ -8,7 +8,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
-from tools.accounting.record import JobRecord
 from tools.history import database, merge, values
 from tools.history.filters import Filters, shares_a_node
 from tools.history.job import (
@@ -20,6 +19,7 @@ from tools.history.job import (
     flat_record,
     not_one_of,
 )
+from tools.slurm.record import JobRecord
 
 __all__ = ["HistoryJob", "HistoryStore", "flat_record"]
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 
-from tools.accounting import cells
+from tools.slurm.sacct import cells
 
 Moment = str | float | date
 Duration = str | float | timedelta

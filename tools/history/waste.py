@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from tools.accounting.record import LIVE_STATES
+from tools.common.units import GIB
+from tools.easybuild.software import split
 from tools.history.filters import Filters
 from tools.history.store import HistoryStore
-from tools.sizing.software import split
-from tools.units import GIB
+from tools.slurm.record import LIVE_STATES
 
 # Slurm samples every 30 s by default. A longer job without a sample has another cause.
 _SHORT_S = 60

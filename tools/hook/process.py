@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import units
+from tools.common import units
 
 MAX_OUTPUT_BYTES = units.MIB
 

@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from tools import units
-from tools.easystack.selection import GLOBS_VARIABLE
-from tools.errors import BotError
+from tools.common import units
+from tools.common.errors import BotError
+from tools.easybuild.easystack.selection import GLOBS_VARIABLE
 from tools.hook import environment, process
 from tools.hook.job import Job
 from tools.hook.sandbox import sandbox_command, sandbox_problem

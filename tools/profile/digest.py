@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import safe_files
-from tools.job_files import JobFiles
+from tools.common import safe_files
+from tools.model import EasyconfigUsage, JobFiles
 from tools.profile import mermaid, phases, plot
 from tools.profile.hdf5 import read_hdf5
 from tools.profile.model import Granted, Profile
-from tools.profile.phases import EasyconfigUsage, Position, SerialStretch
+from tools.profile.phases import Position, SerialStretch
 from tools.profile.samples_file import read_samples
 
 _KEPT_POINTS = 200

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tools import safe_files
+from tools.common import safe_files
 from tools.profile.model import Profile, Sample
 
 _TIMEOUT_S = 120

@@ -16,8 +16,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from tools.common.units import GIB, KIB, MIB
 from tools.profile.model import Profile, Sample
-from tools.units import GIB, KIB, MIB
 
 _COLUMNS = ("EpochTime", "ElapsedTime", "CPUTime", "RSS", "ReadMB", "WriteMB")
 _MAX_VALUE = 2**33  # in each column's own unit: 272 years, 8 TiB

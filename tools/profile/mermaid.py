@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 
-from tools import units
+from tools.common import units
 from tools.profile.mermaid_gantt import gantt
 from tools.profile.model import Granted, Profile, Sample
 from tools.profile.scales import BLUE, ORANGE, dwarfs, time_unit

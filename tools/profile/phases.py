@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
+from tools.model import EasyconfigUsage, Outcome
 from tools.profile.model import Mark, Profile, Sample
 from tools.profile.samples_file import read_latest_marks
-
-Outcome = Literal["completed", "failed", "unfinished"]
 
 # The step of an easyconfig for which EasyBuild has named none yet.
 STARTING = "starting"
@@ -20,18 +19,6 @@ STARTING = "starting"
 _SERIAL_CORES = 1.3
 # A serial stretch survives being parallel for this share of its time so far, and this long.
 _BLIP_SHARE, _BLIP_S = 0.02, 10.0
-
-
-@dataclass(frozen=True)
-class EasyconfigUsage:
-    """`cores` is a mean. It and the peak are None if no sample fell within the easyconfig."""
-
-    easyconfig: str
-    duration_s: float
-    cores: float | None
-    peak_rss_bytes: int | None
-    outcome: Outcome
-    last_step: str
 
 
 @dataclass(frozen=True)

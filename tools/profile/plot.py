@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from tools import units
+from tools.common import units
 from tools.profile.model import Granted, Profile
 from tools.profile.phases import installations
 from tools.profile.plot_band import Band

@@ -1,13 +1,13 @@
-"""Reads the file that `scripts/sampler.py` writes, and describes."""
+"""Reads the file that `scripts/job/sampler.py` writes, and describes."""
 
 import re
 from itertools import islice
 from pathlib import Path
 from typing import cast
 
-from tools import safe_files
+from tools.common import safe_files
+from tools.common.units import MIB
 from tools.profile.model import STEPS, Mark, MarkKind, Profile, Sample
-from tools.units import MIB
 
 _FIRST_LINE = b"eessi-bot-samples 1\n"
 # Twice what the sampler ever writes.

@@ -1,1 +1,1 @@
-"""Where jobs run. Slurm's implementation is in `tools.slurm.cluster`."""
+"""Where builds run: on Slurm, or as local processes."""

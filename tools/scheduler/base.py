@@ -5,18 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tools.accounting.record import JobRecord
+from tools.model import JobRef
 from tools.slurm.options import Option
-
-
-@dataclass(frozen=True)
-class JobRef:
-    """Ids are reused, so only an id together with its directory names a job."""
-
-    id: str
-    directory: Path
-    # Empty for the cluster that the bot's host belongs to.
-    cluster: str = ""
+from tools.slurm.record import JobRecord
+from tools.slurm.sinfo import Limits
 
 
 @dataclass(frozen=True)
@@ -32,15 +24,6 @@ class Observation:
     settled: bool = False
     # Held copies of it, from a submission that was taken for lost and arrived after all.
     twins: tuple[JobRef, ...] = ()
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The most that a job may ask for; memory and CPUs are per node. None is no known limit."""
-
-    memory_bytes: int | None = None
-    time_s: int | None = None
-    cpus: int | None = None
 
 
 class Scheduler(Protocol):

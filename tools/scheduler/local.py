@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tools.accounting.record import JobRecord
-from tools.environment import job_environment
-from tools.job_files import JobFiles
-from tools.scheduler.base import JobRef, Limits, Observation
+from tools.common.environment import job_environment
+from tools.model import JobFiles, JobRef
+from tools.scheduler.base import Observation
 from tools.slurm.options import Option, requested
+from tools.slurm.record import JobRecord
+from tools.slurm.sinfo import Limits
 from tools.slurm.states import is_final
 
 

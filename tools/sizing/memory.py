@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tools.common.units import GIB, MIB, count, size
+from tools.easybuild.software import Software
 from tools.sizing.arithmetic import percentile, round_up
-from tools.sizing.history import BUILDS_PER_GROUP, History, Measurement
+from tools.sizing.measurements import BUILDS_PER_GROUP, History, Measurement
 from tools.sizing.similar import Similar, memory_factor, similar, unfinished
-from tools.sizing.software import Software
-from tools.units import GIB, MIB, count, size
 
 MIN_MEMORY = 256 * MIB
 _STEPS = ((4 * GIB, 128 * MIB), (16 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (math.inf, GIB))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tools.sizing.history import History
+from tools.easybuild.software import Software
+from tools.sizing.measurements import History
 from tools.sizing.memory import memory_for, more_memory
-from tools.sizing.software import Software
 from tools.sizing.trend import comparison, regression
 from tools.sizing.walltime import more_time, time_for
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tools.sizing.history import History, Measurement
+from tools.sizing.measurements import History, Measurement
 from tools.sizing.policy import more_memory, predict
 from tools.sizing.trace import LARGEST_REQUEST, Row
 

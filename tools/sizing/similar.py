@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tools.sizing.history import History, Measurement
-from tools.sizing.software import Software
-from tools.units import count
+from tools.common.units import count
+from tools.easybuild.software import Software
+from tools.sizing.measurements import History, Measurement
 
 _ENOUGH = 3
 # EasyBuild's default for --max-parallel: further cores change nothing.

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.errors import BotError
-from tools.sizing.software import Software
-from tools.units import GIB, size
+from tools.common.errors import BotError
+from tools.common.units import GIB, size
+from tools.easybuild.software import Software
 
 LARGEST_REQUEST = 48 * GIB
 

@@ -6,9 +6,9 @@ Ask before adding the build to the history.
 from collections.abc import Sequence
 from statistics import median
 
-from tools.sizing.history import History, Measurement
+from tools.common.units import MIB, count, duration, size
+from tools.sizing.measurements import History, Measurement
 from tools.sizing.similar import memory_factor, time_factor
-from tools.units import MIB, count, duration, size
 
 _TIMES_TYPICAL, _TIMES_WORST = 2, 1.5
 # One or two builds show little of how much builds vary.

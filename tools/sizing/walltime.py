@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+from tools.common.units import count, duration
+from tools.easybuild.software import Software
 from tools.sizing.arithmetic import percentile, round_up
-from tools.sizing.history import History, Measurement
+from tools.sizing.measurements import History, Measurement
 from tools.sizing.similar import similar, time_factor, unfinished
-from tools.sizing.software import Software
-from tools.units import count, duration
 
 _MINUTE, _HOUR = 60, 3600
 _STEPS = ((_HOUR, 5 * _MINUTE), (4 * _HOUR, 15 * _MINUTE), (math.inf, _HOUR))

@@ -1,12 +1,25 @@
 """What stopped a job, from Slurm's record and the job's output."""
 
 import re
+from enum import StrEnum
 from pathlib import Path
 
-from tools import safe_files, units
-from tools.accounting.record import JobRecord
+from tools.common import safe_files, units
+from tools.slurm.record import JobRecord
 from tools.slurm.states import ALLOCATION_ENDED
-from tools.store.model import Ending
+
+
+class Ending(StrEnum):
+    """How a job that did not simply run to its end was stopped."""
+
+    OUT_OF_MEMORY = "out of memory"
+    TIME_LIMIT = "time limit"
+    NODE_FAILURE = "node failure"
+    CANCELLED = "cancelled"
+    PREEMPTED = "preempted"
+    DEADLINE = "deadline"
+    ALLOCATION_ENDED = "allocation ended"
+
 
 _LOG_TAIL_BYTES = units.MIB
 _ENDINGS = {

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tools.errors import BotError
+from tools.common.errors import BotError
 from tools.slurm import option_table as table
 from tools.slurm.values import parse_memory, parse_time_limit
 

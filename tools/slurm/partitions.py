@@ -2,9 +2,9 @@
 
 import re
 
-from tools.scheduler.base import Limits
+from tools.common.units import MIB
+from tools.slurm.sinfo import Limits
 from tools.slurm.values import parse_time_limit
-from tools.units import MIB
 
 SINFO_FORMAT = "%R %m %c"
 

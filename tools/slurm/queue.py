@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tools.accounting import cells
-from tools.accounting.record import JobRecord
-from tools.accounting.sacct import DELIMITER
+from tools.slurm.record import JobRecord
+from tools.slurm.sacct import cells
+from tools.slurm.sacct.parse import DELIMITER
 
 _FIELDS = (
     *("JobID", "State", "Reason", "SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit"),

@@ -4,11 +4,20 @@ import os
 import re
 from dataclasses import dataclass
 
-from tools import process
-from tools.errors import BotError
+from tools.common import process
+from tools.common.errors import BotError
 from tools.slurm.values import parse_time_limit
 
 _TIMEOUT_S = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that a job may ask for; memory and CPUs are per node. None is no known limit."""
+
+    memory_bytes: int | None = None
+    time_s: int | None = None
+    cpus: int | None = None
 
 
 @dataclass(frozen=True)

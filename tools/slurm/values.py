@@ -3,8 +3,8 @@
 import math
 import re
 
-from tools.errors import BotError
-from tools.units import GIB, KIB, MIB, TIB
+from tools.common.errors import BotError
+from tools.common.units import GIB, KIB, MIB, TIB
 
 _TIME = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 _MEMORY = re.compile(r"([0-9]{1,15})(?:([KMGT])B?)?")

@@ -6,9 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 from pydantic import TypeAdapter
 
-from tools.forge.base import PullRef
+from tools.model import BEFORE_QUEUE, Build, PullRef, State
 from tools.store.database import Database
-from tools.store.model import BEFORE_QUEUE, Build, State
 from tools.store.summary import summary_row
 
 BUILD_JSON = TypeAdapter(Build)

@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tools.errors import BotError, TemporaryError
-
-# WAL needs memory that all users of the file share, which a network file system can't give.
-LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
+from tools.common.errors import BotError, TemporaryError
+from tools.common.sqlite import LOCAL_FILE_SYSTEMS, file_system_of
 
 
 class Database:
@@ -89,14 +87,3 @@ class Database:
             if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
                 raise BotError(message, "Check its directory and permissions.") from error
             raise
-
-
-def file_system_of(path: Path) -> str:
-    """Its type as Linux names it, or "" if that is unknown."""
-    try:
-        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    except (OSError, UnicodeDecodeError):
-        return ""
-    real = path.resolve()
-    kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in mounts}
-    return next((kinds[parent] for parent in real.parents if parent in kinds), "")

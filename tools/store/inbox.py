@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from tools.errors import BotError
-from tools.forge.base import PullRef
+from tools.common.errors import BotError
 from tools.forge.events import Commented, Event, HeadArrived, Labeled
+from tools.model import PullRef
 from tools.store.database import Database
 
 # An accepted command shows its effect elsewhere; an answered one is done with its reply.

@@ -6,8 +6,8 @@ import socket
 import time
 from pathlib import Path
 
-from tools import safe_files
-from tools.errors import BotError
+from tools.common import safe_files
+from tools.common.errors import BotError
 
 LEASE_S = 120
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pydantic import TypeAdapter
 
-from tools.sizing.history import History, Measurement
+from tools.sizing.measurements import History, Measurement
 from tools.store.database import Database
 
 _MEASUREMENT = TypeAdapter(Measurement)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from tools.forge.base import PullRef, Reaction
+from tools.forge.base import Reaction
+from tools.model import PullRef
 from tools.store.database import Database
 
 

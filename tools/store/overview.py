@@ -12,12 +12,11 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from tools.errors import BotError
-from tools.forge.base import PullRef
+from tools.common.errors import BotError
 from tools.forge.events import Event
+from tools.model import Build, PullRef
 from tools.store.builds import BUILD_JSON
 from tools.store.inbox import EVENT_JSON
-from tools.store.model import Build
 from tools.store.pause import Paused
 from tools.store.store import VERSION
 from tools.store.summary import Amounts, Standing

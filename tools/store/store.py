@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from tools.errors import BotError
+from tools.common.errors import BotError
 from tools.store.builds import Builds
 from tools.store.cursors import Cursors
 from tools.store.database import Database
-from tools.store.figures import Figures
 from tools.store.inbox import Inbox
 from tools.store.locks import HostLease
 from tools.store.measurements import Measurements
+from tools.store.metrics import Figures
 from tools.store.outbox import Outbox
 from tools.store.pause import Pause
 

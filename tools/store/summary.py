@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from tools.accounting.record import JobRecord
+from tools.model import Build, State
+from tools.slurm.ending import Ending
 from tools.slurm.options import Option, Requested, requested
-from tools.store.model import Build, Ending, State
+from tools.slurm.record import JobRecord
 
 
 class Standing(StrEnum):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from tools import safe_files
-from tools.errors import BotError
-from tools.render.text import clipped
+from tools.common import safe_files
+from tools.common.errors import BotError
+from tools.common.text import clipped
 
 # Dashes become slashes in a key, so no part may start with a dot.
 _NAME = re.compile(r"(?!.*-\.)(\w[\w.+-]*)-(\d{1,20})(?:\.[A-Za-z]\w*)+", re.ASCII)

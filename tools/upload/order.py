@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.forge.base import PullRef
+from tools.model import PullRef
 from tools.upload.artefact import Artefact
 from tools.upload.programs import Container
 

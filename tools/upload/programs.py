@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import process, safe_files, trees
-from tools.errors import BotError
+from tools.common import process, safe_files, trees
+from tools.common.errors import BotError
 
 # For tens of gigabytes on a slow line.
 TIMEOUT_S = 4 * 3600

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tools.errors import BotError
-from tools.isolated import call_in_child_within
+from tools.common.errors import BotError
+from tools.common.isolated import call_in_child_within
 from tools.upload.programs import TIMEOUT_S
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools import trees
+from tools.common import trees
 from tools.upload.order import Order
 from tools.upload.programs import run_script
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from string import Template
 
-from tools.errors import BotError
+from tools.common.errors import BotError
 from tools.upload.order import Order
 from tools.upload.programs import run_script
 from tools.upload.s3 import put_files

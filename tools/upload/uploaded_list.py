@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tools import safe_files
-from tools.units import MIB
+from tools.common import safe_files
+from tools.common.units import MIB
 
 _NAME = "uploaded.txt"
 _MAX_BYTES = 16 * MIB

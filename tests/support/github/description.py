@@ -5,7 +5,6 @@ import json
 import os
 import threading
 import warnings
-from pathlib import Path
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
@@ -13,7 +12,9 @@ from openapi_core import Config, OpenAPI
 from openapi_core.exceptions import OpenAPIError
 from openapi_core.testing import MockRequest, MockResponse
 
-CACHE = Path(__file__).resolve().parents[3] / ".cache" / "github"
+from tests.support.paths import PROJECT
+
+CACHE = PROJECT / ".cache" / "github"
 HOST = "https://api.github.com"
 # openapi-core does not promise to be thread-safe, and its objects are shared by the process.
 _LOCK = threading.Lock()
@@ -22,7 +23,7 @@ _LOCK = threading.Lock()
 def is_available():
     if (CACHE / "rest.json").exists() and (CACHE / "webhooks.json").exists():
         return True
-    message = "GitHub's API description is missing: run scripts/fetch-github-description"
+    message = "GitHub's API description is missing: run scripts/dev/fetch-github-description"
     if os.environ.get("CI"):
         raise FileNotFoundError(message)
     warnings.warn(f"{message}. Until then, traffic with GitHub goes unchecked.", stacklevel=1)

@@ -1,0 +1,82 @@
+"""Runs of either half that end by themselves: one event from a file, or a number of polls."""
+
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from eessi_bot.service import wiring
+from eessi_bot.service.workers import Workers
+from eessi_bot.web.webhook import store_webhook
+from tasks.bot import Bot
+from tasks.legacy.adopt import adopt_unreported_jobs
+from tasks.pipeline.record_history import Historian
+from tasks.pipeline.watch import Watcher
+from tools.common.errors import BotError
+from tools.model import BEFORE_QUEUE, State
+from tools.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def handle_event_file(bot: Bot, path: Path) -> None:
+    try:
+        saved = json.loads(path.read_bytes())
+        headers = {name.lower(): str(value) for name, value in saved["headers"].items()}
+        action, body = saved["json"].get("action"), json.dumps(saved["json"]).encode()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BotError(
+            f"`{path}` holds no event: {error}.",
+            'It must be JSON like `{"headers": {"X-GitHub-Event": ...}, "json": {...}}`.',
+        ) from error
+    steps = wiring.event_handler_steps(bot) | wiring.shared_steps(bot)
+    if action == "closed":
+        # Clean-up waits for cancelled jobs, which takes a job manager, unless one is running.
+        with contextlib.suppress(BotError):
+            steps |= wiring.job_manager_steps(bot)
+    store = bot.store
+    name, delivery = headers.get("x-github-event", ""), headers.get("x-github-delivery", "")
+    store_webhook(store.inbox, name, delivery, body)
+    wiring.stop_gently_on_sigterm(bot.store)
+    with Workers(store.database, steps):
+        _finish(bot, lambda: store.inbox.waiting() or _is_submitting(store))
+
+
+def _is_submitting(store: Store) -> bool:
+    """Builds that a pause holds back are left for a later run."""
+    if store.pause.get() is None:
+        return bool(store.builds.in_states(*BEFORE_QUEUE))
+    begun = store.builds.in_states(State.SUBMITTING, State.HELD)
+    return bool(begun or store.builds.next_despite_pause())
+
+
+def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
+    steps = {"reporter": wiring.job_manager_steps(bot)["reporter"]} | wiring.shared_steps(bot)
+    adopt_unreported_jobs(bot, only_jobs=only_jobs)
+    watcher = Watcher(bot, only_jobs)
+    with Workers(bot.store.database, steps):
+        log.info("following jobs")
+        for number in range(times):
+            if number:
+                time.sleep(bot.config().job_manager.poll_interval)
+            watcher.poll()
+        _finish(bot, lambda: _is_reporting(bot.store))
+    historian = Historian(bot)
+    while historian.step():
+        pass
+
+
+def _is_reporting(store: Store) -> bool:
+    """A report that waits for a file system is left for a later run."""
+    soon = time.time() + 10
+    return any(build.not_before < soon for build in store.builds.in_states(State.ENDED))
+
+
+def _finish(bot: Bot, outstanding: Callable[[], object]) -> None:
+    """Wait for the work and then for its posts, except those that the forge has turned down."""
+    while outstanding() or bot.store.outbox.next_due():
+        time.sleep(0.1)
+    if left := bot.store.outbox.waiting():
+        log.warning("posts that are left for the next run: %d", left)

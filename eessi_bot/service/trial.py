@@ -1,0 +1,203 @@
+"""The real pipeline on a local branch, step by step in one thread."""
+
+import logging
+import os
+import platform
+import shlex
+import shutil
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+
+from rich.console import Console
+
+from eessi_bot.terminal import build as terminal
+from tasks.bot import Bot
+from tasks.intake.events import handle_next_event
+from tasks.pipeline.publish import Publisher
+from tasks.pipeline.report import report_next
+from tasks.pipeline.submit import submit_next
+from tasks.pipeline.watch import Watcher
+from tools.comments.commands import find_commands, parse_arguments
+from tools.comments.page import page
+from tools.common import process
+from tools.common.bundled import EXAMPLES
+from tools.common.errors import BotError
+from tools.config.model import Config
+from tools.forge.events import Commented
+from tools.forge.local import LocalBranch
+from tools.forge.pace import Pace
+from tools.git.run import git
+from tools.model import UNFINISHED, Build, State
+from tools.scheduler.local import LocalProcesses
+from tools.scheduler.slurm import Slurm
+from tools.slurm.options import parse_options
+from tools.store.store import Store
+
+_USER = "you"
+_FILTER_HINT = "Leave out `on:`, `repository:` and `instance:`, which choose among a site's nodes."
+_EXAMPLE_OPTIONS = "--cpus-per-task=2 --time=10"
+
+
+def run_trial(
+    repo: Path | None,
+    base: str | None,
+    comment: str,
+    slurm_params: str,
+    local: bool,
+    profile: bool | None,
+) -> bool:
+    """Whether all went well. Without `repo` it builds the example."""
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    progress = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    if not find_commands(comment):
+        raise BotError(f"`{comment}` holds no command.", "Try `--comment 'bot: help'`.")
+    parse_options(slurm_params, "--slurm-params")
+    if repo is not None:
+        LocalBranch(repo, base, Path())  # a mistake here should leave no directory behind
+    directory = _new_directory()
+    if repo is None or not shutil.which("eb"):
+        # EasyBuild is installed with the bot.
+        os.environ["PATH"] = f"{sysconfig.get_path('scripts')}:{os.environ.get('PATH', os.defpath)}"
+    if repo is None:
+        repo, slurm_params = (
+            _make_example(directory / "example"),
+            f"{_EXAMPLE_OPTIONS} {slurm_params}",
+        )
+    branch = LocalBranch(repo, base, directory)
+    if branch.has_uncommitted_changes():
+        progress.print("Uncommitted changes are not built. Commit them to include them.")
+
+    if not branch.differs_from_base:
+        progress.print("HEAD is the base, so nothing is changed. Name another with --base.")
+
+    config = _config(directory, comment, slurm_params)
+    on_slurm = not local and _slurm_answers()
+    progress.print("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
+    scheduler = Slurm(lambda: config) if on_slurm else LocalProcesses()
+    with tempfile.TemporaryDirectory(prefix="eessi-bot-") as state_dir:
+        bot = Bot(lambda: config, Store(Path(state_dir)), branch, scheduler, profile)
+        bot.store.inbox.add("try", Commented(branch.ref, _USER, 1, comment, time.time()))
+        try:
+            _work_until_done(bot, progress)
+        except KeyboardInterrupt:
+            progress.print("Cancelling. Press Ctrl-C again to leave at once.")
+            for build in bot.store.builds.in_states(*UNFINISHED):
+                with bot.store.builds.edit(build.id) as build:
+                    build.cancelled_by = _USER
+            _work_until_done(bot, progress)
+        builds = bot.store.builds.of(branch.ref)
+        outcomes = bot.store.inbox.outcomes(bot.store.inbox.find("try")).values()
+
+    for outcome in outcomes:
+        # On a pull request this is only a reaction, since another instance may be meant.
+        if outcome.kind == "not for us":
+            branch.create_comment(branch.ref, f"{outcome.reply}\n\n{_FILTER_HINT}")
+    was_understood = bool(outcomes) and all(o.kind in ("accepted", "answered") for o in outcomes)
+    comments = branch.comments(branch.ref)
+    report = directory / "report.html"
+    report.write_text(page([each.body for each in comments]), encoding="utf-8")
+    terminal.print_comments(comments, builds)
+    print(f"Report: {report}")
+    return was_understood and all(not _has_failed(build) for build in builds)
+
+
+def _has_failed(build: Build) -> bool:
+    return build.report is None or build.report.verdict == "FAILURE"
+
+
+def _work_until_done(bot: Bot, progress: Console) -> None:
+    steps = [
+        lambda: handle_next_event(bot),
+        lambda: submit_next(bot),
+        Watcher(bot).step,
+        lambda: report_next(bot),
+        Publisher(bot, Pace.unlimited()).step,
+    ]
+    store, told = bot.store, set()
+    with progress.status("Preparing the job directory") as spinner:
+        while (
+            store.inbox.waiting() or store.outbox.waiting() or store.builds.in_states(*UNFINISHED)
+        ):
+            if not any(step() for step in steps):
+                time.sleep(0.1)
+            for build in store.builds.in_states(State.QUEUED, State.RUNNING):
+                spinner.update(terminal.live_line(build))
+                if (line := terminal.state_line(build)) not in told:
+                    told.add(line)
+                    progress.print(line)
+
+
+def _new_directory() -> Path:
+    top = Path("eessi-bot-try").absolute()
+    try:
+        top.mkdir(exist_ok=True)
+        (top / ".gitignore").write_text("*\n")
+        return Path(tempfile.mkdtemp(dir=top, prefix=time.strftime("%Y%m%d-%H%M%S-")))
+    except OSError as error:
+        raise BotError(
+            f"`{top}` can't be written: {error.strerror}.", "Run this in a directory of your own."
+        ) from error
+
+
+def _make_example(directory: Path) -> Path:
+    def commit(part: str, message: str) -> None:
+        unwanted = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(EXAMPLES / "stack" / part, directory, dirs_exist_ok=True, ignore=unwanted)
+        for script in directory.glob("bot/*.sh"):
+            script.chmod(0o755)
+        author = shlex.split("-c user.name=eessi-bot -c user.email=eessi-bot@localhost")
+        git("add", "--all", cwd=directory)
+        git(*author, "commit", "--quiet", "--no-gpg-sign", f"--message={message}", cwd=directory)
+
+    directory.mkdir()
+    git("init", "--quiet", "--initial-branch=main", cwd=directory)
+    commit("base", "Start a software stack")
+    git("checkout", "--quiet", "-b", "add-software", cwd=directory)
+    commit("pull-request", "Add software")
+    return directory
+
+
+def _config(directory: Path, comment: str, slurm_params: str) -> Config:
+    nodes = {
+        name: {**node, "slurm_params": slurm_params} for name, node in _node_types(comment).items()
+    }
+    anything = ".*"
+    return Config.model_validate(
+        {
+            "bot_control": {"command_permission": [_USER]},
+            "buildenv": {
+                "jobs_base_dir": directory / "jobs",
+                "allow_update_submit_opts": True,
+                "allowed_job_env_vars": [{"key": anything, "value": anything}],
+                "allowed_submit_args": [{"value": anything}],
+                "default_targets": list(nodes)[:1],
+                "min_free_space": 0,
+            },
+            "architecturetargets": {"node_type_map": nodes},
+            "job_manager": {"poll_interval": 2},
+            "profiling": {"plots": "image"},
+        }
+    )
+
+
+def _node_types(comment: str) -> dict[str, dict[str, str]]:
+    """This machine stands in for whatever the comment builds for."""
+    nodes = {}
+    for line in find_commands(comment):
+        try:
+            wanted = parse_arguments(line).build_for
+        except BotError:
+            continue  # the pipeline will say what is wrong
+        if wanted:
+            accel = {"accel": wanted.accel} if wanted.accel else {}
+            nodes[f"{wanted.arch} {wanted.accel}".strip()] = {"cpu_subdir": wanted.arch, **accel}
+    return nodes or {"local": {"cpu_subdir": f"{platform.machine()}/generic"}}
+
+
+def _slurm_answers() -> bool:
+    try:
+        return process.run(["scontrol", "ping"], timeout_s=3).returncode == 0
+    except BotError:
+        return False

@@ -1,0 +1,119 @@
+"""The two halves of the running bot. They share nothing but the store."""
+
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+from eessi_bot.service.health import heartbeat_file
+from eessi_bot.service.workers import Step, every
+from tasks.bot import Bot
+from tasks.intake.events import handle_next_event
+from tasks.legacy.adopt import adopt_unreported_jobs
+from tasks.pipeline.publish import Publisher
+from tasks.pipeline.record_history import Historian
+from tasks.pipeline.report import report_next
+from tasks.pipeline.submit import submit_next
+from tasks.pipeline.watch import Watcher
+from tools.common.environment import drop_relative_search_paths
+from tools.common.errors import BotError
+from tools.config.load import ConfigFile
+from tools.forge.connect import open_forge, pace_for
+from tools.scheduler.slurm import Slurm
+from tools.store.locks import LEASE_S, HostLease, RoleLock
+from tools.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_METERS_GAP_S = 1
+_LEASE_CHECK_GAP_S = 1
+
+
+def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
+    drop_relative_search_paths()
+    config = ConfigFile(config_path)
+    forge, polling = open_forge(config)
+    return Bot(config, Store(config().state_dir), forge, Slurm(config), profile, polling)
+
+
+def event_handler_steps(bot: Bot) -> dict[str, Step]:
+    RoleLock(bot.store.directory, "event-handler").take()
+    return {
+        "inbox": lambda: handle_next_event(bot),
+        "submitter": lambda: submit_next(bot),
+        "deployer": lambda: handle_next_event(bot, ("labeled",)),
+        "cleaner": lambda: handle_next_event(bot, ("closed",)),
+    }
+
+
+def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, Step]:
+    RoleLock(bot.store.directory, "job-manager").take()
+    # An earlier manager has been replaced, so it is not missed.
+    heartbeat_file(bot.store).unlink(missing_ok=True)
+    has_taken_over = False
+
+    def take_over() -> bool:
+        nonlocal has_taken_over
+        if not has_taken_over:
+            adopt_unreported_jobs(bot, only_jobs=only_jobs)
+            has_taken_over = True
+        return False
+
+    return {
+        "take-over": take_over,
+        "watcher": Watcher(bot, only_jobs).step,
+        "reporter": lambda: report_next(bot),
+        "historian": Historian(bot).step,
+    }
+
+
+def shared_steps(bot: Bot) -> dict[str, Step]:
+    """Either half can publish, so that one alone is of use, but only one at a time does."""
+    lock = RoleLock(bot.store.directory, "publisher")
+    publisher = Publisher(bot, pace_for(bot.config()))
+    bot.store.lease.renew()
+    atexit.register(_save_last_meters, bot.store)
+    return {
+        "publisher": lambda: lock.try_to_take() and publisher.step(),
+        "lease": _holding(bot.store.lease),
+        "meters": every(_METERS_GAP_S, bot.store.figures.save_meters),
+    }
+
+
+def _holding(lease: HostLease) -> Step:
+    renew_if_due = every(LEASE_S / 4, lease.renew)
+
+    def hold() -> None:
+        try:
+            lease.check()
+        except BotError as error:
+            # This host has stalled, and another has taken over. One more step could double a job.
+            log.critical("stopping: %s", error)
+            logging.shutdown()
+            os._exit(1)
+        renew_if_due()
+
+    return every(_LEASE_CHECK_GAP_S, hold)
+
+
+def _save_last_meters(store: Store) -> None:
+    with contextlib.suppress(BotError):
+        store.figures.save_meters()
+
+
+def stop_gently_on_sigterm(store: Store) -> None:
+    def leave_at_once() -> None:
+        _save_last_meters(store)
+        logging.shutdown()
+        # Taking the interpreter down under a thread that is in compiled code aborts the process.
+        os._exit(0)
+
+    def stop(*_: object) -> None:
+        atexit.register(leave_at_once)
+        sys.exit(0)
+
+    signal.signal(signal.SIGTERM, stop)

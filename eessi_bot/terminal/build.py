@@ -1,0 +1,98 @@
+"""Builds and replies, for a terminal."""
+
+import html
+import re
+import textwrap
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.table import Table
+from rich.text import Text
+
+from tools.comments import outcome
+from tools.comments.report import easyconfig_rows
+from tools.common import safe_files
+from tools.common.text import visible
+from tools.forge.base import Comment
+from tools.model import Build, State
+
+
+def state_line(build: Build) -> str:
+    is_queued = build.state is State.QUEUED
+    reason = f" ({build.pending_reason})" if build.pending_reason and is_queued else ""
+    return f"Job {build.job_name}: {outcome.headline(build).title.lower()}{reason}"
+
+
+def live_line(build: Build) -> Text:
+    """The state, or the last thing that a running job has printed."""
+    lines = visible(safe_files.read_tail(build.log_file(), 2000)).strip().splitlines()
+    line = lines[-1] if lines and build.state is State.RUNNING else state_line(build)
+    return Text(line[:70])
+
+
+def print_comments(comments: Sequence[Comment], builds: Sequence[Build]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    by_comment = {build.comment_id: build for build in builds}
+    for comment in comments:
+        console.print()
+        if comment.id in by_comment:
+            _print_build(console, by_comment[comment.id])
+        else:
+            console.print(Markdown(_with_fences(comment.body)))
+    console.print()
+
+
+def _print_build(console: Console, build: Build) -> None:
+    def say(text: str, style: str = "") -> None:
+        console.print(plain(text), style=style, soft_wrap=True)
+
+    headline = outcome.headline(build)
+    say(f"{headline.symbol} {build.target}: {headline}", "bold")
+    report = build.report
+    if report and report.next_step:
+        say(report.next_step)
+    for excerpt in report.excerpts if report else ():
+        console.print(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}", soft_wrap=True)
+    if build.easyconfigs and not (report and report.easyconfigs):
+        say(f"New or changed: {', '.join(build.easyconfigs)}")
+    for warning in build.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if report and report.usage:
+        print_table(
+            console, ["", "Used", "Granted", "Efficiency"], outcome.usage_rows(report.usage)
+        )
+        rows = [row[:4] for row in easyconfig_rows(report.easyconfigs, {}, "stopped")]
+        print_table(console, ["Easyconfig", "Time", "CPU", "Peak memory"], rows)
+        for advice in report.advice:
+            say(advice)
+    for source in dict.fromkeys(option.source for option in build.options):
+        written = " ".join(option.written for option in build.options if option.source == source)
+        say(f"From {source}: {written}")
+    for row in build.rows[-2:]:
+        words = html.unescape(re.sub(r"<[^<>]*>", " ", row.text)).split()
+        say(f"{row.status.capitalize()}: {' '.join(words)[:400]}")
+    for note in build.report.notes if build.report else ():
+        say(note)
+    say(f"Log: {build.log_file()}")
+
+
+def plain(text: str) -> str:
+    return visible(text).replace("`", "")
+
+
+def print_table(console: Console, head: list[str], rows: list[list[str]]) -> None:
+    table = Table(*head, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    if rows:
+        console.print(table)
+
+
+def _with_fences(body: str) -> str:
+    """Rich leaves HTML out, so what a reply has as HTML becomes Markdown again."""
+    body = re.sub(r"<tr><td>(.*?)</td><td>(.*?)</td></tr>", r"- \1, from \2", body)
+    body = re.sub(r"<tr>.*</tr>|</?(table|details( open)?|summary)>", "", body)
+    body = re.sub(r"<pre>(.*?)</pre>", lambda m: f"~~~~~~\n{html.unescape(m[1])}\n~~~~~~", body)
+    return re.sub(r"</?code>|<!--.*?-->", "", body)

@@ -1,0 +1,166 @@
+"""How a job, a run or one task went, for a terminal."""
+
+import shlex
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from eessi_bot.api.slurm_job import SlurmJob
+from eessi_bot.terminal.build import print_table
+from eessi_bot.terminal.lines import say, short_path, tell
+from eessi_bot.terminal.records import Format, print_records
+from tasks.runs.follow import Snapshot
+from tools.comments import outcome
+from tools.common import safe_files, units
+from tools.common.text import visible
+from tools.profile import plot
+from tools.profile.model import Granted
+from tools.profile.samples_file import read_samples
+from tools.runs import summary, time_line
+from tools.runs.directory import Run, Submission
+from tools.runs.results import Result, counts
+from tools.slurm.ending import ending_of
+from tools.slurm.job_id import JobId
+from tools.slurm.job_status import Part, Status
+from tools.slurm.log_path import log_path
+
+_ROWS_SHOWN = 30
+_FAILURES_QUOTED = 3
+_USAGE_HEAD = ["", "Used", "Granted", "Efficiency"]
+_JOB_COLUMNS = (
+    *("job_id", "state", "exit_status", "exit_signal", "node_list", "elapsed_s"),
+    *("cpu_efficiency", "mem_efficiency", "max_rss_bytes"),
+)
+
+
+def print_job(job: JobId, status: Status, format: Format) -> None:
+    if format is not Format.TABLE:
+        records = ({c: getattr(part.record, c) for c in _JOB_COLUMNS} for part in status.parts)
+        print_records(records, _JOB_COLUMNS, format)
+        return
+    say(summary.progress(f"Job {job}", status, ()))
+    if not status.done:
+        return
+    bad = [part for part in status.parts if part.record.state != "COMPLETED"]
+    for part in bad[:_ROWS_SHOWN]:
+        record = part.record
+        failed = f"Failed{outcome.ran_for(record)}{outcome.exit_note(record)}."
+        say((f"{record.job_id}: " if len(status.parts) > 1 else "") + (_stop(part) or failed))
+    if len(status.parts) == 1:
+        _table(_USAGE_HEAD, outcome.usage_rows(status.parts[0].record))
+    if log := SlurmJob(str(job)).log_path:
+        say(f"Log: {log}")
+
+
+def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) -> None:
+    status, results = last.status, last.results
+    name = f"Job {submission.job_id}" if submission.job_id else "Local run"
+    latest = [each for each in results if each.submission == submission.number]
+    picture = run.time_line(submission.number)
+    title = f"{name}{', a rerun. In all' if submission.number > 1 else ''}: {counts(results)}"
+    has_plot = status.done and _draw(picture, latest, title)
+    if format is not Format.TABLE:
+        _print_tasks(run, results, format)
+        return
+
+    bad = [each for each in results if each.state in ("failed", "unfinished")]
+    bad.sort(key=lambda each: (each.state != "failed", each.start is None))
+    shown = results if len(results) <= _ROWS_SHOWN else bad[:_ROWS_SHOWN]
+    _table(summary.TABLE_HEAD, [summary.task_row(each) for each in shown])
+    for each in [each for each in bad if each.state == "failed"][:_FAILURES_QUOTED]:
+        _quote(f"Task {each.task.number}", run.task_directory(each.task.number) / "stderr", 3)
+    say(summary.progress(name, status, results))
+    if status.done:
+        _explain_unfinished(run, submission, status, bad)
+        if use := summary.use_of_allocation(latest, [part.record for part in status.parts]):
+            say(use)
+    where = shlex.quote(short_path(run.path))
+    say(f"Output:    {short_path(run.path / 'tasks')}/N/stdout and stderr")
+    if has_plot:
+        say(f"Time line: {short_path(picture)}")
+    say(f"One task:  eessi-bot follow {where} --task {(bad or results)[0].task.number}")
+    if len(shown) < len(results):
+        say(f"All tasks: eessi-bot follow {where} --format csv")
+    if bad and status.done:
+        say(f"Try again: eessi-bot run --rerun {where}")
+
+
+def print_task(run: Run, result: Result, format: Format) -> None:
+    number = result.task.number
+    directory = run.task_directory(number)
+    profile, picture = read_samples(directory / "profile.txt"), None
+    if profile and not profile.too_short:
+        ending = None if result.state in ("succeeded", "running") else result.outcome
+        title = visible(f"Task {number}: {result.task.label}")
+        png = plot.png(profile, Granted(result.cpus, result.memory_bytes), title, ending)
+        picture = directory / "profile.png" if _saved(directory / "profile.png", png) else None
+    if format is not Format.TABLE:
+        _print_tasks(run, [result], format)
+        return
+    say(f"Task {number}: {result.outcome}" + (f", on {result.node}" if result.node else ""))
+    say(f"Command: {result.task.command}")
+    if result.start:
+        _table(_USAGE_HEAD, outcome.usage_rows(result.usage))
+        for name in ("stdout", "stderr"):
+            _quote("Its output", directory / name, 20)
+        say(f"Files: {short_path(directory)}")
+        say(f"Plot: {short_path(picture)}" if picture else "There is no plot: too few samples.")
+
+
+def _print_tasks(run: Run, results: Sequence[Result], format: Format) -> None:
+    columns = list(summary.task_record(run, results[0]))
+    print_records((summary.task_record(run, each) for each in results), columns, format)
+
+
+def _explain_unfinished(
+    run: Run, submission: Submission, status: Status, bad: Sequence[Result]
+) -> None:
+    if any(each.has_ended and each.exit_status == 137 and not each.out_of_memory for each in bad):
+        say("A task that is killed by signal 9 has usually run out of memory.")
+    if not any(each.state == "unfinished" for each in bad):
+        return
+    # In an array, many parts end alike.
+    stops = {part.record.state: stop for part in status.parts if (stop := _stop(part))}
+    for stop in stops.values():
+        say(stop)
+    logs = sorted(run.submission_directory(submission.number).glob("slurm-*.out"))
+    if logs and not stops:
+        _quote("The job's own output", logs[0], 6)
+
+
+def _stop(part: Part) -> str:
+    """What stopped it, or nothing if it ran to its end."""
+    ending = ending_of(part.record, log_path(part), succeeded=False)
+    return str(outcome.stopped(ending, part.record)) if ending else ""
+
+
+def _draw(path: Path, results: Sequence[Result], title: str) -> bool:
+    if not any(each.elapsed_s is not None for each in results):
+        return False
+    return _saved(path, time_line.png(results, title))
+
+
+def _saved(path: Path, content: bytes) -> bool:
+    """Someone else's run can be followed, but not written to."""
+    try:
+        safe_files.write(path, content)
+    except OSError as error:
+        tell(f"`{path}` can't be written: {error.strerror}.")
+        return False
+    return True
+
+
+def _quote(what: str, path: Path, most: int) -> None:
+    lines = visible(safe_files.read_tail(path, 4 * units.KIB)).rstrip().splitlines()[-most:]
+    if lines:
+        say(f"{what}, at the end of {short_path(path)}:")
+        say(textwrap.indent("\n".join(line[:300] for line in lines), "  "))
+
+
+def _table(head: list[str], rows: list[list[str]]) -> None:
+    width = None if sys.stdout.isatty() else 200
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    print_table(console, head, [[visible(cell) for cell in row] for row in rows])

@@ -1,0 +1,73 @@
+"""Values as the templates show them."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from markupsafe import Markup
+
+from tools.comments.outcome import headline
+from tools.common import units
+from tools.common.scrub import scrubbed
+from tools.common.text import clipped, visible
+from tools.store.summary import standing
+
+HOUR_S = 3600
+_MAX_TEXT = 4000
+
+
+def prose(text: str) -> Markup:
+    """Plain text, in which backticks mark code."""
+    parts = re.split(r"`([^`]+)`", plain(text))
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part
+        for index, part in enumerate(parts)
+    )
+
+
+def plain(text: str) -> str:
+    return clipped(scrubbed(visible(text[: 2 * _MAX_TEXT])), _MAX_TEXT)
+
+
+def when(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(at))
+
+
+def ago(at: float) -> str:
+    age_s = time.time() - at
+    for name, worth in (("d", 24 * HOUR_S), ("h", HOUR_S), ("min", 60)):
+        if worth <= age_s < 30 * 24 * HOUR_S:
+            return f"{age_s // worth:.0f} {name} ago"
+    return "just now" if age_s < 60 else when(at)[:10]
+
+
+def amount(value: float) -> str:
+    size = f"{abs(value):,.0f}" if abs(value) >= 1000 else units.number(abs(value))
+    return f"\N{MINUS SIGN}{size}" if value < 0 and size != "0" else size
+
+
+def share(fraction: float | None) -> str:
+    return "\N{EN DASH}" if fraction is None else units.percent(fraction)
+
+
+def web_address(url: str) -> str:
+    """Nothing but a web page's address may become a link."""
+    return url if url.startswith(("https://", "http://")) else ""
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "prose": prose,
+    "plain": plain,
+    "when": when,
+    "ago": ago,
+    "amount": amount,
+    "share": share,
+    "web_address": web_address,
+    "duration": units.duration,
+    "core_hours": lambda core_s: amount(core_s / HOUR_S),
+    "gib_hours": lambda byte_s: amount(byte_s / units.GIB / HOUR_S),
+    "software": lambda easyconfig: visible(clipped(easyconfig, 200)).removesuffix(".eb"),
+    "headline": headline,
+    "standing": standing,
+}

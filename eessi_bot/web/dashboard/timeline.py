@@ -1,0 +1,34 @@
+"""What happened to a build and when, as plain text."""
+
+import re
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from tools.common.scrub import scrubbed
+from tools.model import Build, Row
+
+_LINE_BREAKS = re.compile(r"<(?:br|/?(?:p|div|li|dt|dd|tr|summary))\b[^<>]*>", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Moment:
+    at: float
+    since_last_s: float
+    title: str
+    lines: list[str]
+
+
+def timeline(build: Build) -> list[Moment]:
+    first = Row(build.created_at, "requested", "")
+    rows = [first, *build.rows]
+    return [
+        Moment(row.at, max(0, row.at - last.at), row.status, _lines(row.text))
+        for last, row in zip([first, *rows], rows, strict=False)
+    ]
+
+
+def _lines(text: str) -> list[str]:
+    """A row may hold a result's description, which is HTML from a pull request."""
+    lines = (Markup(part).striptags() for part in _LINE_BREAKS.split(text))
+    return [scrubbed(line) for line in lines if line]

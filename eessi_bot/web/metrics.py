@@ -1,0 +1,115 @@
+"""`GET /metrics` for Prometheus. It is read from the store, so it covers both halves of the bot."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+from flask import Blueprint, Response
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CollectorRegistry,
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from tools.common import meters
+from tools.common.errors import BotError
+from tools.model import State
+from tools.store.store import Store
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_LATENCIES = {
+    "webhook_seconds": "Verifying, storing and answering a webhook.",
+    "event_seconds": "From an event's receipt until it has been handled.",
+    "comment_to_sbatch_seconds": "From a build command's comment until Slurm has its job.",
+    "job_end_to_result_seconds": "From a job's end until its result is on the pull request.",
+}
+# Shown from the start, since Prometheus sees no increase in a series' first value.
+_SLURM_COMMANDS = ("sbatch", "squeue", "sacct", "scontrol", "scancel")
+
+Stored = Mapping[meters.Key, float]
+
+
+def blueprint(store: Store) -> Blueprint:
+    registry = CollectorRegistry()
+    registry.register(_StoreCollector(store))
+    routes = Blueprint("metrics", __name__)
+
+    @routes.get("/metrics")
+    def metrics() -> Response:
+        try:
+            return Response(generate_latest(registry), content_type=_CONTENT_TYPE)
+        except BotError as error:
+            return Response(f"{error}\n", 503, mimetype="text/plain")
+
+    return routes
+
+
+class _StoreCollector(Collector):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _present_state(self._store)
+        stored = self._store.figures.meters()
+        yield from _outside_systems(stored)
+        for name, meaning in _LATENCIES.items():
+            yield _histogram(name, meaning, stored)
+
+
+def _present_state(store: Store) -> Iterator[Metric]:
+    figures = store.figures
+    oldest = figures.oldest_waiting_event()
+    age_s = max(0, time.time() - oldest) if oldest else 0
+    yield _gauge("inbox_waiting", "Events that are still to be handled.", store.inbox.waiting())
+    yield _gauge("inbox_oldest_seconds", "The age of the oldest of them.", age_s)
+    yield _gauge("inbox_failed", "Events that were set aside.", figures.failed_events())
+    yield _gauge("outbox_waiting", "Writes that the forge is still to get.", store.outbox.waiting())
+    yield _gauge("paused", "1 while submissions are paused.", store.pause.get() is not None)
+    builds = GaugeMetricFamily("eessi_bot_builds", "Builds by state.", labels=["state"])
+    for state in State:
+        builds.add_metric([state.value], figures.builds_in(state))
+    yield builds
+
+
+def _outside_systems(stored: Stored) -> Iterator[Metric]:
+    errors = CounterMetricFamily(
+        "eessi_bot_slurm_errors", "Calls of Slurm's commands that failed.", labels=["command"]
+    )
+    counted = dict.fromkeys(_SLURM_COMMANDS, 0.0) | _by_label(stored, "slurm_errors", "command")
+    for command, value in counted.items():
+        errors.add_metric([command], value)
+    yield errors
+    remaining = GaugeMetricFamily(
+        "eessi_bot_forge_rate_limit_remaining",
+        "Requests left, by the forge's last answer.",
+        labels=["owner"],
+    )
+    for owner, value in _by_label(stored, "rate_limit_remaining", "owner").items():
+        remaining.add_metric([owner], value)
+    yield remaining
+    yield _gauge(
+        "last_slurm_poll_timestamp_seconds",
+        "When a poll last covered every live job.",
+        stored.get(meters.key("slurm_polled_at"), 0),
+    )
+
+
+def _histogram(name: str, meaning: str, stored: Stored) -> Metric:
+    counts = (stored.get(meters.key(name, le=str(bound)), 0) for bound in meters.BUCKETS_S)
+    buckets = zip(map(floatToGoString, meters.BUCKETS_S), accumulate(counts), strict=True)
+    total_s = stored.get(meters.key(f"{name}_sum"), 0)
+    return HistogramMetricFamily(f"eessi_bot_{name}", meaning, list(buckets), total_s)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"eessi_bot_{name}", meaning, value)
+
+
+def _by_label(stored: Stored, name: str, label: str) -> dict[str, float]:
+    return {json.loads(key[1])[label]: value for key, value in stored.items() if key[0] == name}

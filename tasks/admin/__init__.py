@@ -1,0 +1,1 @@
+"""An admin's commands: init, doctor and backup."""

@@ -1,0 +1,79 @@
+"""Checks of the bot's account on Gitea, and of its access to repositories."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from tasks.admin.doctor.finding import DoubtError, Finding, finding_for, tried
+from tasks.admin.doctor.github import REPOSITORIES_TRIED, can_fetch, check_private, webhook_secret
+from tools.common.errors import BotError
+from tools.config.model import Config
+from tools.forge.base import NotFoundError
+from tools.forge.gitea.api import GiteaApi
+from tools.forge.gitea.forge import Gitea
+from tools.forge.gitea.polling import GiteaPolling
+
+_CHECK_ADDRESS = "Check `[gitea] url`, and that this host can reach it (`https_proxy`)."
+_ADD = "Add the bot's account to the repository as a collaborator with write access."
+
+
+def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
+    if config.event_handler.source == "webhook":
+        yield tried("webhook secret", webhook_secret)
+    api = GiteaApi(lambda: config.gitea)
+    account = tried("account", partial(_account, api), _CHECK_ADDRESS)
+    yield account
+    if account.status == "failed":
+        yield Finding("repositories", "skipped", "They need a usable token.")
+        return
+    if config.profiling.plots == "image":
+        yield tried("attachments", partial(_attachments, api), _CHECK_ADDRESS)
+    try:
+        names = (
+            repositories
+            or config.event_handler.repositories
+            or GiteaPolling(api).repositories()[:REPOSITORIES_TRIED]
+        )
+    except BotError as error:
+        yield finding_for("repositories", error, _CHECK_ADDRESS)
+        return
+    if not names:
+        yield Finding("repositories", "failed", "The account has none.", _ADD)
+    for name in names:
+        yield tried(f"repository {name}", partial(_repository, api, config, name), _CHECK_ADDRESS)
+
+
+def _account(api: GiteaApi) -> str:
+    user = api.request("GET", "/user")
+    check_private(api.settings().token_file)
+    if user["is_admin"]:
+        raise DoubtError(f"`{user['login']}` is an administrator.", "Give the bot its own account.")
+    version = api.request("GET", "/version")["version"]
+    return f"The server, version {version}, knows the token as that of `{user['login']}`."
+
+
+def _attachments(api: GiteaApi) -> str:
+    allowed = api.request("GET", "/settings/attachment")
+    types = set(allowed["allowed_types"].replace("|", ",").replace(" ", "").lower().split(","))
+    if not allowed["enabled"] or not types & {"", "*/*", "image/*", "image/png", ".png"}:
+        raise DoubtError(
+            "The server takes no PNG attachments, so Mermaid charts will stand in.",
+            "Allow `.png` under `[attachment]` in its app.ini, or set `plots = mermaid`.",
+        )
+    return "The server takes PNG attachments."
+
+
+def _repository(api: GiteaApi, config: Config, name: str) -> str:
+    try:
+        repository = api.in_repo(name, "GET", "")
+    except NotFoundError as error:
+        raise BotError("The account can't see it.", _ADD) from error
+    api.in_repo(name, "GET", "/issues/comments?limit=1")  # fails without the scope for issues
+    over_ssh = config.buildenv.clone_git_repo_via == "ssh"
+    found = can_fetch(
+        repository["ssh_url" if over_ssh else "clone_url"],
+        Gitea(api).git_authorization(name),
+        "Check that this host can reach the server's `ROOT_URL`, or with SSH that it has a key.",
+    )
+    if not repository["permissions"]["push"]:
+        raise DoubtError("The account may only read it, so it will set no commit statuses.", _ADD)
+    return f"{found} The account may write there."

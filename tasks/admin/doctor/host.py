@@ -1,0 +1,131 @@
+"""Checks of the bot's own host: directories, files and the hook's sandbox."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from tasks.admin.doctor.finding import DoubtError, Finding, tried
+from tasks.admin.doctor.github import can_fetch
+from tasks.pipeline.prepare import local_script
+from tools.common import units
+from tools.common.errors import BotError
+from tools.config.model import Config
+from tools.config.repos import read_repositories
+from tools.hook.sandbox import sandbox_problem
+from tools.jobdir.batch_script import directives
+from tools.slurm.options import parse_options
+
+
+def findings(config: Config) -> Iterator[Finding]:
+    places = {
+        "jobs_base_dir": config.buildenv.jobs_base_dir,
+        "state_dir": config.state_dir,
+        "trash_bin_dir": config.trash_bin_dir,
+        "job_ids_dir": config.job_manager.job_ids_dir,
+    }
+    mend = "Make it writable for this account, or name another in app.cfg."
+    for key, directory in places.items():
+        if directory:
+            yield tried(key, partial(_directory, directory), mend)
+    for log in dict.fromkeys([config.event_handler.log_path, config.job_manager.log_path]):
+        if log:
+            yield tried("log_path", partial(_log, log), mend)
+    yield tried("free space", partial(_free_space, config), mend)
+    yield tried("batch script", partial(_batch_script, config))
+    if config.repo_targets.repos_cfg_dir:
+        yield tried("repos.cfg", partial(_repositories, config), "Correct `repos_cfg_dir`.")
+    else:
+        yield Finding("repos.cfg", "skipped", "Without `repos_cfg_dir`, builds are for `default`.")
+    if config.buildenv.allow_update_submit_opts:
+        yield tried("sandbox", partial(_sandbox, config))
+    else:
+        yield Finding("sandbox", "skipped", "No hook runs: `allow_update_submit_opts` is off.")
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if os.path.lexists(place))
+
+
+def _directory(path: Path) -> str:
+    existing = nearest_existing(path)
+    if not existing.is_dir():
+        raise BotError(f"`{existing}` is not a directory.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise BotError(f"This account can't write in `{existing}`.")
+    return f"`{path}` is writable." if existing == path else f"`{path}` can be made."
+
+
+def _log(path: Path) -> str:
+    if not path.exists():
+        _directory(path.parent)
+    elif path.is_dir() or not os.access(path, os.W_OK):
+        raise BotError(f"`{path}` is not a file that this account can write.")
+    return f"`{path}` can be written."
+
+
+def _free_space(config: Config) -> str:
+    free = shutil.disk_usage(nearest_existing(config.buildenv.jobs_base_dir)).free
+    if free < config.buildenv.min_free_space:
+        raise BotError(
+            f"{units.size(free)} is free for jobs, and builds are refused below "
+            f"{units.size(config.buildenv.min_free_space)}.",
+            "Make room with `eessi-bot clean`, or lower `min_free_space`.",
+        )
+    return f"{units.size(free)} is free for jobs; a quota may allow less."
+
+
+def _batch_script(config: Config) -> str:
+    script = local_script(config)
+    if script is None:
+        can_fetch(config.buildenv.build_job_script.partition("@")[2])
+        return "git can read its repository. The script and its `#SBATCH` lines are not tried."
+    parse_options(directives(script), "the batch script")
+    return f"`{script}` can be used."
+
+
+def _repositories(config: Config) -> str:
+    repositories = read_repositories(config)
+    built: dict[str, dict[str, str]] = {}
+    undefined: dict[str, None] = {}
+    for node_type in config.node_types.values():
+        known = repositories.built_on(node_type)
+        built |= {repo_id: repositories.settings(repo_id) for repo_id in known}
+        undefined |= {repo_id: None for repo_id in node_type.repo_targets if repo_id not in known}
+    lacks = f" It has no section for `{'`, `'.join(undefined)}`." if undefined else ""
+    mend = "Give each id in a node type's `repo_targets` a section in repos.cfg."
+    if not built:
+        raise BotError(f"No node type builds for any of its repositories.{lacks}", mend)
+    found = f"Builds are for `{'`, `'.join(built)}`."
+    if undefined:
+        raise DoubtError(found + lacks, mend)
+    for repo_id, settings in built.items():
+        for key, value in settings.items():
+            if not value or re.search(r"[\s'\"]", value):
+                raise DoubtError(
+                    f"Jobs for `{repo_id}` get `{key} = {value}` just as it is written.",
+                    "Give it a value without quotes, and put comments on lines of their own.",
+                )
+        bundle = (repositories.sections or {}).get(repo_id.lower(), {}).get("config_bundle")
+        if bundle and not Path(config.repo_targets.repos_cfg_dir or "", bundle).is_file():
+            raise DoubtError(
+                f"The `config_bundle` of `{repo_id}`, `{bundle}`, does not exist.",
+                "Put it beside repos.cfg.",
+            )
+    return found
+
+
+def _sandbox(config: Config) -> str:
+    mode = config.buildenv.submit_opts_sandbox
+    exposed = "A hook can read the App's key"
+    if mode == "off":
+        raise DoubtError(f"{exposed}: the sandbox is off.", "Set `submit_opts_sandbox = required`.")
+    problem = sandbox_problem()
+    mend = "Install bubblewrap, and allow unprivileged user namespaces."
+    if problem and mode == "required":
+        raise BotError(f"No hook can run: {problem}.", mend)
+    if problem:
+        raise DoubtError(f"{exposed}: {problem}.", mend)
+    return "Hooks run under bubblewrap."

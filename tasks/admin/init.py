@@ -1,0 +1,111 @@
+"""Write a site's first app.cfg."""
+
+import json
+import os
+import platform
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasks.admin.node_types import Proposal, propose
+from tools.common.errors import BotError
+from tools.config.load import check_config
+from tools.slurm.sinfo import node_groups
+
+_TEMPLATE = """\
+# eessi-bot's configuration. `eessi-bot check-config` finds mistakes, `eessi-bot doctor` tries it.
+# The webhook secret is not kept here: set GITHUB_APP_SECRET_TOKEN in the bot's environment.
+
+{forge}
+[bot_control]
+# A build runs the pull request's code under the bot's account, so list only people who will read
+# a change before they build it.
+command_permission = {users}
+
+[buildenv]
+# The compute nodes must see this directory under the same path.
+jobs_base_dir = {jobs_dir}
+# Options for every job. Without them a job gets Slurm's default, often one CPU.
+#slurm_params = --account=stack --cpus-per-task=8 --mem=32G
+# What a bare `bot: build` builds on.
+default_targets = {default_target}
+
+[architecturetargets]
+{notes}
+node_type_map = {{
+{node_types}
+    }}
+"""
+
+
+@dataclass(frozen=True)
+class Answers:
+    users: str
+    jobs_dir: str
+    app_id: str = ""
+    private_key: str = ""
+    api_url: str = ""
+    gitea_url: str = ""
+    token_file: str = ""
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    if os.path.lexists(path):
+        raise BotError(f"`{path}` exists already.", "Edit it, or name a new file with `--config`.")
+
+
+def write_first_config(path: Path, answers: Answers) -> list[str]:
+    """Returns what had to be guessed."""
+    proposal = _proposal()
+    text = _render(answers, proposal)
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, "app.cfg")
+        draft.write_text(text, encoding="utf-8")
+        checked = check_config(draft, any_host=True)
+    if problems := checked.errors:
+        detail = "\n".join(problem.text for problem in problems)
+        raise BotError("These values would not work, so nothing was written:", detail=detail)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise BotError(f"Cannot write `{path}`: {error.strerror}.") from error
+    return proposal.notes + [warning.text for warning in checked.warnings]
+
+
+def _proposal() -> Proposal:
+    try:
+        return propose(node_groups(), platform.machine())
+    except BotError as error:
+        proposal = propose([], platform.machine())
+        proposal.notes.insert(0, f"No partition is known: {error.message}")
+        return proposal
+
+
+def _render(answers: Answers, proposal: Proposal) -> str:
+    entries = [f'    "{name}": {json.dumps(node)}' for name, node in proposal.node_types.items()]
+    text = _TEMPLATE.format(
+        forge=_forge_sections(answers),
+        users=" ".join(answers.users.replace(",", " ").replace("@", "").split()),
+        jobs_dir=_anchored(answers.jobs_dir),
+        default_target=next(iter(proposal.node_types)),
+        notes="\n".join(f"# {note}" for note in proposal.notes),
+        node_types=",\n".join(entries),
+    )
+    return text.replace("%", "%%")
+
+
+def _forge_sections(answers: Answers) -> str:
+    if answers.gitea_url:
+        token = "# Without a token_file, the token comes from GITEA_TOKEN."
+        if answers.token_file:
+            token = f"token_file = {_anchored(answers.token_file)}"
+        return f"[git]\nhosting_platform = gitea\n\n[gitea]\nurl = {answers.gitea_url}\n{token}\n"
+    api_url = f"api_url = {answers.api_url}\n" if answers.api_url else ""
+    key = _anchored(answers.private_key)
+    return f"[github]\napp_id = {answers.app_id}\nprivate_key = {key}\n{api_url}"
+
+
+def _anchored(path: str) -> str:
+    """A relative path is meant from here, but would be read from where app.cfg is."""
+    return path if path.startswith(("~", "$")) else str(Path(path).absolute())

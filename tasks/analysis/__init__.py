@@ -1,0 +1,1 @@
+"""What any job used, and what to change."""

@@ -1,0 +1,115 @@
+"""What a job's figures say about its request. Nothing, unless acting on it would matter."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tools.common import units
+from tools.profile.phases import SerialStretch
+from tools.slurm.ending import Ending
+from tools.slurm.record import JobRecord
+from tools.slurm.sinfo import Limits
+from tools.slurm.values import format_memory, format_time_limit
+
+# In a briefer job the start-up is all there is to see.
+_MIN_S_FOR_MEMORY = 10
+_MIN_S_FOR_CORES = 60
+_NEARLY = 0.9
+_FAR_BELOW = 0.25
+_MIN_SPARE_MEMORY = 2 * units.GIB
+_IDLE_GPU = 0.02
+_HEADROOM = 1.5
+
+
+@dataclass(frozen=True)
+class Advice:
+    # Plain text.
+    text: str
+    # The sbatch option that follows it, if there is one.
+    option: str = ""
+
+
+def advise(
+    usage: JobRecord,
+    *,
+    peak_cores: float | None = None,
+    serial: SerialStretch | None = None,
+    cores_option: str = "cpus-per-task",
+    memory_includes_cache: bool = False,
+) -> list[Advice]:
+    """For a job that ran to its end. Without a profile, only the mean use of cores is known."""
+    elapsed_s = usage.elapsed_s or 0
+    advice = list(_time(usage))
+    if elapsed_s >= _MIN_S_FOR_MEMORY:
+        advice += _memory(usage, memory_includes_cache)
+    if elapsed_s >= _MIN_S_FOR_CORES:
+        advice += _cores(usage, peak_cores, serial, cores_option)
+        if usage.gpu_efficiency is not None and usage.gpu_efficiency < _IDLE_GPU:
+            advice.append(Advice("The GPU stayed idle, so a node without one would do."))
+    return advice
+
+
+def doubled(usage: JobRecord, ending: Ending | None, most: Limits | None = None) -> str:
+    """The option that asks for twice what the job ran out of, or as much more as is allowed."""
+    most = most or Limits()
+    if ending is Ending.OUT_OF_MEMORY and usage.memory_bytes:
+        had = usage.memory_bytes / (usage.nodes or 1)
+        more = min(round_memory(2 * had), most.memory_bytes or math.inf)
+        return f"--mem={format_memory(more)}" if more > had else ""
+    if ending is Ending.TIME_LIMIT and usage.time_limit_s:
+        more = min(2 * usage.time_limit_s, most.time_s or math.inf)
+        return f"--time={format_time_limit(more)}" if more > usage.time_limit_s else ""
+    return ""
+
+
+def round_memory(size_bytes: float) -> int:
+    """Upwards, to a size that a person would type."""
+    step = units.GIB if size_bytes > 2 * units.GIB else 256 * units.MIB
+    return math.ceil(size_bytes / step) * step
+
+
+def _time(usage: JobRecord) -> Iterator[Advice]:
+    share = usage.time_efficiency
+    if usage.elapsed_s and share and share >= _NEARLY:
+        seconds = math.ceil(usage.elapsed_s * _HEADROOM / 300) * 300
+        option = f"--time={format_time_limit(seconds)}"
+        yield Advice(
+            f"It took {units.percent(share)} of its time limit; `{option}` is safer.", option
+        )
+
+
+def _memory(usage: JobRecord, includes_cache: bool) -> Iterator[Advice]:
+    peak, granted, share = usage.peak_memory_bytes, usage.memory_bytes, usage.mem_efficiency
+    if not peak or not granted or not share:
+        return
+    option = f"--mem={format_memory(round_memory(peak * _HEADROOM / (usage.nodes or 1)))}"
+    # Page cache fills whatever is granted, and is given up when memory is needed.
+    if share >= _NEARLY and not includes_cache:
+        yield Advice(f"It used {units.percent(share)} of its memory; `{option}` is safer.", option)
+    elif share <= _FAR_BELOW and granted - peak >= _MIN_SPARE_MEMORY:
+        used = f"{units.size(peak)} of {units.size(granted)}"
+        yield Advice(f"Memory peaked at {used}; `{option}` would do.", option)
+
+
+def _cores(
+    usage: JobRecord, peak_cores: float | None, serial: SerialStretch | None, option_name: str
+) -> Iterator[Advice]:
+    granted, share, elapsed_s = usage.cpus or 0, usage.cpu_efficiency, usage.elapsed_s or 0
+    if granted < 2 or share is None or share >= 0.5:
+        return
+    most = share * granted * 2 if peak_cores is None else peak_cores
+    # A sample may overshoot a little.
+    needed = max(1, math.ceil(most - 0.25))
+    if needed <= granted / 2:
+        option = f"--{option_name}={needed}" if (usage.nodes or 1) == 1 and option_name else ""
+        fact = f"It never used more than {needed} of its {granted} cores"
+        if peak_cores is None:
+            fact = f"It used {units.number(share * granted)} of its {granted} cores on average"
+        yield Advice(f"{fact}; `{option}` would do." if option else f"{fact}.", option)
+    elif serial and serial.duration_s >= max(_MIN_S_FOR_CORES, elapsed_s / 3):
+        where = f" in `{serial.easyconfig.removesuffix('.eb')}`" if serial.easyconfig else ""
+        where += f" ({serial.step})" if serial.easyconfig and serial.step else ""
+        yield Advice(
+            f"For {units.duration(serial.duration_s)} on end only one of {granted} cores was busy"
+            f"{where}. Look for `maxparallel`, or a step that ignores EasyBuild's `parallel`."
+        )

@@ -1,0 +1,1 @@
+"""Freeing what old pull requests leave behind."""

@@ -1,0 +1,140 @@
+"""When a pull request is closed: stop its builds, then move their directories to the trash bin."""
+
+import contextlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.legacy.adopt import adopt_jobs_of, adopt_unreported_jobs
+from tasks.pipeline.cancel import can_be_cancelled, cancel_builds
+from tools.common import trees
+from tools.common.errors import BotError, NotYetError
+from tools.config.sections import ChatLevel
+from tools.forge.events import Closed
+from tools.jobdir import job_links
+from tools.model import UNFINISHED, Build, PullRef
+from tools.store.inbox import Received
+from tools.upload import uploaded_list
+
+log = logging.getLogger(__name__)
+
+# Tries come a second apart, and unlike the event's age they don't grow while the bot is down.
+_MAX_WAITING_TRIES = 900
+
+
+def clean_up(bot: Bot, received: Received, event: Closed) -> None:
+    pr = event.pr
+    if not _unfinished(bot, pr):
+        adopt_unreported_jobs(bot, only_pr=pr)
+    unfinished = _unfinished(bot, pr)
+    if to_cancel := [b for b in unfinished if can_be_cancelled(b)]:
+        if bot.forge.pull_request(pr).is_open:
+            return
+        cancel_builds(bot, to_cancel, by=event.sender, because="the pull request was closed")
+    if unfinished and received.failed_tries < _MAX_WAITING_TRIES:
+        raise NotYetError("Its jobs have not been reported yet.")
+    for build in unfinished:
+        log.warning("%s: has not ended, so its directory stays where it is", build)
+    adopt_jobs_of(bot, pr)
+    if (movable := _movable(bot, pr)) and not bot.forge.pull_request(pr).is_open:
+        try:
+            _move_to_bin(bot, received, movable)
+        except OSError as error:
+            raise BotError(
+                "The job directories could not be moved to the trash bin.",
+                "Ask an admin to check `trash_bin_dir` and its free space.",
+                str(error),
+            ) from error
+
+
+def _unfinished(bot: Bot, pr: PullRef) -> list[Build]:
+    return [build for build in bot.store.builds.of(pr) if build.state in UNFINISHED]
+
+
+def _movable(bot: Bot, pr: PullRef) -> dict[Path, list[Build]]:
+    """By `event_` directory, which unlike `pr_N` belongs to one repository."""
+    by_event = defaultdict(list)
+    for build in bot.store.builds.of_number(pr.number):
+        event = job_links.event_directory(build)
+        if event.parents[2] == bot.config().buildenv.jobs_base_dir:
+            by_event[event].append(build)
+    return {
+        event: builds
+        for event, builds in by_event.items()
+        if all(build.pr == pr and build.state not in UNFINISHED for build in builds)
+        and not _has_unknown_job(event, builds)
+    }
+
+
+def _has_unknown_job(event: Path, builds: list[Build]) -> bool:
+    """One that could not be taken over may still be running."""
+    known = {build.link for build in builds}
+    links = (link for link in event.parent.glob("[0-9]*") if link not in known)
+    return any(job_links.points_into(link, event) for link in links)
+
+
+def _move_to_bin(bot: Bot, received: Received, movable: dict[Path, list[Build]]) -> None:
+    """The store is changed last, so that after a crash it still names all that was to be moved."""
+    config, pr = bot.config(), received.event.pr
+    day = time.strftime("%Y.%m.%d", time.gmtime(received.received_at))
+    trash = config.trash_bin_dir / pr.repo / day
+
+    def in_bin(path: Path) -> Path:
+        return trash / path.relative_to(config.buildenv.jobs_base_dir)
+
+    moved = []
+    for event, builds in movable.items():
+        trees.move(event, in_bin(event))
+        for build in builds:
+            _move_links(config.job_manager.job_ids_dir, build, in_bin)
+        if in_bin(event).exists():
+            moved += builds
+    for pull in dict.fromkeys(event.parent for event in movable):
+        _move_the_rest(bot, pr, pull, in_bin(pull))
+
+    pulls = sorted({str(job_links.pull_directory(b.directory, pr.number)) for b in moved})
+    with bot.store.transaction():
+        for stale in moved:
+            with bot.store.builds.edit(stale.id) as build:
+                build.directory = in_bin(build.directory)
+                build.link = build.link and in_bin(build.link)
+        if pulls:
+            note = config.clean_up.moved_job_dirs_comment.format(
+                job_dirs=pulls, trash_bin_dir=trash
+            )
+            bot.reply(pr, f"clean-up {received.delivery}", note, ChatLevel.CHATTY)
+            log.info("%s: moved %s to %s", pr, ", ".join(pulls), trash)
+
+
+def _move_links(job_ids_dir: Path | None, build: Build, in_bin: Callable[[Path], Path]) -> None:
+    if build.link is None:
+        return
+    listed = job_links.listings(job_ids_dir, build.link.name, build.directory)
+    if in_bin(build.directory).exists():
+        for path in (in_bin(build.link), *listed):
+            job_links.link(path, in_bin(build.directory))
+    else:
+        for path in listed:
+            path.unlink()
+    if job_links.points_into(build.link, build.directory):
+        build.link.unlink()
+
+
+def _move_the_rest(bot: Bot, pr: PullRef, pull: Path, destination: Path) -> None:
+    """`uploaded.txt` and failed checkouts, unless they may be another repository's."""
+    # Listed first: a directory that is made later has had its build in the store by then.
+    entries = list(pull.glob("*"))
+    here = (b for b in bot.store.builds.of_number(pr.number) if b.directory.is_relative_to(pull))
+    is_in_use = any(build.pr != pr or build.state in UNFINISHED for build in here)
+    if is_in_use or any(entry.name[0].isdecimal() for entry in entries):
+        return
+    for entry in entries:
+        earlier = destination / entry.name
+        if entry.name == "uploaded.txt":
+            uploaded_list.prepend(pull, destination)
+        trees.move(entry, earlier)
+    with contextlib.suppress(OSError):
+        pull.rmdir()

@@ -1,0 +1,143 @@
+"""`bot: build`: from a command to new builds in the store. `submit` takes them from there."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.commands.pinning import pinned_source
+from tasks.commands.request import Answer, Request, command
+from tasks.pipeline.overrides import check_wishes, wishes_in
+from tasks.pipeline.targets import native_command, requested_targets
+from tools.comments.commands import refuse_stray_values
+from tools.comments.markdown import code
+from tools.common import units
+from tools.common.errors import BotError
+from tools.config.model import Config
+from tools.config.repos import read_repositories
+from tools.easybuild.easystack.diff import Problem, diff_trees
+from tools.model import UNFINISHED, Build, Target, Wishes
+
+Wanted = Sequence[tuple[Target, Wishes]]
+
+
+@command("build", example="bot: build for:arch=x86_64/amd/zen4", needs_build_permission=True)
+def build(bot: Bot, request: Request) -> Answer:
+    """Build this pull request: one job for each matching node type and repository."""
+    wanted = wanted_builds(bot, request)
+    return wanted if isinstance(wanted, Answer) else start_builds(bot, request, wanted)
+
+
+def wanted_builds(bot: Bot, request: Request) -> Wanted | Answer:
+    """What the command asks for, or else the answer that says why that is nothing."""
+    config, arguments = bot.config(), request.arguments
+    if not arguments.build_for:
+        refuse_stray_values(arguments)
+    if not arguments.build_for and (arguments.build_on or not config.default_targets):
+        return Answer("refused", _choices("Say with `for:` what to build for.", config))
+    targets = requested_targets(config, arguments)
+    if not targets:
+        return Answer("not for us", _choices("No node type here matches.", config))
+    return [(target, wishes_in(arguments)) for target in targets]
+
+
+def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Answer:
+    builds = new_builds(bot, request, wanted)
+    return Answer("accepted", f"{units.count(len(builds), 'job')} to be submitted.", builds)
+
+
+def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
+    """Checked and pinned to a commit, but not stored."""
+    config = bot.config()
+    age_s = request.received.received_at - request.comment.at
+    if age_s > config.event_handler.max_command_age:
+        raise BotError(
+            f"This command was {units.duration(age_s)} old when the bot got it.",
+            f"If it is still wanted, send `{request.line}` again.",
+        )
+    for wishes in dict.fromkeys(wishes for _, wishes in wanted):
+        check_wishes(config.buildenv, wishes)
+    _check_limits(bot, request, len(wanted))
+    bot.react(request.pr, request.comment.comment_id, "eyes")
+
+    mirror, source = pinned_source(bot, request)
+    changes = diff_trees(mirror.path, source.base_sha, source.tree, config.buildenv.easystacks)
+    directories = _job_directories(config, request, [target for target, _ in wanted])
+    return [
+        Build(
+            request.pr,
+            request.comment.sender,
+            target,
+            directory,
+            source,
+            wishes,
+            asked_at=request.comment.at,
+            warnings=[_warning(problem) for problem in changes.problems],
+            easyconfigs=[*changes.added, *changes.changed],
+            pack_event=request.received.id if _is_packed(bot, target, wishes) else None,
+        )
+        for (target, wishes), directory in zip(wanted, directories, strict=True)
+    ]
+
+
+def _is_packed(bot: Bot, target: Target, wishes: Wishes) -> bool:
+    by_default = bot.config().node_types[target.node_type].pack
+    return bot.scheduler.has_steps and (by_default if wishes.pack is None else wishes.pack)
+
+
+def _warning(problem: Problem) -> str:
+    place = problem.file.replace("`", "'") + (f":{problem.line}" if problem.line else "")
+    return f"Broken easystack: `{place}`: {problem.cause}"
+
+
+def _choices(lead: str, config: Config) -> str:
+    in_use = filter(read_repositories(config).built_on, config.node_types.values())
+    commands = "\n".join(dict.fromkeys(f"- {code(native_command(node))}" for node in in_use))
+    return f"{lead} This instance builds:\n\n{commands}" if commands else lead
+
+
+def _check_limits(bot: Bot, request: Request, jobs: int) -> None:
+    config = bot.config()
+    limits = config.bot_control
+    if request.earlier_jobs + jobs > limits.max_jobs_per_comment:
+        raise BotError(
+            f"That would make {request.earlier_jobs + jobs} jobs from one comment; "
+            f"the limit is {limits.max_jobs_per_comment}.",
+            "Narrow it down with `on:` or `repository:`, or use several comments.",
+        )
+    unfinished = sum(each.state in UNFINISHED for each in bot.store.builds.of(request.pr))
+    if unfinished + jobs > limits.max_jobs_per_pr:
+        raise BotError(
+            f"That would give this pull request {unfinished + jobs} unfinished jobs; "
+            f"the limit is {limits.max_jobs_per_pr}.",
+            "Wait for some to end, or stop them with `bot: cancel`.",
+        )
+    base = config.buildenv.jobs_base_dir
+    free = shutil.disk_usage(next(path for path in (base, *base.parents) if path.exists())).free
+    if free < config.buildenv.min_free_space:
+        raise BotError(
+            f"The disk for jobs is nearly full: {units.size(free)} is free, and a build needs "
+            f"{units.size(config.buildenv.min_free_space)}.",
+            "Ask an admin to make room with `eessi-bot clean`.",
+        )
+
+
+def _job_directories(config: Config, request: Request, targets: list[Target]) -> list[Path]:
+    event = Path(
+        config.buildenv.jobs_base_dir,
+        time.strftime("%Y.%m", time.localtime(request.received.received_at)),
+        f"pr_{request.pr.number}",
+        f"event_{request.received.delivery}",
+    )
+    run = f"run_{request.earlier_runs:03d}"
+    directories: list[Path] = []
+    for target in targets:
+        inside = Path(str(target))
+        if config.is_legacy:
+            inside = Path(target.node_type.replace("/", "_"), target.repo_id)
+        # Several node types may build the same target.
+        runs = (run, *(f"{run}_{number}" for number in range(1, len(targets))))
+        candidates = (event / each / inside for each in runs)
+        directories.append(next(path for path in candidates if path not in directories))
+    return directories

@@ -1,0 +1,79 @@
+"""Which commit a command builds: the one that its author saw."""
+
+import re
+from itertools import takewhile
+
+from tasks.bot import Bot
+from tasks.commands.request import Request
+from tools.common.errors import BotError, TemporaryError
+from tools.forge.events import Commented, Labeled
+from tools.git.mirror import CheckoutError, Mirror
+from tools.model import PullRequest, Source
+from tools.store.inbox import Received
+
+_FETCH_RETRIES = 2
+# Five minutes. No longer, since a wrong proxy looks the same and the commenter should hear of it.
+_FETCH_RETRIES_IN_OUTAGE = 10
+_OUTAGE = re.compile(
+    r"returned error: (5\d\d|429)|could not resolve|failed to connect|early EOF|RPC failed"
+    r"|connection (refused|reset|timed out)",
+    re.IGNORECASE,
+)
+
+
+def pinned_source(bot: Bot, request: Request) -> tuple[Mirror, Source]:
+    pull = bot.forge.pull_request(request.pr)
+    if not pull.is_open:
+        raise BotError("This pull request is closed.", "Reopen it to build it.")
+    commit = request.arguments.commit
+    if commit is None and (
+        doubt := doubt_about_head(bot, pull, request.received, request.comment.at, "comment")
+    ):
+        raise BotError(
+            f"{doubt}, so nothing was built.",
+            f"Look at `{pull.head_sha[:12]}`, then send `{request.line} commit:{pull.head_sha}`.",
+        )
+    try:
+        mirror, base_sha = fetch(bot, pull)
+    except CheckoutError as error:
+        retries = _FETCH_RETRIES_IN_OUTAGE if _OUTAGE.search(error.detail) else _FETCH_RETRIES
+        if error.step == "git_clone" and request.received.failed_tries < retries:
+            raise TemporaryError("`git fetch` failed.", detail=error.detail) from error
+        raise
+    head_sha = mirror.commit_between(base_sha, pull.head_sha, commit) if commit else pull.head_sha
+    tree = mirror.merged_tree(base_sha, head_sha)
+    return mirror, Source(head_sha, base_sha, pull.base_branch, tree, _url(bot, pull))
+
+
+def fetch(bot: Bot, pull: PullRequest) -> tuple[Mirror, str]:
+    """The mirror with both sides of the pull request in it, and the tip of the base branch."""
+    mirror = Mirror(bot.store.directory, pull.ref.repo)
+    return mirror, mirror.fetch(pull, _url(bot, pull), bot.forge.git_authorization(pull.ref.repo))
+
+
+def doubt_about_head(bot: Bot, pull: PullRequest, received: Received, at: float, act: str) -> str:
+    """Why the head may not be the one that was there at the time of a comment or label.
+
+    Only the forge's own times count, since a commit's dates are whatever its author likes.
+    """
+    # The forge counts in whole seconds; within one, the order of receipt decides.
+    arrivals = sorted(
+        bot.store.inbox.head_arrivals(pull.ref), key=lambda each: (each[1].at, each[0])
+    )
+    of_head = list(takewhile(lambda each: each[1].head_sha == pull.head_sha, reversed(arrivals)))
+    exact = [(arrival.at, event_id) for event_id, arrival in of_head if not arrival.polled]
+    if exact and exact[0] > (at, received.id):
+        return f"The pull request got a new commit after your {act}"
+    # Between two polls the head may have been another, and come back.
+    was_polled = isinstance(received.event, Commented | Labeled) and received.event.polled
+    if not was_polled and (exact or any(arrival.at < at for _, arrival in of_head)):
+        return ""
+    if pull.head_pushed_at is None:
+        return "The fork is gone, and with it the time of its last push"
+    if pull.head_pushed_at > at:
+        return f"There was a push after your {act}, which may have moved the pull request's head"
+    return ""
+
+
+def _url(bot: Bot, pull: PullRequest) -> str:
+    return pull.ssh_url if bot.config().buildenv.clone_git_repo_via == "ssh" else pull.clone_url

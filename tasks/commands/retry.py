@@ -1,0 +1,42 @@
+"""`bot: retry`."""
+
+from tasks.bot import Bot
+from tasks.commands.build import start_builds
+from tasks.commands.request import NO_SUCH_BUILD, Answer, Request, command
+from tasks.legacy.adopt import adopt_jobs_of
+from tasks.pipeline.overrides import wishes_in
+from tasks.pipeline.targets import chosen_builds
+from tools.model import UNFINISHED, Build, Wishes
+
+
+@command("retry", needs_build_permission=True)
+def retry(bot: Bot, request: Request) -> Answer:
+    """Build again, from the present head, each target whose last build failed or was cancelled."""
+    adopt_jobs_of(bot, request.pr)
+    arguments, node_types = request.arguments, bot.config().node_types
+    builds = sorted(bot.store.builds.of(request.pr), key=lambda build: build.created_at)
+    latest = {(build.target.node_type, str(build.target)): build for build in builds}
+    if arguments.has_filters and not chosen_builds(builds, arguments):
+        return NO_SUCH_BUILD
+    failed = [
+        build
+        for build in chosen_builds(latest.values(), arguments)
+        if _has_failed(build) and build.target.node_type in node_types
+    ]
+    if not failed:
+        return Answer("answered", "Nothing to retry. `bot: status` lists earlier builds.")
+    added = wishes_in(arguments)
+    return start_builds(bot, request, [(each.target, _with(each.wishes, added)) for each in failed])
+
+
+def _has_failed(build: Build) -> bool:
+    return bool(build.cancelled_by) if build.state in UNFINISHED else not build.succeeded
+
+
+def _with(earlier: Wishes, added: Wishes) -> Wishes:
+    return Wishes(
+        earlier.variables + added.variables,
+        earlier.submit_args + added.submit_args,
+        earlier.profile if added.profile is None else added.profile,
+        earlier.pack if added.pack is None else added.pack,
+    )

@@ -1,0 +1,1 @@
+"""Uploading what a pull request built."""

@@ -1,0 +1,1 @@
+"""How events get into the inbox, and which task handles each."""

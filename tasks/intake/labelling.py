@@ -1,0 +1,26 @@
+"""Gitea's webhook says that labels changed, but not which. The timeline does."""
+
+from dataclasses import replace
+
+from tasks.bot import Bot
+from tasks.intake.poll import labelling_found, start_of
+from tools.forge.events import Labeled
+from tools.store.inbox import Received
+
+# For a webhook to arrive. An older labelling is left to the poll.
+_DELIVERY_S = 300
+
+
+def confirmed(bot: Bot, received: Received, event: Labeled) -> Labeled | None:
+    """The labelling that a webhook was about; None if there was none, or it is known already."""
+    if not event.unconfirmed:
+        return event
+    assert bot.polling
+    set_by = bot.polling.last_labelling(event.pr, event.label)
+    earliest = received.received_at - _DELIVERY_S + bot.polling.clock_offset_s()
+    earliest = max(earliest, start_of(bot, event.pr.repo) or 0)
+    if not set_by or set_by.actor != event.sender or set_by.at < earliest:
+        return None
+    name, _ = labelling_found(event.pr, event.head_sha, set_by)
+    labeled = replace(event, at=set_by.at, unconfirmed=False)
+    return labeled if bot.store.inbox.identify(received, name, labeled) else None

@@ -1,0 +1,176 @@
+"""Find events by asking the forge: all of them, or those that no webhook brought."""
+
+import logging
+import math
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+
+from tasks.bot import Bot
+from tools.common import meters
+from tools.common.errors import BotError, TemporaryError
+from tools.forge.base import Labelling, PolledComment, PolledForge, PolledPull
+from tools.forge.events import (
+    DEPLOY_LABEL,
+    Closed,
+    Commented,
+    Event,
+    HeadArrived,
+    Labeled,
+    may_hold_command,
+)
+from tools.model import PullRef
+
+log = logging.getLogger(__name__)
+
+CATCH_UP_INTERVAL_S = 600
+_RETRY_S = 30
+# A forge's lists can lag behind, so that something turns up with a time that has been passed.
+_OVERLAP_S = 120
+_LISTING = "the list of repositories"
+
+# A name for its directory that is the same whenever it is found, and the event.
+Found = tuple[str, Event]
+
+
+class Poller:
+    def __init__(self, bot: Bot, forge: PolledForge) -> None:
+        self._bot = bot
+        self._forge = forge
+        self._due_at = self._listing_due_at = 0.0
+        self._repositories: list[str] = []
+        self._started_at = time.time()
+
+    def step(self) -> bool:
+        if time.monotonic() < self._due_at:
+            return False
+        settings = self._bot.config().event_handler
+        wait_s = settings.poll_interval if settings.source == "poll" else CATCH_UP_INTERVAL_S
+        is_first, failures, has_heard = not self._due_at, [], False
+        try:
+            repositories = self._list_repositories()
+        except BotError as error:
+            repositories, failures = self._repositories, [error]
+        for repo in repositories:
+            try:
+                self._poll(repo)
+                has_heard = True
+            except BotError as error:
+                failures.append(error)
+                if isinstance(error, TemporaryError) and error.retry_after_s:
+                    break
+        meters.gauge("forge_poll_failed", bool(failures) and not has_heard)
+        for failure in failures:
+            log.warning("a poll of the forge failed: %s", failure)
+            if isinstance(failure, TemporaryError):
+                wait_s = max(min(wait_s, _RETRY_S), failure.retry_after_s or 0)
+        if is_first:
+            log.info("polled %s", ", ".join(repositories) or "no repository")
+        self._due_at = time.monotonic() + wait_s
+        return False
+
+    def _list_repositories(self) -> list[str]:
+        settings, cursors = self._bot.config().event_handler, self._bot.store.cursors
+        listed_at = time.time()
+        if settings.repositories:
+            self._repositories = list(settings.repositories)
+        elif time.monotonic() >= self._listing_due_at or not self._repositories:
+            self._repositories = self._forge.repositories()
+            self._listing_due_at = time.monotonic() + CATCH_UP_INTERVAL_S / 2
+        else:
+            return self._repositories
+        # Nothing counts that was said before the bot was given a repository. That was after the
+        # listing before this one; and unless a webhook says otherwise, not while the bot was down.
+        with self._bot.store.transaction():
+            for repo in self._repositories:
+                if cursors.get(f"{repo} given") is None:
+                    first_heard_at = self._bot.store.inbox.first_received_at(repo)
+                    given_at = max(cursors.get(_LISTING) or 0, self._started_at)
+                    cursors.advance(f"{repo} given", min(given_at, first_heard_at or given_at))
+            cursors.advance(_LISTING, listed_at)
+        return self._repositories
+
+    def _poll(self, repo: str) -> None:
+        """A cursor is the newest time seen, so an idle repository is asked the same each time."""
+        store = self._bot.store
+        start = start_of(self._bot, repo)
+        if start is None:
+            given_at = store.cursors.get(f"{repo} given") or self._started_at
+            self._forge.comments_since(repo, time.time())  # for the time on the forge's clock
+            start = math.floor(given_at + self._forge.clock_offset_s())
+            store.cursors.advance(f"{repo} start", start)
+
+        def since(name: str) -> float:
+            return (store.cursors.get(f"{repo} {name}") or start) - _OVERLAP_S
+
+        comments = self._forge.comments_since(repo, since("comments"))
+        pulls = self._forge.pulls_since(repo, since("pulls"))
+        timed = [(each.created_at, _commented(each)) for each in comments if _is_news(each, start)]
+        seen: dict[str, Sequence[PolledComment | PolledPull]] = {
+            "comments": comments,
+            "pulls": pulls,
+        }
+        failure = None
+        for pull in pulls:
+            try:
+                timed += self._events_of(pull, start)
+            except BotError as error:
+                # It is asked about again, and holds up no other pull request meanwhile.
+                failure, seen["pulls"] = error, []
+        with store.transaction():
+            for _, (name, event) in sorted(timed, key=lambda each: each[0]):
+                if store.inbox.add(name, event):
+                    log.info("%s: a poll found the event `%s`", event.pr, event.kind)
+            for name, changed in seen.items():
+                newest = max((each.updated_at for each in changed), default=0)
+                store.cursors.advance(f"{repo} {name}", newest or since(name) + _OVERLAP_S)
+        if failure:
+            raise failure
+
+    def _events_of(self, pull: PolledPull, start: float) -> Iterator[tuple[float, Found]]:
+        arrivals = [each for _, each in self._bot.store.inbox.head_arrivals(pull.pr)]
+        is_known = (
+            bool(arrivals) and max(reversed(arrivals), key=lambda a: a.at).head_sha == pull.head_sha
+        )
+        if pull.closed_at is None and not is_known:
+            is_new = not arrivals and pull.created_at >= start
+            arrived = HeadArrived(
+                pull.pr, pull.author, pull.head_sha, pull.updated_at, is_new, True
+            )
+            # Before the comments, whichever of them gave the pull request its time.
+            yield 0, (_name(pull.pr, pull.head_sha, pull.updated_at), arrived)
+        if DEPLOY_LABEL in pull.labels:
+            set_by = self._forge.last_labelling(pull.pr, DEPLOY_LABEL)
+            if set_by and set_by.at >= start:
+                yield set_by.at + 0.1, labelling_found(pull.pr, pull.head_sha, set_by)
+        if pull.closed_at is not None and pull.closed_at >= start:
+            # The list doesn't say who closed it.
+            closed = Closed(pull.pr, self._bot.config().github.app_name)
+            yield pull.closed_at + 0.2, (_name(pull.pr, "closed", pull.closed_at), closed)
+
+
+def start_of(bot: Bot, repo: str) -> float | None:
+    """On the forge's clock, the time from which events count; None before the first poll."""
+    return bot.store.cursors.get(f"{repo} start")
+
+
+def labelling_found(pr: PullRef, head_sha: str, set_by: Labelling) -> Found:
+    # Without the repository's name, which may change.
+    name = _name(pr.number, set_by)
+    return name, Labeled(pr, set_by.actor, DEPLOY_LABEL, head_sha, set_by.at, True)
+
+
+def _is_news(comment: PolledComment, start: float) -> bool:
+    return comment.created_at >= start and may_hold_command(comment.body)
+
+
+def _commented(comment: PolledComment) -> Found:
+    edited = comment.updated_at > comment.created_at
+    event = Commented(
+        comment.pr, comment.author, comment.id, comment.body, comment.created_at, edited, True
+    )
+    return _name(comment.pr, comment.id, edited), event
+
+
+def _name(*parts: object) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, repr(parts)))

@@ -1,0 +1,1 @@
+"""All that exists only for the jobs of the original bot."""

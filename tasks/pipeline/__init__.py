@@ -1,0 +1,1 @@
+"""A build's life, from its target to its report."""

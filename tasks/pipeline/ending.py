@@ -1,0 +1,51 @@
+"""How a job ended, from the scheduler's record and the job's own files."""
+
+from dataclasses import replace
+
+from tools.common import safe_files
+from tools.jobdir.result_file import Result
+from tools.model import Build, Verdict
+from tools.slurm.ending import Ending, ending_of
+from tools.slurm.options import requested
+from tools.slurm.record import JobRecord
+from tools.slurm.states import is_final
+
+
+def has_run(build: Build) -> bool:
+    record = build.record
+    return record is None or not is_final(record.state) or bool(record.node_list)
+
+
+def final_record(build: Build) -> JobRecord:
+    """The scheduler's record. Without accounting it has gaps, which the job's own files fill."""
+    record = build.record or JobRecord(build.files.job_id)
+    if not is_final(record.state):
+        started, status = (
+            safe_files.read_number(build.files.started),
+            safe_files.read_number(build.files.done),
+        )
+        elapsed_s = None
+        if started is not None and status is not None:
+            elapsed_s = max(0, int(build.files.done.lstat().st_mtime) - started)
+        record = replace(record, state=None, exit_status=status, elapsed_s=elapsed_s)
+    asked = requested(build.options)
+    return replace(
+        record,
+        cpus=record.cpus or asked.cpus,
+        gpus=record.gpus or asked.gpus,
+        memory_bytes=record.memory_bytes or asked.memory_bytes,
+    )
+
+
+def judge(build: Build, record: JobRecord, result: Result | None) -> tuple[Verdict, Ending | None]:
+    verdict = result.verdict if result else "UNKNOWN"
+    ending = _ending(build, record, verdict)
+    if verdict == "UNKNOWN" and (ending or record.exit_status or record.exit_signal):
+        verdict = "FAILURE"
+    return verdict, ending
+
+
+def _ending(build: Build, record: JobRecord, verdict: Verdict) -> Ending | None:
+    if build.cancelled_by and record.state in (None, "CANCELLED"):
+        return Ending.CANCELLED
+    return ending_of(record, build.log_file("error"), succeeded=verdict == "SUCCESS")

@@ -1,0 +1,109 @@
+"""Make a build's working directory, and settle how it is submitted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.pipeline import slurm_options
+from tools.common import trees
+from tools.common.bundled import SCRIPTS
+from tools.common.errors import BotError
+from tools.config.model import Config
+from tools.config.values import expand
+from tools.container import Container
+from tools.git.mirror import Mirror, step
+from tools.git.run import git
+from tools.jobdir.batch_script import directives, write_batch_script
+from tools.jobdir.config import write_job_config
+from tools.model import Build, Profiler, Sizing
+from tools.slurm.options import Option
+
+STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    script: Path
+    options: list[Option]
+    sizing: Sizing | None
+    profiler: Profiler
+    warning: str
+
+
+def prepare(bot: Bot, build: Build) -> Prepared:
+    """Starts from nothing, so it can be repeated after a crash."""
+    config = bot.config()
+    if build.target.node_type not in config.node_types or build.source is None:
+        raise BotError(f"The node type `{build.target.node_type}` is no longer configured.")
+    with step("make_dirs"):
+        trees.remove(build.directory)
+        build.directory.mkdir(parents=True)
+        mirror = Mirror(bot.store.directory, build.pr.repo)
+        mirror.check_out(
+            build.source, build.pr.number, build.directory, config.buildenv.clone_depth
+        )
+        write_job_config(config, build)
+
+        local = local_script(config)
+        in_script = directives(local) if local else []
+        resources, sizing = slurm_options.resources_before_hook(bot, build, in_script)
+
+        # From here on the pull request's code may have run in the directory.
+        resources = slurm_options.after_hook(bot, build, resources)
+        site_script = local or _cloned_script(config, build.directory)
+        options = slurm_options.all_options(config, build, directives(site_script), resources)
+        profiler, warning = slurm_options.choose_profiler(bot, build, options)
+        interval_s = config.profiling.interval
+        if profiler in ("slurm", "both"):
+            options = slurm_options.with_slurm_profiling(options, interval_s)
+        script = write_batch_script(
+            build.directory,
+            site_script,
+            None if profiler == "off" else interval_s,
+            marks_only=profiler == "slurm",
+            container=container_of(config, build.target.node_type),
+        )
+    return Prepared(script, options, sizing, profiler, warning)
+
+
+def container_of(config: Config, node_type: str) -> Container | None:
+    node, site = config.node_types[node_type], config.buildenv
+    if not node.container:
+        return None
+    directories = site.shared_fs_path, site.build_logs_dir, site.local_tmp, site.container_cachedir
+    return Container(
+        node.container,
+        cache_directory=site.container_cachedir or str(site.jobs_base_dir / ".containers"),
+        binds=node.container_binds,
+        directories=tuple(filter(None, directories)),
+        site_script=site.site_config_script,
+        modules=tuple(site.load_modules.replace(",", " ").split()),
+        http_proxy=site.http_proxy,
+        https_proxy=site.https_proxy,
+    )
+
+
+def local_script(config: Config) -> Path | None:
+    """The batch script on the bot's host; None if it comes from a git repository."""
+    written = config.buildenv.build_job_script
+    try:
+        path = config.directory / expand(written.partition("@")[0])
+    except ValueError as error:
+        raise BotError(f"`build_job_script` in app.cfg can't be used: {error}.") from error
+    if "@" in written:
+        return None
+    # A site that switched may have removed the original bot, and its script with it.
+    is_stock = not written or (path.name == STOCK_SCRIPT.name and not path.exists())
+    return STOCK_SCRIPT if is_stock else path
+
+
+def _cloned_script(config: Config, job_directory: Path) -> Path:
+    path, _, url = config.buildenv.build_job_script.partition("@")
+    name = url.rstrip("/").rpartition("/")[2].rpartition(":")[2].removesuffix(".git")
+    clone = job_directory / (name.strip(".") or "build-job-script")
+    trees.remove(clone)
+    depth = config.buildenv.clone_depth
+    with step("git_clone"):
+        options = ["--quiet", "--no-local", *([f"--depth={depth}"] if depth else [])]
+        git("clone", *options, "--", url, str(clone), cwd=config.directory)
+    return clone / path.lstrip("/")

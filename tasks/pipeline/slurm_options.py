@@ -1,0 +1,151 @@
+"""The Slurm options of a build, layer by layer. Later ones win."""
+
+import logging
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.pipeline.overrides import wished_options
+from tasks.pipeline.sizing import size
+from tools.common.errors import BotError
+from tools.config.model import Config
+from tools.git.mirror import Mirror
+from tools.hook.job import Job
+from tools.hook.run import run_hook
+from tools.jobdir.job_links import pull_directory
+from tools.model import Build, Profiler, Sizing
+from tools.slurm.options import Option, adopt, as_text, merge, parse_options, value_of
+from tools.slurm.rules import largest_win, matching_options
+
+log = logging.getLogger(__name__)
+
+SCRIPT = "the batch script"
+_DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
+
+
+def resources_before_hook(
+    bot: Bot, build: Build, in_script: list[str]
+) -> tuple[list[Option], Sizing | None]:
+    """The options of the node type, of sizing and of the rules; and what sizing suggests."""
+    config, name = bot.config(), build.target.node_type
+    of_node = parse_options(config.node_types[name].slurm_params, f"node type {name}")
+    context = all_options(config, build, in_script, of_node)
+    ruled = matching_options(config.submit_rules, build.easyconfigs, name)
+    # A rule may choose another partition, or other cores.
+    sizing = (
+        None if build.attempt else size(bot, build, merge(context, largest_win(ruled, context)))
+    )
+    is_applied = config.sizing.mode == "apply" and not build.is_unsized
+    sized = sizing.options if sizing and is_applied else ()
+    return merge(of_node, largest_win([*ruled, *sized], context)), sizing
+
+
+def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
+    """The job directory must be ready."""
+    config = bot.config()
+    if not config.buildenv.allow_update_submit_opts:
+        return options
+    with _hook_directory(bot, build) as repository_dir:
+        result = run_hook(
+            _job_for_hook(config, build, options),
+            site_dir=config.path and config.directory,
+            repository_dir=repository_dir,
+            timeout_s=config.buildenv.submit_opts_timeout,
+            sandbox=config.buildenv.submit_opts_sandbox,
+            hidden=_secret_paths(bot),
+            easystack_globs=config.buildenv.easystacks,
+        )
+    if result is None:
+        return options
+    log.info("%s: the %s's hook printed %r", build, result.origin, result.output[-2000:])
+    return adopt(options, result.options, "det_submit_opts")
+
+
+def all_options(
+    config: Config, build: Build, in_script: list[str], resources: list[Option]
+) -> list[Option]:
+    """Those whose source is SCRIPT take effect from the script, and are only for the record."""
+    site = config.buildenv
+    site_options = parse_options(site.slurm_params, "the site")
+    hand_over = "--hold"
+    if site.job_handover_protocol == "delayed_begin":
+        hand_over = f"--begin=now+{config.begin_delay_s}"
+        site_options = [option for option in site_options if option.name != "hold"]
+    return merge(
+        parse_options(_DEFAULTS, "the bot"),
+        parse_options(in_script, SCRIPT),
+        site_options,
+        parse_options(hand_over, "the hand-over"),
+        resources,
+        parse_options([f"--job-name={site.job_name}"] if site.job_name else [], "the site"),
+        wished_options(build.wishes),
+        build.attempt.options if build.attempt else (),
+    )
+
+
+def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Profiler, str]:
+    """The profiler, and a warning if it is not the one that the site asked for."""
+    settings = bot.config().profiling
+    wishes = build.wishes.profile, bot.profile, settings.mode != "off"
+    if not next(wish for wish in wishes if wish is not None):
+        return "off", ""
+    # Slurm's profile is of the whole allocation.
+    if settings.mode == "sampler" or build.pack_event:
+        return "sampler", ""
+    try:
+        if value_of(options, "clusters") and settings.merge == "host":
+            problem: str | None = "the job goes to another cluster"
+        else:
+            problem = bot.scheduler.profiler_problem(merged_here=settings.merge == "host")
+    except BotError as error:
+        problem = error.message.rstrip(".")
+    if problem is None:
+        # Slurm's profile sees every node, but neither GPUs nor the CPU time of brief processes.
+        return "slurm" if settings.mode == "slurm" else "both", ""
+    warning = f"The bot's sampler stands in for Slurm's profiler: {problem}."
+    return "sampler", warning if settings.mode == "slurm" else ""
+
+
+def with_slurm_profiling(options: list[Option], interval_s: float) -> list[Option]:
+    """A site's own frequencies for other kinds of data stay."""
+    others = (value_of(options, "acctg-freq") or "").split(",")
+    kept = [each for each in others if "=" in each and not each.startswith("task=")]
+    frequencies = ",".join([f"task={math.ceil(interval_s)}", *kept])
+    words = ["--profile=task", f"--acctg-freq={frequencies}"]
+    return merge(options, parse_options(words, "profiling"))
+
+
+def _job_for_hook(config: Config, build: Build, options: list[Option]) -> Job:
+    target = build.target
+    return Job(
+        working_dir=str(build.directory),
+        arch_target=target.node_type if config.is_legacy else target.node_arch,
+        repo_id=target.repo_id,
+        slurm_opts=as_text(options),
+        year_month=pull_directory(build.directory, build.pr.number).parent.name,
+        pr_id=f"pr_{build.pr.number}",
+        accelerator=target.accelerator_pattern,
+        owner=build.owner,
+        submit_args=" ".join(build.wishes.submit_args),
+    )
+
+
+@contextmanager
+def _hook_directory(bot: Bot, build: Build) -> Iterator[Path]:
+    if bot.config().buildenv.submit_opts_source == "pr" or build.source is None:
+        yield build.directory
+        return
+    with tempfile.TemporaryDirectory(dir=bot.store.directory, prefix="base-") as directory:
+        Mirror(bot.store.directory, build.pr.repo).export(build.source.base_sha, Path(directory))
+        yield Path(directory)
+
+
+def _secret_paths(bot: Bot) -> list[Path]:
+    config = bot.config()
+    signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
+    credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
+    paths = [bot.store.directory, config.github.private_key, config.gitea.token_file, config.path]
+    return [path for path in (*paths, *signing_keys, *credentials) if path]

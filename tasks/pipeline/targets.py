@@ -1,0 +1,118 @@
+"""Which node types and repositories a command means."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from tools.comments.commands import Arguments, Platform, check_target, refuse_stray_values
+from tools.common.patterns import all_match
+from tools.config.model import Config
+from tools.config.repos import DEFAULT_ID, read_repositories
+from tools.config.sections import NodeType
+from tools.model import Build, Target
+
+
+def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
+    """One for each matching node type and repository."""
+    repositories = read_repositories(config)
+    return [
+        Target(
+            node_type=name,
+            repo_id=repo_id,
+            arch=platform.arch,
+            accelerator=platform.accel,
+            node_arch=node.cpu_subdir,
+            node_accelerator=real_accelerator(node),
+            accelerator_pattern=pattern,
+        )
+        for name, node, platform, pattern in _matching_nodes(config, arguments)
+        for repo_id in repositories.built_on(node)
+        if all_match(arguments.repository, repo_id)
+    ]
+
+
+def chosen_builds(builds: Iterable[Build], arguments: Arguments) -> list[Build]:
+    """For commands that choose among earlier builds."""
+    refuse_stray_values(arguments)
+    return [
+        build
+        for build in builds
+        if _passes_filters(build.target, arguments)
+        if not arguments.jobid
+        or (build.job and {build.job.id, build.job_name} & {*arguments.jobid})
+    ]
+
+
+def _passes_filters(target: Target, arguments: Arguments) -> bool:
+    on, wanted = arguments.build_on or Platform(), arguments.build_for
+    accelerator = target.accelerator or target.node_accelerator
+    return (
+        (wanted is None or wanted == Platform(target.arch, target.accelerator))
+        and all_match(arguments.repository, target.repo_id)
+        and _arch_matches([*arguments.architecture, on.arch], target.node_arch)
+        and _accel_matches([*arguments.accelerator, on.accel], accelerator)
+    )
+
+
+def native_command(node: NodeType) -> str:
+    """The command that builds on this node type, for what it is."""
+    platform = f"arch={node.cpu_subdir}"
+    if node.accel and not real_accelerator(node):
+        return f"bot: build on:{platform},accel={node.accel} for:{platform}"
+    return f"bot: build for:{platform}" + (f",accel={node.accel}" if node.accel else "")
+
+
+def command_for(target: Target) -> str:
+    """The command that builds this target again."""
+
+    def platform(arch: str, accelerator: str) -> str:
+        return f"arch={arch}" + (accelerator and f",accel={accelerator}")
+
+    node = platform(target.node_arch, target.node_accelerator or target.accelerator_pattern or "")
+    wanted = platform(target.arch, target.accelerator)
+    on = "" if node == wanted else f" on:{node}"
+    repository = "" if target.repo_id == DEFAULT_ID else f" repo:{target.repo_id}"
+    return f"bot: build{on} for:{wanted}{repository}"
+
+
+def real_accelerator(node: NodeType) -> str:
+    """Sites write "None" to keep a node type out of builds that name no accelerator."""
+    return "" if node.accel in (None, "None") else str(node.accel)
+
+
+def _matching_nodes(
+    config: Config, arguments: Arguments
+) -> Iterator[tuple[str, NodeType, Platform, str | None]]:
+    """Name, node type, what is built there, and the one accelerator pattern if there is one."""
+    wanted = arguments.build_for
+    on = arguments.build_on or wanted or Platform()
+    arch_patterns = [*arguments.architecture, on.arch]
+    accel_patterns = list(filter(None, [*arguments.accelerator, on.accel]))
+    pattern = accel_patterns[0] if len(accel_patterns) == 1 else None
+    for name in config.node_types if wanted else config.default_targets:
+        node = config.node_types[name]
+        if config.is_legacy:
+            # That format knows no accelerators of nodes: the one given is simply the target's.
+            if _arch_matches(arch_patterns, name):
+                accel = check_target("accel", pattern) if pattern else ""
+                yield name, node, wanted or Platform(node.cpu_subdir, accel), pattern
+            continue
+        if accel_patterns:
+            has_accel = node.accel is not None and _accel_matches(accel_patterns, node.accel)
+        else:
+            has_accel = node.accel is None or not wanted
+        if has_accel and _arch_matches(arch_patterns, node.cpu_subdir):
+            native = Platform(node.cpu_subdir, real_accelerator(node))
+            yield name, node, wanted or native, pattern if wanted else native.accel or None
+
+
+def _arch_matches(patterns: list[str], arch: str) -> bool:
+    return all_match((_dashes_to_slashes(p) for p in patterns), arch.replace("-", "/"))
+
+
+def _dashes_to_slashes(pattern: str) -> str:
+    """Not inside brackets, so that `zen[2-4]` stays a range."""
+    return re.sub(r"(\[[^\]]*\])|-", lambda found: found[1] or "/", pattern)
+
+
+def _accel_matches(patterns: list[str], accel: str) -> bool:
+    return all_match((p.replace("=", "/") for p in patterns), accel.replace("=", "/"))

@@ -1,0 +1,1 @@
+"""`eessi-bot run`: many tasks in one job."""

@@ -1,0 +1,213 @@
+"""From what `eessi-bot run` was asked to what it will submit. Nothing is written here."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tasks.runs.follow import find_run, is_over
+from tools import container
+from tools.common import units
+from tools.common.environment import own_job_environment
+from tools.common.errors import BotError
+from tools.container import Container
+from tools.runs import allocation, capacity, task_list
+from tools.runs.directory import DEFAULT_PARENT, Mode, Submission, known_fields
+from tools.runs.results import Results
+from tools.runs.task_list import Task
+from tools.scheduler.slurm import Slurm
+from tools.slurm.options import Option, merge, parse_options, value_of
+
+
+@dataclass(frozen=True)
+class Wishes:
+    command: Sequence[str] = ()
+    parameters: Sequence[str] = ()
+    job_file: Path | None = None
+    rerun: str | None = None
+    # By sbatch's long names.
+    flags: Mapping[str, object] = field(default_factory=dict)
+    slurm_params: str = ""
+    array: bool | None = None
+    launcher: str | None = None
+    local: bool = False
+    image: str | None = None
+    image_cache: Path | None = None
+    binds: Sequence[str] = ()
+    directory: Path | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: Sequence[Task]
+    submission: Submission
+    # What sbatch gets, or would get if there were Slurm.
+    options: Sequence[Option]
+    container: Container | None
+    directory: Path | None
+    # How many run at once. None for an array without a throttle.
+    slots: int | None
+    notes: Sequence[str]
+
+
+def slurm() -> Slurm:
+    """With the plain commands, since there is no app.cfg."""
+    return Slurm(None, own_job_environment)
+
+
+def plan_run(wishes: Wishes) -> Plan:
+    """Refuses what contradicts itself, or could never start."""
+    given = allocation.given_options(wishes.flags, wishes.slurm_params)
+    directory = wishes.directory
+    if wishes.rerun is not None:
+        directory, tasks, before = _left_over(wishes, wishes.rerun)
+    else:
+        tasks, before = _new_tasks(wishes)
+    asked = merge(parse_options(before.options, "the earlier run"), given)
+    mode = _mode(wishes, before.mode)
+    allocation.check_options(asked, mode)
+    image = _container(wishes, before)
+    if image:
+        container.check(image, (directory or DEFAULT_PARENT).absolute())
+
+    numbers = [task.number for task in tasks]
+    options = allocation.for_array(asked, numbers) if mode == "array" else asked
+    shape = allocation.shape_of(asked)
+    slots = shape.tasks if mode == "array" else shape.slots
+    notes = [
+        f"The command does not use `{{p[{name}]}}`, so its tasks only repeat each other."
+        for name in (
+            task_list.unused_parameters(wishes.command, tasks[0]) if wishes.command else ()
+        )
+    ]
+    settings: dict[str, str] = {}
+    if wishes.local or not capacity.has_slurm():
+        mode, cores = "local", len(os.sched_getaffinity(0))
+        by_default = max(1, cores // (shape.cpus_per_task or 1))
+        slots = min(len(tasks), shape.slots if shape.tasks or shape.per_node else by_default)
+        why = "" if wishes.local else "There is no Slurm here. "
+        notes.append(f"{why}The tasks run on this machine, without limits on time or memory.")
+    elif tasks:
+        settings = _check_cluster(options, numbers, mode)
+        if mode != "array":
+            notes += _notes_on_slots(shape, len(tasks))
+    submission = replace(
+        before,
+        number=before.number + 1,
+        mode=mode,
+        count=len(tasks),
+        options=[option.argument for option in asked],
+        guards_memory=mode == "packed" and capacity.kills_jobs_for_memory(settings),
+        job_id="",
+    )
+    return Plan(tasks, submission, options, image, directory, slots, notes)
+
+
+def _new_tasks(wishes: Wishes) -> tuple[list[Task], Submission]:
+    """With a submission number 0 for the first to start from."""
+    start = Submission(0, "packed", 0, str(Path.cwd()))
+    if wishes.job_file is None:
+        if not wishes.command:
+            raise BotError(
+                "There is nothing to run.", "Give a command after `--`, `--job-file` or `--rerun`."
+            )
+        return task_list.from_command(wishes.command, wishes.parameters), start
+    if wishes.command or wishes.parameters:
+        other = "a command" if wishes.command else "`--batch-parameter`"
+        raise BotError(
+            f"`--job-file` lists whole commands, so it can't go with {other}.", "Keep one."
+        )
+    path = wishes.job_file
+    try:
+        content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise BotError(f"The job file `{path}` can't be read: {error.strerror}.") from error
+    tasks = task_list.from_job_file(content, str(path))
+    variables = {
+        "LAUNCHER_NJOBS": str(tasks[-1].number),
+        "LAUNCHER_JOB_FILE": str(path.absolute()),
+        "LAUNCHER_WORKDIR": start.work_dir,
+    }
+    return tasks, replace(start, variables=variables)
+
+
+def _left_over(wishes: Wishes, target: str) -> tuple[Path, list[Task], Submission]:
+    if wishes.command or wishes.parameters or wishes.job_file or wishes.directory:
+        raise BotError(
+            "`--rerun` takes its tasks and its directory from the earlier run.",
+            "Leave out the command, `--batch-parameter`, `--job-file` and `--directory`.",
+        )
+    run = find_run(target)
+    results = Results(run)
+    if not is_over(run, results.submission):
+        raise BotError(
+            f"The run in `{run.path}` has not ended, so some tasks would run twice.",
+            "Wait for it with `eessi-bot follow`, or cancel it.",
+        )
+    left = [each.task for each in results.read(job_is_over=True) if each.state != "succeeded"]
+    return run.path, left, results.submission
+
+
+def _mode(wishes: Wishes, before: Mode) -> Mode:
+    ways = {"--array": wishes.array, "--launcher": wishes.launcher, "--local": wishes.local}
+    if len(chosen := [flag for flag, is_given in ways.items() if is_given]) > 1:
+        raise BotError(
+            f"`{chosen[0]}` and `{chosen[1]}` are two ways to run the tasks.", "Keep one."
+        )
+    if wishes.array or (before == "array" and not chosen and wishes.array is None):
+        return "array"
+    if wishes.launcher == "tacc" or (before == "tacc" and not chosen):
+        home = os.environ.get("LAUNCHER_DIR")
+        if not home or not os.access(Path(home, "paramrun"), os.X_OK):
+            cause = f"there is no `paramrun` in `{home}`" if home else "`LAUNCHER_DIR` is not set"
+            raise BotError(
+                f"TACC's launcher can't be found: {cause}.",
+                "Run `module load launcher` first, or use `--launcher srun`, which needs nothing.",
+            )
+        return "tacc"
+    return "packed"
+
+
+def _container(wishes: Wishes, before: Submission) -> Container | None:
+    chosen = Container(**known_fields(Container, before.container)) if before.container else None
+    if wishes.image is not None:
+        image = container.find_image(wishes.image, Path.cwd())
+        chosen = replace(chosen, image=image) if chosen else Container(image)
+    if chosen is None:
+        if wishes.binds or wishes.image_cache:
+            flag = "--bind" if wishes.binds else "--container-cachedir"
+            raise BotError(f"`{flag}` means nothing without `--container`.", "Name an image.")
+        return None
+    binds = [
+        each if each.startswith(("/", "$", "~")) else f"{Path.cwd()}/{each}"
+        for each in wishes.binds
+    ]
+    cache = wishes.image_cache.expanduser().absolute() if wishes.image_cache else None
+    return replace(
+        chosen,
+        binds=tuple(map(os.path.expanduser, binds)) or tuple(chosen.binds),
+        cache_directory=str(cache or chosen.cache_directory),
+    )
+
+
+def _check_cluster(options: Sequence[Option], numbers: Sequence[int], mode: Mode) -> dict[str, str]:
+    """Returns the cluster's settings."""
+    # Of another cluster, only its own sbatch can tell.
+    if value_of(options, "clusters") or "SBATCH_CLUSTERS" in os.environ:
+        return {}
+    scheduler = slurm()
+    if mode == "array":
+        capacity.check_array(numbers, scheduler.settings())
+    if partition := os.environ.get("SBATCH_PARTITION"):
+        options = merge(parse_options([f"--partition={partition}"], "SBATCH_PARTITION"), options)
+    capacity.check_fit(options, scheduler.limits(options))
+    return scheduler.settings()
+
+
+def _notes_on_slots(shape: allocation.Shape, count: int) -> list[str]:
+    if shape.slots > count:
+        return [f"There are {shape.slots} slots for {units.count(count, 'task')}; some stay idle."]
+    if count > shape.slots and not (shape.tasks or shape.per_node):
+        return ["Without `--tasks` or `--tasks-per-node`, one task runs at a time on each node."]
+    return []

@@ -1,0 +1,106 @@
+"""Write a planned run to its directory, and hand it to Slurm or to local processes."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from tasks.runs.plan import Plan, slurm
+from tools.common.environment import own_job_environment
+from tools.common.errors import BotError, TemporaryError
+from tools.container import write_launcher
+from tools.runs.batch_script import write_batch_script
+from tools.runs.directory import Run, Submission
+from tools.scheduler.local import LocalProcesses
+from tools.slurm.job_id import JobId
+from tools.slurm.options import value_of
+
+
+def submit(plan: Plan) -> Run:
+    run, submission, script = _prepare(plan)
+    scheduler, since = slurm(), time.time()
+    try:
+        job = scheduler.submit(script, plan.options, script.parent)
+    except TemporaryError as error:
+        found = None
+        with contextlib.suppress(BotError):
+            found = scheduler.find(script.parent, plan.options, since)
+        if found is None:
+            raise BotError(
+                "Slurm did not say whether it took the job.",
+                "If `squeue --me` lists it, follow it by its id. "
+                f"If not, run `eessi-bot run --rerun {run.path}`.",
+                error.detail,
+            ) from error
+        job = found
+    except BotError:
+        _discard(run, submission)
+        raise
+    run.save(replace(submission, job_id=str(JobId(job.id, job.cluster))))
+    return run
+
+
+@contextlib.contextmanager
+def run_locally(plan: Plan) -> Iterator[tuple[Run, "LocalRun"]]:
+    run, _, script = _prepare(plan)
+    with run.running_locally():
+        processes = LocalRun(script, value_of(plan.options, "cpus-per-task") or "1")
+        try:
+            yield run, processes
+        finally:
+            processes.stop()
+
+
+class LocalRun:
+    def __init__(self, script: Path, cpus_per_task: str) -> None:
+        # Inside someone's job, Slurm's variables would describe that job.
+        environment = {k: v for k, v in own_job_environment().items() if k[:6] != "SLURM_"}
+        environment.pop("SLURMD_NODENAME", None)
+        environment["SLURM_CPUS_PER_TASK"] = cpus_per_task
+        self._scheduler = LocalProcesses(lambda: environment)
+        self._job = self._scheduler.submit(script, (), script.parent)
+
+    def is_over(self) -> bool:
+        return self._scheduler.poll([self._job], 0)[self._job].over
+
+    def stop(self) -> None:
+        """Returns when the workers have recorded how their tasks ended."""
+        if not self.is_over():
+            self._scheduler.cancel(self._job)
+        while not self.is_over():
+            time.sleep(0.05)
+
+
+def _prepare(plan: Plan) -> tuple[Run, Submission, Path]:
+    submission = plan.submission
+    if submission.number > 1 and plan.directory:
+        run = Run.open(plan.directory)
+    else:
+        run = Run.create(plan.directory, plan.tasks)
+    directory = run.submission_directory(submission.number)
+    try:
+        # Of two reruns at once, only one can make it.
+        directory.mkdir()
+        if plan.container:
+            prefix = [str(write_launcher(directory, plan.container)), "--"]
+            submission = replace(submission, container=asdict(plan.container), prefix=prefix)
+        script = write_batch_script(directory, submission, plan.tasks, plan.slots or 1)
+        run.save(submission)
+    except FileExistsError as error:
+        raise BotError(
+            f"Another rerun has just made `{directory}`.",
+            "Follow that one. If it was interrupted, remove this directory.",
+        ) from error
+    except OSError as error:
+        _discard(run, submission)
+        raise BotError(f"`{directory}` can't be written: {error.strerror}.") from error
+    return run, submission, script
+
+
+def _discard(run: Run, submission: Submission) -> None:
+    """So that the corrected command can use the same directory."""
+    shutil.rmtree(run.submission_directory(submission.number), ignore_errors=True)
+    if submission.number == 1:
+        run.remove_unused()

@@ -1,0 +1,87 @@
+import threading
+import time
+
+import pytest
+from werkzeug.serving import make_server
+
+from tests.support.browser import browser
+from tools.forge.events import Commented
+from tools.model import EasyconfigUsage, Excerpt, Report, Row, State, StoppedAt
+from tools.slurm.options import Option
+from tools.slurm.record import JobRecord
+
+# With a word that is wider than a phone.
+MARKUP = "\"'></pre><img class=injected src=x onerror=alert(1)><script>alert(2)</script>" + "W" * 70
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser() as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def url(dashboard):
+    usage = JobRecord("1", end=int(time.time()), elapsed_s=60, cpus=4, cpu_used_s=90)
+    build = dashboard.add(
+        branch=MARKUP,
+        node=MARKUP,
+        easyconfigs=[MARKUP],
+        warnings=[f"`{MARKUP}` {MARKUP}"],
+        options=[Option("comment", MARKUP, "the hook", MARKUP)],
+        rows=[Row(time.time(), "finished", f"{MARKUP} &lt;img class=injected&gt;")],
+        comment_url="javascript:alert(3)",
+        report=Report(
+            "FAILURE",
+            usage=usage,
+            stopped_at=StoppedAt(MARKUP, MARKUP),
+            excerpts=(Excerpt("Output", MARKUP),),
+            easyconfigs=(EasyconfigUsage(MARKUP, 60, 1, None, "failed", MARKUP),),
+        ),
+    )
+    build.files.output.write_text(MARKUP)
+    dashboard.add(state=State.QUEUED, report=None, easyconfigs=["zlib-1.3.eb"])
+    dashboard.store.inbox.add("a", Commented(build.pr, "alice", 1, MARKUP, 0))
+    dashboard.store.inbox.set_aside(dashboard.store.inbox.find("a"), MARKUP)
+    server = make_server("127.0.0.1", 0, dashboard.app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    yield f"http://127.0.0.1:{server.port}"
+    server.shutdown()
+
+
+def test_markup_stays_text_and_every_page_fits_a_phone(chromium, url):
+    page, complaints = chromium.page(width=320), []
+    page.on("console", lambda message: complaints.append(message.text))
+    for path in ("/", "/efficiency", "/events", "/builds/1"):
+        page.goto(url + path)
+        assert MARKUP in page.inner_text("main")
+        assert page.locator(".injected, script, [href^=javascript]").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320, path
+    for place in (".facts", "#log", ".figures >> nth=1"):
+        assert MARKUP in page.inner_text(place)
+    page.set_viewport_size({"width": 920, "height": 600})
+    page.goto(f"{url}/efficiency")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 920
+    assert chromium.dialogs == chromium.outside_requests == []
+    assert [each for each in complaints if "Content Security Policy" in each] == []
+
+
+def test_a_build_is_found_and_opened_by_keyboard_without_scripts(chromium, url):
+    page = chromium.page(url, java_script_enabled=False)
+
+    def tab_to(selector):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if page.locator(f"{selector}:focus-visible").count():
+                return
+        pytest.fail(f"The keyboard does not reach {selector}")
+
+    tab_to(".skip")
+    page.keyboard.press("Enter")
+    tab_to("[name=q]")
+    page.keyboard.type("zlib\n")
+    page.wait_for_url("**/?q=zlib*")
+    tab_to(".builds th a")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/builds/2")
+    assert "Waiting for a node" in page.inner_text("main")

@@ -1,0 +1,189 @@
+import html
+import re
+
+import pytest
+
+from eessi_bot.web.dashboard.app import create_app
+from tools.common.errors import BotError
+from tools.forge.events import Closed, Commented
+from tools.model import Excerpt, PullRef, Report, Row, State
+from tools.slurm.ending import Ending
+from tools.store import overview
+from tools.store.overview import Overview
+
+PNG = b"\x89PNG\r\n\x1a\n and a picture"
+TOKEN = "ghp_" + "x1" * 18
+
+
+def listed(page):
+    return [int(each) for each in re.findall(r'href="/builds/(\d+)"', page)]
+
+
+def older(page):
+    link = re.search(r'href="([^"]+)" rel="next"', page)
+    return link and html.unescape(link[1])
+
+
+def test_a_build_moves_from_the_queue_to_the_recent_ones(dashboard):
+    dashboard.add(state=State.QUEUED, report=None)
+    dashboard.add()
+    queue, recent = dashboard.text("/").split('id="recent"')
+    assert (listed(queue), listed(recent)) == ([1], [2])
+    assert "1 waiting" in queue
+
+    with dashboard.store.builds.edit(1) as build:
+        build.state, build.report = State.FINISHED, Report("FAILURE", Ending.OUT_OF_MEMORY)
+
+    queue, recent = dashboard.text("/").split('id="recent"')
+    assert (listed(queue), listed(recent)) == ([], [2, 1])
+    assert "Out of memory" in recent
+
+
+def test_a_pause_is_shown(dashboard):
+    assert "paused" not in dashboard.text("/")
+    dashboard.store.pause.begin("new disks")
+    assert "UTC: new disks." in dashboard.text("/")
+
+
+def test_filters_narrow_the_list(dashboard):
+    dashboard.add(easyconfigs=["GROMACS-2024.eb"], branch="2025.06")
+    dashboard.add(easyconfigs=["GROMACS-2023.eb"], report=Report("FAILURE"), node="grace")
+    dashboard.add(repo="centre/other", pr=8, report=Report("FAILURE", Ending.CANCELLED))
+    dashboard.add(state=State.NOT_SUBMITTED, report=None, job=None, refusal="No such partition.")
+    expected = {
+        "q=gromacs": [2, 1],
+        "q=gromacs+2025.06": [1],
+        "q=1003": [3],
+        "q=%25": [],
+        "q='--": [],
+        "state=failed": [2],
+        "state=cancelled": [3],
+        "state=not+submitted": [4],
+        "node=grace&state=built": [],
+        "repo=centre/other": [3],
+        "pr=%237&node=zen4": [4, 1],
+    }
+    assert {query: listed(dashboard.text(f"/?{query}")) for query in expected} == expected
+    assert "No such partition." in dashboard.text("/builds/4")
+
+
+def test_pages_keep_the_filter_and_do_not_shift_when_builds_arrive(dashboard, monkeypatch):
+    monkeypatch.setattr(overview, "_SEARCHED_AT_ONCE", 7)
+    with dashboard.store.transaction():
+        for number in range(220):
+            dashboard.add(pr=1 + number % 2)
+    seen, link = [], "/?pr=1"
+    while link:
+        page = dashboard.text(link)
+        seen.append(listed(page))
+        link = older(page)
+        dashboard.add(pr=1)
+    assert [len(page) for page in seen] == [50, 50, 10]
+    assert [each for page in seen for each in page] == list(range(219, 0, -2))
+
+
+def test_a_long_queue_leads_to_the_whole_of_it(dashboard):
+    for _ in range(20):
+        dashboard.add(state=State.RUNNING, report=None)
+    page = dashboard.text("/")
+    assert len(listed(page)) == 15
+    assert len(listed(dashboard.text(re.search(r'"([^"]+)">The whole queue', page)[1]))) == 20
+
+
+def test_mistaken_addresses_are_explained(dashboard):
+    for path in ("/?pr=x", "/?before=" + "9" * 30, "/?state=x", "/efficiency?period=x"):
+        response = dashboard.client.get(path)
+        assert (response.status_code, "should be" in response.text) == (400, True)
+    for path in ("/builds/1", "/builds/1/plot.png", "/builds/" + "9" * 30):
+        assert dashboard.client.get(path).status_code == 404
+
+
+def test_it_only_reads_and_only_as_localhost(dashboard):
+    def status(host, client=dashboard.client):
+        return client.get("/events", headers={"Host": host}).status_code
+
+    assert {status(host) for host in ("localhost:8080", "127.0.0.1", "[::1]:1")} == {200}
+    assert {status(host) for host in ("example.org", "127.0.0.1.example.org")} == {421}
+    opened = create_app(dashboard.config, dashboard.store.directory, None).test_client()
+    assert status("example.org", opened) == 200
+    for method in ("POST", "PUT", "DELETE", "OPTIONS"):
+        response = dashboard.client.open("/", method=method)
+        assert response.status_code == 405
+        assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+    with Overview(dashboard.store.directory) as store, pytest.raises(BotError, match="readonly"):
+        store.query("DELETE FROM builds")
+
+
+def test_it_answers_while_the_bot_is_in_a_transaction(dashboard):
+    dashboard.add()
+    with dashboard.store.transaction():
+        dashboard.add()
+        assert listed(dashboard.text("/")) == [1]
+
+
+def test_a_store_of_another_format_is_named(dashboard):
+    dashboard.store.database.execute("PRAGMA user_version = 99")
+    response = dashboard.client.get("/")
+    assert (response.status_code, "has format 99" in response.text) == (503, True)
+
+
+def test_the_plot_is_only_ever_the_builds_own_picture(dashboard):
+    own, linked, other = dashboard.add(), dashboard.add(), dashboard.add()
+    own.files.plot.write_bytes(PNG)
+    linked.files.plot.symlink_to(own.files.plot)
+    other.files.plot.write_text("<svg></svg>")
+
+    response = dashboard.client.get("/builds/1/plot.png")
+    assert (response.data, response.mimetype) == (PNG, "image/png")
+    assert "plot.png" in dashboard.text("/builds/1")
+    for number in (2, 3):
+        assert dashboard.client.get(f"/builds/{number}/plot.png").status_code == 404
+        assert "plot.png" not in dashboard.text(f"/builds/{number}")
+
+
+def test_the_log_is_bounded_scrubbed_and_can_be_kept_private(dashboard):
+    build = dashboard.add(report=Report("FAILURE", excerpts=(Excerpt("Output", "no rule"),)))
+    lines = "".join(f"line {number}\n" for number in range(50_000))
+    build.files.output.write_text(f"{lines}{'y' * 9000}\n1 %\r\x1b[1mdone\x1b[0m {TOKEN}\n")
+    page = dashboard.text("/builds/1")
+    shown = re.search(r'id="log">(.*?)</pre>', page, re.DOTALL)[1].split("\n")
+    assert (len(shown), max(map(len, shown)), shown[-1]) == (100, 400, "done [hidden]")
+    assert "no rule" in page
+
+    dashboard.add().files.output.symlink_to(dashboard.config_path)
+    assert "private_key" not in dashboard.text("/builds/2")
+
+    with dashboard.config_path.open("a") as file:
+        file.write("[reports]\nlog_excerpts = no\n")
+    page = dashboard.text("/builds/1")
+    assert "line 49999" not in page
+    assert "no rule" not in page
+
+
+def test_the_time_line_has_the_words_of_a_description(dashboard):
+    description = "<details><summary><b>SUCCESS</b></summary>one<br/>&lt;two&gt;</details>"
+    dashboard.add(created_at=100, rows=[Row(190, "finished", description)])
+    page = dashboard.text("/builds/1")
+    assert "1 min 30 s later" in page
+    assert "<summary>SUCCESS</summary>" in page
+    assert "<div>&lt;two&gt;</div>" in page
+
+
+def test_events_that_failed_are_listed_with_the_reason(dashboard):
+    inbox, pr = dashboard.store.inbox, PullRef("centre/stack", 7)
+    inbox.add("a", Commented(pr, "alice", 1, "bot: build", 0))
+    for name in "bcd":
+        inbox.add(name, Closed(pr, "bob"))
+    inbox.set_aside(inbox.find("a"), f"The fetch with {TOKEN} failed.")
+    inbox.postpone(inbox.find("b"), 60, "The forge is down.")
+    inbox.postpone(inbox.find("c"), 60, "A passing trouble.")
+    inbox.mark_done(inbox.find("c"))
+
+    page = dashboard.text("/events")
+    reasons = re.findall(r'class="reason">(.*)</p>', page)
+    assert reasons == ["The forge is down.", "The fetch with [hidden] failed."]
+    assert "try 2 is due" in page
+    assert "1 failed event<" in dashboard.text("/")
+
+    dashboard.store.database.execute("UPDATE events SET data = '{}'")
+    assert "The fetch with" in dashboard.text("/events")

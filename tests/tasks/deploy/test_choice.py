@@ -1,0 +1,125 @@
+"""Which builds a labelling uploads, and what it records."""
+
+import re
+
+import pytest
+
+from tools.model import PullRef
+from tools.upload import uploaded_list
+
+
+@pytest.mark.parametrize(
+    ("policy", "first", "second"),
+    [
+        ("all", ["a-10.tar.zst", "a-9.tar.gz", "b-5.tar"], 3),
+        ("latest", ["a-10.tar.zst", "b-5.tar"], 2),
+        ("once", ["a-10.tar.zst", "b-5.tar"], 0),
+        ("none", [], 0),
+    ],
+)
+def test_the_policies(deployment, policy, first, second):
+    deployment.settings["upload_policy"] = policy
+    for name in ("a-10.tar.zst", "a-9.tar.gz", "b-5.tar", ""):
+        deployment.build(name)
+    deployment.build("a-11.tar.gz", verdict="FAILURE")
+    deployment.build("a-12.tar.gz", pr=PullRef("centre/other", 7))
+
+    assert deployment.label() == first
+    assert len(deployment.label()) == second
+    assert len(deployment.replies) == (not first) + (not second)
+    assert all(f"`upload_policy` is `{policy}`" in reply for reply in deployment.replies)
+
+
+def test_once_remembers_other_months_but_not_other_repositories(deployment):
+    deployment.settings["upload_policy"] = "once"
+    deployment.build("a-1.tar")
+    foreign = deployment.build("b-1.tar", pr=PullRef("centre/other", 7))
+    uploaded_list.record(deployment.directory / "jobs/2025.08/pr_7", foreign.job.id, "b-1.tar")
+    assert deployment.label() == ["a-1.tar"]
+
+    deployment.build("a-2.tar", month="2025.09")
+    deployment.build("b-2.tar", month="2025.09")
+    deployment.build("a-3.tar", month="2025.09", repo_id="another-bucket")
+
+    assert deployment.label() == ["b-2.tar", "a-3.tar"]
+
+
+def test_a_push_after_the_label_stops_the_upload(deployment):
+    seen = deployment.head
+    deployment.commit({"notes.txt": "Unseen.\n"})
+    deployment.build("a-1.tar")
+
+    assert deployment.label(head=seen) == []
+    assert f"The head moved from `{seen[:12]}`" in deployment.replies[0]
+
+
+def test_a_target_that_has_only_an_outdated_build_is_named_beside_the_uploads(deployment):
+    deployment.build("a-1.tar")
+    deployment.build("b-1.tar", repo_id="other")
+    old = deployment.head
+    deployment.commit({"notes.txt": "More.\n"})
+    deployment.build("a-0.tar")
+
+    assert deployment.label() == ["a-0.tar"]
+    assert deployment.replies == [
+        f"`eessi-bot` uploaded 1 artefact.\n\nPassed over as outdated: job `2` of `{old[:12]}`."
+    ]
+
+
+@pytest.mark.parametrize("policy", ["latest", "once"])
+def test_a_repeat_after_a_crash_doubles_nothing(deployment, monkeypatch, policy):
+    deployment.settings["upload_policy"] = policy
+    builds = [deployment.build("a-1.tar"), deployment.build("b-1.tar")]
+    with monkeypatch.context() as patch:
+        patch.setattr(uploaded_list, "record", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            deployment.label()
+
+    assert deployment.repeat() == ["b-1.tar"]
+    assert deployment.repeat() == []
+    assert [deployment.statuses(build) for build in builds] == [["uploaded"], ["uploaded"]]
+    listed = deployment.directory / "jobs/2025.08/pr_7/uploaded.txt"
+    assert listed.read_text() == "1/a-1.tar\n2/b-1.tar\n"
+    assert deployment.replies == []
+
+
+def test_a_build_of_the_original_bot_counts_only_if_its_diff_is_the_present_change(deployment):
+    def diff(*options):
+        return deployment.git("diff", *options, "main...change")
+
+    stack = (deployment.repo / "stack.yml").read_text()
+    deployment.git("mv", "old.txt", "new.txt")
+    deployment.commit({"stack.yml": stack.replace("line 9", "nine"), "logo.png": "\0one"})
+    other_picture = diff()
+    deployment.commit({"logo.png": "\0two"})
+    as_github = re.sub(r"(?m)^(@@ .* @@).*", r"\1 a heading", diff("--abbrev=10"))
+    assert "Binary files" in as_github
+    diffs = {
+        "github": as_github,
+        "git": diff("--binary", "--no-renames", "--unified=6"),
+        "picture": other_picture,
+        "word": as_github.replace("+nine", "+nine "),
+        "mode": as_github.replace("new file mode 100644", "new file mode 100755"),
+        "part": deployment.git("diff", "main...change", "--", "notes.txt"),
+        "empty": "",
+        "junk": '{"message": "Not Found"}',
+    }
+    for name, text in diffs.items():
+        deployment.build(f"{name}-1.tar", diff=text)
+    deployment.git("checkout", "-q", "main")
+    deployment.commit({"elsewhere.txt": "The base has moved on.\n"})
+
+    assert deployment.label() == ["github-1.tar", "git-1.tar"]
+
+    deployment.git("merge", "-q", "--no-ff", "--no-edit", "change")
+    assert deployment.label() == ["github-1.tar", "git-1.tar"]
+
+
+def test_once_remembers_a_job_that_is_gone_and_one_in_the_trash_bin(deployment):
+    deployment.settings["upload_policy"] = "once"
+    deployment.build("a-2.tar")
+    uploaded_list.record(deployment.directory / "jobs/2025.08/pr_7", "99", "a-1.tar")
+    deployment.build("b-1.tar", month="trash/centre/stack/2025.08.25/2025.08")
+
+    assert deployment.label() == ["b-1.tar"]
+    assert deployment.label() == []

@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from tools.comments.job_comment import job_comment
+from tools.comments.outcome import headline, usage_rows
+from tools.model import Build, PullRef, Report, Row, State, Target
+from tools.slurm.ending import Ending
+from tools.slurm.record import JobRecord
+
+
+def a_build(**fields):
+    target = Target("zen4", "default", "x86_64/amd/zen4")
+    return Build(PullRef("o/r", 1), "alice", target, Path("/jobs"), None, header="Head", **fields)
+
+
+def test_rows_that_others_appended_survive_and_ours_are_not_repeated():
+    build = a_build(rows=[Row(0, "submitted", "job id `1`")])
+    foreign = "|Jan 01 00:00:05 UTC 1970|staged|by the\r\ningestion|"
+    present = f"{job_comment(build)}\r\n{foreign}\r\n"
+    build.add_row("finished", "a | b\nbot: build", at=9)
+
+    assert job_comment(build, present).splitlines()[-4:] == [
+        "|Jan 01 00:00:00 UTC 1970|submitted|job id `1`|",
+        "|Jan 01 00:00:05 UTC 1970|staged|by the",
+        "ingestion|",
+        "|Jan 01 00:00:09 UTC 1970|finished|a &#124; b bot: build|",
+    ]
+
+
+def test_our_part_gives_way_before_a_comment_grows_too_long():
+    rows = [Row(0, "finished", "x" * 30_000), Row(0, "test result", "y" * 30_000)]
+    build = a_build(rows=rows, report=Report("SUCCESS", charts="z" * 9000))
+
+    comment = job_comment(build)
+
+    assert len(comment) < 65_536
+    assert "**Built**" in comment
+    assert comment.endswith("y|")
+
+
+@pytest.mark.parametrize(
+    ("report", "said"),
+    [
+        ({"ending": Ending.NODE_FAILURE}, "Node failure on `n[1-2]` after 1 h 1 min."),
+        ({"ending": Ending.PREEMPTED}, "Preempted by another job after 1 h 1 min."),
+        (
+            {"verdict": "SUCCESS", "test_verdict": "FAILURE"},
+            "Built in 1 h 1 min, but the tests failed.",
+        ),
+        (
+            {"verdict": "SUCCESS", "ending": Ending.TIME_LIMIT},
+            "Built, but then the job was stopped: time limit.",
+        ),
+    ],
+)
+def test_the_first_line_names_the_cause(report, said):
+    usage = JobRecord("1", elapsed_s=3660, node_list="n[1-2]")
+    build = a_build(
+        state=State.FINISHED, report=Report(**{"verdict": "FAILURE", **report}, usage=usage)
+    )
+
+    assert str(headline(build)) == said
+
+
+def test_gpus_have_a_row_where_their_use_is_known():
+    usage = JobRecord("1", elapsed_s=100, gpus=2, gpu_used_s=50, gpu_memory_bytes=2**32)
+
+    assert usage_rows(usage)[0] == ["GPU", "0.5 GPUs on average, 4 GiB at peak", "2 GPUs", "25 %"]

@@ -1,1 +1,0 @@
-"""What jobs were granted and what they used, read from sacct."""

@@ -1,0 +1,1 @@
+"""Comments: reading commands from them, and writing them. Pure functions."""

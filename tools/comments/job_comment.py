@@ -1,0 +1,71 @@
+"""The one comment of a job: the site's header, our part without any pipe, the status table."""
+
+from collections.abc import Iterator
+
+from tools.comments import outcome, status_table
+from tools.comments.markdown import folded, prose
+from tools.comments.report import easyconfig_names, options_table, report_parts, sizing_note
+from tools.model import Build
+from tools.slurm.ending import Ending
+from tools.slurm.options import as_text
+
+# GitHub refuses more than 65,536 characters.
+MAX_CHARACTERS = 65_000
+_MAX_WARNINGS = 10
+
+
+def marker(name: str) -> str:
+    return f"<!-- eessi-bot {name} -->"
+
+
+def has_marker(body: str, name: str) -> bool:
+    return marker(name) in body.splitlines()
+
+
+def job_comment(build: Build, present_body: str = "") -> str:
+    """`present_body` is the comment as it stands, whose rows are kept."""
+    ours = marker(build.token)
+    header = build.header or status_table.split(present_body)[0].partition(ours)[0].rstrip()
+    table = status_table.table(build.rows, present_body)
+    parts = list(filter(None, _our_part(build)))
+    # The table is what others rely on, so it is our part that gives way, the largest piece first.
+    while len(parts) > 1 and len("\n\n".join([header, ours, *parts, table])) > MAX_CHARACTERS:
+        parts.remove(max(parts[1:], key=len))
+    return "\n\n".join([header, ours, *parts, table])[:MAX_CHARACTERS]
+
+
+def _our_part(build: Build) -> Iterator[str]:
+    report, headline = build.report, outcome.headline(build)
+    rest = prose(f".{headline.rest}.")[1:]  # the first dot keeps a leading space
+    line = f"{headline.symbol} **{headline.title}**{rest}"
+    # A result has to stand out from the header, and what to type from the result.
+    yield f"### {line}" if report else line
+    yield prose(outcome.next_step(build))
+    if attempt := build.attempt:
+        yield prose(f"Attempt {attempt.number} of {attempt.of}, since {attempt.reason}.")
+    if not (report and report.easyconfigs):
+        yield easyconfig_names(build.easyconfigs)
+    for warning in build.warnings[:_MAX_WARNINGS]:
+        yield f"⚠️ {prose(warning)}"
+    if report:
+        yield from report_parts(report)
+    if build.sizing and not _is_disproved(build):
+        yield sizing_note(build.sizing, build.options)
+    if build.options:
+        yield folded("Slurm options", options_table(build.options) + _packing(build))
+
+
+def _is_disproved(build: Build) -> bool:
+    """A mere suggestion from before the job ran out would contradict the advice above it."""
+    ran_out = build.report and build.report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
+    return bool(ran_out) and all(option.source != "sizing" for option in build.options)
+
+
+def _packing(build: Build) -> str:
+    if build.pack is None:
+        return ""
+    size = as_text([option for option in build.pack.options if option.source == "packing"])
+    return "\n\n" + prose(
+        f"It is one of {build.pack.builds} builds in job {build.files.job_id}, which runs "
+        f"{build.pack.slots} at a time with `{size}`."
+    )

@@ -1,0 +1,155 @@
+"""How a build stands or ended, as plain text in which backticks mark code."""
+
+import time
+from dataclasses import dataclass
+
+from tools.common import units
+from tools.model import Build, Report, State
+from tools.profile.phases import STARTING
+from tools.slurm.ending import Ending
+from tools.slurm.record import JobRecord
+
+
+@dataclass(frozen=True)
+class Headline:
+    symbol: str
+    title: str
+    # Continues the title's sentence, so it starts with a space or a comma.
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.title}{self.rest}."
+
+
+def headline(build: Build) -> Headline:
+    if build.report:
+        return _ended(build, build.report)
+    if build.state is State.NOT_SUBMITTED:
+        return Headline("❌", "Not submitted")
+    if build.cancelled_because:
+        return Headline("🚫", "Being cancelled", f", since {build.cancelled_because}")
+    if build.cancelled_by:
+        return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
+    progress = build.progress.text if build.progress else ""
+    if build.state in (State.RUNNING, State.ENDED):
+        nodes = build.record.node_list if build.record else None
+        rest = f" on `{nodes}`" if nodes else ""
+        if build.progress and progress:
+            rest += f"; at {time.strftime('%H:%M UTC', time.gmtime(build.progress.at))} {progress}"
+        return Headline("🔨", "Running", rest)
+    if build.progress and build.progress.hopeless:
+        return Headline("⚠️", "This job can never start", f": {progress}")
+    return Headline("⏳", "Waiting for a node", progress and f": {progress}")
+
+
+def next_step(build: Build) -> str:
+    if build.report:
+        return build.report.next_step
+    if build.progress and build.progress.hopeless and not build.cancelled_by:
+        cancel = f"bot: cancel jobid:{build.job_name}"
+        return f"Stop it with `{cancel}`, and ask for less or ask an admin."
+    return ""
+
+
+def doing(easyconfig: str, step: str) -> str:
+    detail = f" ({step})" if step not in (STARTING, "building") else ""
+    return f"building `{easyconfig.removesuffix('.eb')}`{detail}"
+
+
+def usage_rows(usage: JobRecord) -> list[list[str]]:
+    """Resource, used, granted and efficiency, for what was measured."""
+    rows = []
+
+    def add(name: str, used: str, granted: str, efficiency: float | None) -> None:
+        share = "" if efficiency is None else units.percent(efficiency)
+        rows.append([name, used, granted or "no limit known", share])
+
+    if usage.cpu_used_s and usage.elapsed_s:
+        used = units.cores(usage.cpu_used_s / usage.elapsed_s)
+        granted = units.count(usage.cpus, "core") if usage.cpus else ""
+        add("CPU", f"{used} on average", granted, usage.cpu_efficiency)
+    if usage.peak_memory_bytes:
+        granted = units.size(usage.memory_bytes) if usage.memory_bytes else ""
+        add(
+            "Memory",
+            f"{units.size(usage.peak_memory_bytes)} at peak",
+            granted,
+            usage.mem_efficiency,
+        )
+    if usage.gpu_used_s is not None and usage.gpus and usage.elapsed_s:
+        used = f"{units.count(usage.gpu_used_s / usage.elapsed_s, 'GPU')} on average"
+        if usage.gpu_memory_bytes:
+            used += f", {units.size(usage.gpu_memory_bytes)} at peak"
+        add("GPU", used, units.count(usage.gpus, "GPU"), usage.gpu_efficiency)
+    if usage.elapsed_s:
+        granted = units.duration(usage.time_limit_s) if usage.time_limit_s else ""
+        add("Time", units.duration(usage.elapsed_s), granted, usage.time_efficiency)
+    return rows
+
+
+def stopped(ending: Ending, usage: JobRecord, during: str = "") -> Headline:
+    after = ran_for(usage)
+    match ending:
+        case Ending.OUT_OF_MEMORY:
+            return Headline("❌", "Out of memory", (during or after) + _memory_reached(usage))
+        case Ending.TIME_LIMIT:
+            limit = f" of {units.duration(usage.time_limit_s)}" if usage.time_limit_s else ""
+            return Headline("❌", "Stopped at the time limit", limit + during)
+        case Ending.NODE_FAILURE:
+            where = f" on `{usage.node_list}`" if usage.node_list else ""
+            return Headline("❌", "Node failure", where + after + during)
+        case Ending.CANCELLED:
+            return Headline("🚫", "Cancelled", after + during)
+        case Ending.PREEMPTED:
+            return Headline("❌", "Preempted", f" by another job{after}")
+        case Ending.ALLOCATION_ENDED:
+            when = f"{after}{during}," if usage.node_list else " before its turn,"
+            return Headline("❌", "Stopped", f"{when} since the allocation that it shared ended")
+        case Ending.DEADLINE:
+            return Headline("❌", "Stopped at its deadline", after)
+
+
+def ran_for(usage: JobRecord) -> str:
+    return f" after {units.duration(usage.elapsed_s)}" if usage.elapsed_s else ""
+
+
+def exit_note(usage: JobRecord) -> str:
+    if usage.exit_signal:
+        return f" (killed by signal {usage.exit_signal})"
+    return f" (exit status {usage.exit_status})" if usage.exit_status else ""
+
+
+def _ended(build: Build, report: Report) -> Headline:
+    usage = report.usage or JobRecord("")
+    took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
+    after = ran_for(usage)
+    if report.verdict == "SUCCESS":
+        if report.ending:
+            return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
+        if report.test_verdict == "FAILURE":
+            return Headline("⚠️", "Built", f"{took and f' in {took}'}, but the tests failed")
+        return Headline("✅", "Built", took and f" in {took}")
+    at = report.stopped_at
+    during = f" while {doing(at.easyconfig, at.step)}" if at else ""
+    if report.ending is Ending.CANCELLED:
+        who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
+        if build.cancelled_because:
+            return Headline("🚫", "Cancelled", f"{after}, since {build.cancelled_because}")
+        return Headline("🚫", "Cancelled", who + after + during)
+    if report.ending:
+        return stopped(report.ending, usage, during)
+    if report.verdict == "FAILURE" and at:
+        return Headline("❌", "Failed", f"{during}{after and f',{after}'}")
+    if report.verdict == "FAILURE":
+        return Headline("❌", "The build failed", after + exit_note(usage))
+    return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
+
+
+def _memory_reached(usage: JobRecord) -> str:
+    if not usage.memory_bytes:
+        return ""
+    # A sudden rise falls between two samples, and a peak far below the limit would only puzzle.
+    if (usage.peak_memory_bytes or 0) < 0.9 * usage.memory_bytes:
+        return f"; the limit was {units.size(usage.memory_bytes)}"
+    peak = (usage.peak_memory_bytes or 0) / units.size_unit(usage.memory_bytes)[1]
+    return f", at {units.number(peak)} of {units.size(usage.memory_bytes)}"

@@ -1,0 +1,1 @@
+"""EasyBuild's files, names and logs."""

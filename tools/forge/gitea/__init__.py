@@ -1,0 +1,1 @@
+"""Gitea and Forgejo, used as an ordinary account."""

@@ -1,0 +1,47 @@
+"""Gitea or Forgejo as the bot's forge."""
+
+from typing import Any
+
+from tools.forge.base import StatusState
+from tools.forge.gitea.api import ForbiddenError, GiteaApi
+from tools.forge.gitea.timeline import pushed_at, timeline
+from tools.forge.rest import RestForge, basic_authorization, login
+from tools.model import PullRef
+
+
+class Gitea(RestForge[GiteaApi]):
+    _own_login = ""
+
+    def _head_pushed_at(self, pr: PullRef, pull: Any) -> float:
+        return pushed_at(timeline(self._api, pr), pull["head"]["sha"])
+
+    def _is_by_bot(self, comment: Any) -> bool:
+        """To Gitea a bot is a user like any other, so app.cfg has to name them."""
+        bots = self.own_login(), *self._api.settings().other_bots
+        return login(comment["user"]).lower() in map(str.lower, bots)
+
+    def git_authorization(self, repo: str) -> str:
+        return basic_authorization(self.own_login(), self._api.token())
+
+    def own_login(self) -> str:
+        self._own_login = self._own_login or login(self._api.request("GET", "/user"))
+        return self._own_login
+
+    def set_status(
+        self, repo: str, sha: str, *, context: str, state: StatusState, description: str, url: str
+    ) -> bool:
+        try:
+            return super().set_status(
+                repo, sha, context=context, state=state, description=description, url=url
+            )
+        except ForbiddenError:
+            return False
+
+    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
+        """As an attachment, which an attempt whose answer never came may have made already."""
+        path, file = f"/repos/{pr.repo}/issues/comments/{comment_id}/assets", f"job-{name}.png"
+        present = [each for each in self._api.request("GET", path) or () if each["name"] == file]
+        attachment = next(iter(present), None) or self._api.request(
+            "POST", path, files={"attachment": (file, png, "image/png")}
+        )
+        return str(attachment["browser_download_url"])

@@ -1,0 +1,43 @@
+"""What only a pull request's timeline tells on Gitea: who set a label, and when a push came."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tools.forge.base import Labelling
+from tools.forge.gitea.api import GiteaApi
+from tools.forge.rest import login, seconds
+from tools.model import PullRef
+
+
+def timeline(api: GiteaApi, pr: PullRef) -> list[Any]:
+    # Its X-Total-Count is that of the page.
+    entries = api.listing(f"/repos/{pr.repo}/issues/{pr.number}/timeline", has_total=False)
+    return sorted(entries, key=lambda each: each["id"])
+
+
+def standing_labelling(entries: Sequence[Any], label: str) -> Labelling | None:
+    """None if the label has been removed since."""
+    for each in reversed(entries):
+        if each["type"] == "label" and (each["label"] or {}).get("name") == label:
+            was_added = each["body"] == "1"
+            return (
+                Labelling(login(each["user"]), seconds(each["created_at"])) if was_added else None
+            )
+    return None
+
+
+def pushed_at(entries: Sequence[Any], head_sha: str) -> float:
+    """Gitea records a push a moment after the head has moved. Until then it is later than all."""
+    pushes = [each for each in entries if each["type"] == "pull_push"]
+    if not pushes or (json.loads(pushes[-1]["body"])["commit_ids"] or [])[-1:] != [head_sha]:
+        return math.inf
+    push = pushes[-1]
+    # Times have whole seconds; within one, the order of the entries decides.
+    came_second = any(
+        each["type"] in ("comment", "label") and each["created_at"] == push["created_at"]
+        for each in entries
+        if each["id"] < push["id"]
+    )
+    return seconds(push["created_at"]) + (0.5 if came_second else 0)

@@ -1,0 +1,1 @@
+"""GitHub, used as an App."""

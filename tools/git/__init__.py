@@ -1,0 +1,1 @@
+"""Git, and the bot's mirrors."""

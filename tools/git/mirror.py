@@ -1,0 +1,177 @@
+"""The bot's own bare copy of a repository, and the job directories that are made from it."""
+
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from tools.common import safe_files, units
+from tools.common.errors import BotError, TemporaryError
+from tools.git.run import GitError, git, git_text, with_authorization
+from tools.model import PullRequest, Source
+
+# As in the keys of `[download_pr_comments]`, which hold the site's words for each failure.
+Step = Literal["git_clone", "git_checkout", "pr_diff", "git_apply", "make_dirs"]
+
+MAX_DIFF_BYTES = 256 * units.MIB
+_STALE_LOCK_S = 60
+
+
+class CheckoutError(BotError):
+    def __init__(self, step: Step, detail: str) -> None:
+        super().__init__(f"The step `{step}` failed.", detail=detail)
+        self.step = step
+
+
+@contextmanager
+def step(name: Step) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise CheckoutError(name, error.detail) from error
+    except OSError as error:
+        raise CheckoutError("make_dirs", str(error)) from error
+
+
+class Mirror:
+    def __init__(self, state_dir: Path, repo: str) -> None:
+        self.path = state_dir / "mirrors" / f"{repo}.git"
+
+    def fetch(self, pull: PullRequest, url: str, authorization: str = "") -> str:
+        """Get both sides of the pull request, and return the tip of its base branch."""
+        here = f"refs/pr/{pull.ref.number}"
+        with step("git_clone"):
+            if not (self.path / "HEAD").exists():
+                self.path.mkdir(parents=True, exist_ok=True)
+                git("init", "--quiet", "--bare", "--template=", cwd=self.path)
+            self._remove_stale_locks(here)
+            refspecs = f"+{pull.base_ref}:{here}/base", f"+{pull.head_ref}:{here}/head"
+            try:
+                options = "--quiet", "--no-tags", "--update-shallow"
+                env = with_authorization(url, authorization)
+                git("fetch", *options, "--", url, *refspecs, cwd=self.path, env=env)
+            except GitError as error:
+                if f"remote ref {pull.base_ref}" in error.detail:
+                    raise CheckoutError("git_checkout", error.detail) from error
+                raise
+        if not self._has_commit(pull.head_sha):
+            raise TemporaryError("The forge's git server does not have the head commit yet.")
+        return self._git("rev-parse", f"{here}/base")
+
+    def commit_between(self, base_sha: str, head_sha: str, abbreviation: str) -> str:
+        """The one commit of a pull request that starts like this."""
+        commits = {head_sha, *self._git("rev-list", f"{base_sha}..{head_sha}").split()}
+        matches = [sha for sha in commits if sha.startswith(abbreviation)]
+        if len(matches) != 1:
+            cause = "matches several commits" if matches else "is not a commit"
+            raise BotError(
+                f"`{abbreviation}` {cause} of this pull request.", f"Its head is `{head_sha}`."
+            )
+        return matches[0]
+
+    def merged_tree(self, base_sha: str, head_sha: str) -> str:
+        """The tip of the base branch with the pull request's changes merged in.
+
+        A real merge: a patch lands wherever its context fits, which in an easystack is often
+        more than one place.
+        """
+        fork_point = self._fork_point(base_sha, head_sha)
+        self._diff(fork_point, head_sha, "--find-renames")  # refuses one that is too large
+        if fork_point == base_sha:
+            return self._git("rev-parse", f"{head_sha}^{{tree}}")
+        # Not merge-tree, which needs git 2.38.
+        with step("git_apply"), tempfile.TemporaryDirectory(dir=self.path) as name:
+            files = Path(name)
+            with self._work_tree(base_sha, files) as env:
+                try:
+                    git("merge-recursive", fork_point, "--", base_sha, head_sha, cwd=files, env=env)
+                except GitError as error:
+                    unmerged = git_text("ls-files", "--unmerged", "-z", cwd=files, env=env)
+                    paths = {entry.partition("\t")[2] for entry in unmerged.split("\0") if entry}
+                    conflicts = "\n".join(f"conflict in {path}" for path in sorted(paths))
+                    raise CheckoutError("git_apply", conflicts or error.detail) from error
+                return git_text("write-tree", cwd=files, env=env)
+
+    def pull_diff(self, base_sha: str, head_sha: str) -> bytes:
+        """What the pull request changes since it left its base branch."""
+        return self._diff(self._fork_point(base_sha, head_sha), head_sha, "--find-renames")
+
+    def check_out(self, source: Source, pr_number: int, directory: Path, depth: int) -> None:
+        """Make an empty directory a repository at the base, with the changes uncommitted.
+
+        It is fetched rather than cloned, so that it shares no file with the mirror and holds no
+        trace of where the mirror is.
+        """
+        branch = source.base_branch
+        with step("git_checkout"):
+            git("init", "--quiet", "--template=", cwd=directory)
+            options = ["--quiet", "--no-tags", "--keep", "--no-write-fetch-head", "--no-auto-gc"]
+            options += [f"--depth={depth}"] if depth else ["--update-shallow"]
+            git("fetch", *options, str(self.path), source.base_sha, cwd=directory)
+            git("remote", "add", "origin", _without_password(source.origin_url), cwd=directory)
+            git("update-ref", f"refs/remotes/origin/{branch}", source.base_sha, cwd=directory)
+            git("checkout", "--quiet", "-B", branch, source.base_sha, cwd=directory)
+        with step("git_apply"):
+            if changes := self._diff(source.base_sha, source.tree, "--no-renames"):
+                git("apply", "--whitespace=nowarn", cwd=directory, stdin=changes)
+            saved = self.pull_diff(source.base_sha, source.head_sha)
+            safe_files.write(directory / f"{pr_number}.diff", saved)
+
+    def export(self, commit: str, directory: Path) -> None:
+        """Write a commit's files, and nothing else, into an empty directory."""
+        with step("git_checkout"), self._work_tree(commit, directory):
+            pass
+
+    @contextmanager
+    def _work_tree(self, commit: str, directory: Path) -> Iterator[dict[str, str]]:
+        """The environment in which git takes the directory, filled from the commit, as its own."""
+        with tempfile.TemporaryDirectory(dir=self.path) as scratch:
+            env = {
+                "GIT_DIR": str(self.path),
+                "GIT_WORK_TREE": str(directory),
+                "GIT_INDEX_FILE": f"{scratch}/index",
+            }
+            git("read-tree", "--reset", "-u", commit, cwd=directory, env=env)
+            yield env
+
+    def _fork_point(self, base_sha: str, head_sha: str) -> str:
+        try:
+            return self._git("merge-base", base_sha, head_sha)
+        except GitError as error:
+            detail = error.detail or "It has no commit in common with its base branch."
+            raise CheckoutError("pr_diff", detail) from error
+
+    def _remove_stale_locks(self, refs: str) -> None:
+        """A git that was killed leaves them, and no later fetch would get past."""
+        for lock in (*self.path.glob("*.lock"), *(self.path / refs).glob("*.lock")):
+            if time.time() - lock.stat().st_mtime > _STALE_LOCK_S:
+                lock.unlink(missing_ok=True)
+
+    def _diff(self, before: str, after: str, renames: str) -> bytes:
+        with step("pr_diff"), tempfile.NamedTemporaryFile(dir=self.path) as file:
+            self._git(
+                "diff-tree", "-p", "--binary", renames, f"--output={file.name}", before, after
+            )
+            diff = safe_files.read_whole(Path(file.name), MAX_DIFF_BYTES)
+        if diff is None:
+            raise BotError(
+                f"The changes are larger than the limit of {units.size(MAX_DIFF_BYTES)}.",
+                "Keep large files out of the repository.",
+            )
+        return diff
+
+    def _has_commit(self, sha: str) -> bool:
+        try:
+            return self._git("cat-file", "-t", sha) == "commit"
+        except GitError:
+            return False
+
+    def _git(self, *args: str) -> str:
+        return git_text(*args, cwd=self.path)
+
+
+def _without_password(url: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)

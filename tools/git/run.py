@@ -1,0 +1,50 @@
+"""Run git."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from tools.common import process
+from tools.common.errors import BotError
+
+_TIMEOUT_S = 1800  # a first fetch of a large repository
+# Inherited from a git hook or alias, these would point every call at another repository.
+_REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
+
+
+class GitError(BotError):
+    pass
+
+
+def git(
+    *args: str, cwd: Path, stdin: bytes | None = None, env: Mapping[str, str] | None = None
+) -> bytes:
+    inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    done = process.run(
+        ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *args],
+        cwd=cwd,
+        stdin=stdin,
+        env={**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **(env or {})},
+        timeout_s=_TIMEOUT_S,
+    )
+    if done.returncode:
+        command = next(word for word in args if word.replace("-", "").isalpha() and word[0] != "-")
+        raise GitError(f"`git {command}` failed.", detail=process.text(done.stderr))
+    return done.stdout
+
+
+def git_text(*args: str, cwd: Path, env: Mapping[str, str] | None = None) -> str:
+    return process.text(git(*args, cwd=cwd, env=env))
+
+
+def with_authorization(url: str, header: str) -> dict[str, str]:
+    """The environment in which git sends this header to this address alone. Unlike a URL or an
+    option, it shows neither in a process list nor in a file, nor in git's messages."""
+    if not header or not url.startswith(("http://", "https://")):
+        return {}
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    return {
+        "GIT_CONFIG_COUNT": str(count + 1),
+        f"GIT_CONFIG_KEY_{count}": f"http.{url}.extraHeader",
+        f"GIT_CONFIG_VALUE_{count}": f"Authorization: {header}",
+    }

@@ -1,0 +1,26 @@
+"""A build and its parts: the values that all stages share, and that the store keeps."""
+
+from tools.model.build import (
+    Attempt,
+    Build,
+    Pack,
+    Profiler,
+    Progress,
+    Row,
+    Sizing,
+    Source,
+    Target,
+    Wishes,
+)
+from tools.model.job_files import JobFiles
+from tools.model.refs import JobRef, PullRef, PullRequest
+from tools.model.report import (
+    Earlier,
+    EasyconfigUsage,
+    Excerpt,
+    Outcome,
+    Report,
+    StoppedAt,
+    Verdict,
+)
+from tools.model.state import BEFORE_QUEUE, BEFORE_SBATCH, LIVE, UNFINISHED, State

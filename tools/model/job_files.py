@@ -1,0 +1,70 @@
+"""The names of the files that belong to one job, inside its working directory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.common import safe_files
+from tools.common.units import MIB
+
+
+@dataclass(frozen=True)
+class JobFiles:
+    directory: Path
+    job_id: str
+
+    def _own(self, suffix: str) -> Path:
+        return self.directory / f"_bot_job{self.job_id}.{suffix}"
+
+    @property
+    def output(self) -> Path:
+        return self.directory / f"slurm-{self.job_id}.out"
+
+    @property
+    def metadata(self) -> Path:
+        return self._own("metadata")
+
+    @property
+    def result(self) -> Path:
+        return self._own("result")
+
+    @property
+    def test(self) -> Path:
+        return self._own("test")
+
+    @property
+    def started(self) -> Path:
+        return self._own("started")
+
+    @property
+    def done(self) -> Path:
+        return self._own("done")
+
+    @property
+    def left(self) -> Path:
+        """A packed build's step is over, with this exit status."""
+        return self._own("left")
+
+    @property
+    def cancel(self) -> Path:
+        """Tells a packed build's allocation to stop it."""
+        return self._own("cancel")
+
+    @property
+    def samples(self) -> Path:
+        return self._own("profile.txt")
+
+    @property
+    def hdf5(self) -> Path:
+        return self._own("profile.h5")
+
+    @property
+    def merged(self) -> Path:
+        """Says that the job which merges Slurm's profile is done, with or without a result."""
+        return self._own("profile.merged")
+
+    @property
+    def plot(self) -> Path:
+        return self._own("png")
+
+    def read_plot(self) -> bytes | None:
+        return safe_files.read_whole(self.plot, 5 * MIB)

@@ -1,0 +1,67 @@
+"""What is known about a build after its job. New fields need a default."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tools.slurm.ending import Ending
+from tools.slurm.record import JobRecord
+
+Verdict = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
+Outcome = Literal["completed", "failed", "unfinished"]
+
+
+@dataclass(frozen=True)
+class EasyconfigUsage:
+    """`cores` is a mean. It and the peak are None if no sample fell within the easyconfig."""
+
+    easyconfig: str
+    duration_s: float
+    cores: float | None
+    peak_rss_bytes: int | None
+    outcome: Outcome
+    last_step: str
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class StoppedAt:
+    easyconfig: str
+    step: str
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a piece of software usually takes on a node type."""
+
+    duration_s: float
+    peak_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    ending: Ending | None = None
+    # Accounting's record, corrected by the profile.
+    usage: JobRecord | None = None
+    test_verdict: Verdict | None = None
+    artefacts: tuple[str, ...] = ()
+    stopped_at: StoppedAt | None = None
+    excerpts: tuple[Excerpt, ...] = ()
+    easyconfigs: tuple[EasyconfigUsage, ...] = ()
+    # By easyconfig.
+    earlier: dict[str, Earlier] = field(default_factory=dict)
+    # These three are plain text.
+    next_step: str = ""
+    advice: tuple[str, ...] = ()
+    regressions: tuple[str, ...] = ()
+    charts: str = ""
+    # The picture in the job directory is still to be put on the forge.
+    plot_wanted: bool = False
+    plot_url: str = ""
+    # Plain text: where the figures come from, or why some are missing.
+    notes: tuple[str, ...] = ()

@@ -1,1 +1,0 @@
-"""Many tasks in one allocation: their list, their directory and their results."""

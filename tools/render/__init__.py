@@ -1,1 +1,0 @@
-"""Pure functions from values to the text that people read."""

@@ -1,0 +1,1 @@
+"""The files, tasks and results of `eessi-bot run`."""

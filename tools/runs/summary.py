@@ -1,0 +1,97 @@
+"""Jobs and runs in words and rows, as plain text in which backticks mark code."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tools.common import units
+from tools.runs.directory import Run
+from tools.runs.results import Result, counts
+from tools.slurm import reasons
+from tools.slurm.job_status import Status
+from tools.slurm.record import JobRecord
+from tools.slurm.states import is_final
+
+TABLE_HEAD = ["Task", "What", "Result", "Node", "Time", "CPU", "Peak memory"]
+
+
+def progress(name: str, status: Status, results: Sequence[Result]) -> str:
+    """One line, which stays the same while nothing happens."""
+    line = f"{name}: {status.state}" if status.parts else name
+    if status.reason:
+        why = reasons.explain(status.reason).replace("the bot's account", "its account")
+        never = " and can never start" if reasons.can_never_start(status.reason) else ""
+        line += f"{never}, {why}"
+    elif len(status.parts) == 1 and (nodes := status.parts[0].record.node_list):
+        line += f" on {nodes}"
+    if requeues := sum(part.requeues for part in status.parts):
+        line += f", after {units.count(requeues, 'requeue')}"
+    if tasks := counts(results) or part_counts(status):
+        line += f"; {tasks}"
+    if status.problem:
+        line += f" (no news: {status.problem.splitlines()[0]} Still trying.)"
+    return line
+
+
+def part_counts(status: Status) -> str:
+    """For an array or a heterogeneous job: `3 completed, 7 pending`."""
+    found: Counter[str] = Counter()
+    for part in status.parts:
+        found[(part.record.state or "unknown").lower()] += part.record.job_count or 1
+    return ", ".join(f"{n} {state}" for state, n in found.items()) if found.total() > 1 else ""
+
+
+def task_record(run: Run, result: Result) -> dict[str, object]:
+    directory, usage = run.task_directory(result.task.number), result.usage
+    files = {name: directory / name for name in ("stdout", "stderr")}
+    files["profile"] = directory / "profile.txt"
+    return {
+        "task": result.task.number,
+        "state": result.state,
+        # A task that was stopped has no say in its status.
+        "exit_status": result.exit_status if result.has_ended else None,
+        "signal": result.signal,
+        "outcome": result.outcome,
+        "node": result.node,
+        "start": result.start,
+        "elapsed_s": result.elapsed_s,
+        "cpu_s": result.cpu_s,
+        "cpu_efficiency": usage.cpu_efficiency,
+        "mem_efficiency": usage.mem_efficiency,
+        "peak_memory_bytes": result.peak_memory_bytes,
+        "command": result.task.command,
+        **{f"p[{name}]": value for name, value in result.task.parameters.items()},
+        **{name: str(path) if result.start else None for name, path in files.items()},
+    }
+
+
+def task_row(result: Result) -> list[str]:
+    usage, label = result.usage, " ".join(result.task.label.split())
+    memory = units.size(result.peak_memory_bytes) if result.peak_memory_bytes else ""
+    if usage.mem_efficiency is not None:
+        memory += f" ({units.percent(usage.mem_efficiency)})"
+    return [
+        str(result.task.number),
+        label if len(label) <= 40 else label[:39] + "…",
+        result.outcome,
+        result.node or "",
+        "" if result.elapsed_s is None else seconds(result.elapsed_s),
+        "" if usage.cpu_efficiency is None else units.percent(usage.cpu_efficiency),
+        memory,
+    ]
+
+
+def seconds(elapsed_s: float) -> str:
+    return f"{elapsed_s:.2f} s" if elapsed_s < 10 else units.duration(elapsed_s)
+
+
+def use_of_allocation(results: Sequence[Result], records: Sequence[JobRecord]) -> str:
+    """Tells idle slots from idle tasks. `results` are those of the job that `records` describe."""
+    held_s = sum((each.elapsed_s or 0) * (each.cpus or 1) for each in results)
+    if not held_s:
+        return ""
+    used = units.percent(sum(each.cpu_s or 0 for each in results) / held_s)
+    text = f"The tasks used {used} of their CPUs"
+    granted_s = sum((r.elapsed_s or 0) * (r.cpus or 0) for r in records if is_final(r.state))
+    if granted_s:
+        text += f", and filled {units.percent(min(1, held_s / granted_s))} of the allocation"
+    return text + "."

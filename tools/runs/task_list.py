@@ -1,0 +1,118 @@
+"""The tasks of a run, from a command with parameters or from a launcher job file."""
+
+import codecs
+import itertools
+import math
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tools.common.errors import BotError
+
+MAX_TASKS = 100_000
+# Linux starts no program with a longer argument.
+_MAX_LINE_BYTES = 2**17 - 1
+_NAME = re.compile(r"[\w.-]+")
+_PLACEHOLDER = re.compile(r"\{p\[([^\[\]{}]*)\]\}")
+_SPLIT_HINT = "Split the work into several runs, or let each task do more."
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """Either `argv`, which no shell ever sees, or a job file's `line`, which bash runs."""
+
+    number: int
+    argv: Sequence[str] = ()
+    line: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        return self.line or shlex.join(self.argv)
+
+    @property
+    def label(self) -> str:
+        return " ".join(map("=".join, self.parameters.items())) or self.command
+
+
+def from_command(command: Sequence[str], batch_parameters: Sequence[str]) -> list[Task]:
+    """One task for each combination. The last parameter changes fastest."""
+    values = _parameters(batch_parameters)
+    for name in _PLACEHOLDER.findall(" ".join(command)):
+        if name not in values:
+            known = f"There are: {', '.join(values)}. " if values else ""
+            raise BotError(
+                f"The command uses `{{p[{name}]}}`, but no parameter has that name.",
+                f"{known}Add it with `--batch-parameter {name}=A,B`.",
+            )
+    if (count := math.prod(map(len, values.values()))) > MAX_TASKS:
+        raise BotError(
+            f"The parameters give {count:,} tasks; a run takes {MAX_TASKS:,}.", _SPLIT_HINT
+        )
+    combinations = (
+        dict(zip(values, row, strict=True)) for row in itertools.product(*values.values())
+    )
+    return [
+        Task(number, [_filled(word, chosen) for word in command], parameters=chosen)
+        for number, chosen in enumerate(combinations, start=1)
+    ]
+
+
+def from_job_file(content: bytes, name: str) -> list[Task]:
+    """Numbered as TACC's launcher does it: a comment takes a number, an empty line does not."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", errors="replace").encode()
+    if b"\0" in content:
+        raise BotError(f"The job file `{name}` is not plain text.", "Save it as UTF-8.")
+    tasks, numbers = [], itertools.count(1)
+    for place, written in enumerate(content.splitlines(), start=1):
+        # Files that were joined have a byte order mark in the middle.
+        if not (written := written.removeprefix(codecs.BOM_UTF8)):
+            continue
+        number, line = next(numbers), os.fsdecode(written).lstrip()
+        if not line or line.startswith("#"):
+            continue
+        if len(written) > _MAX_LINE_BYTES:
+            raise BotError(f"Line {place} of `{name}` is over 128 KiB.", "Put it into a script.")
+        if (len(line) - len(line.rstrip("\\"))) % 2:
+            raise BotError(
+                f"Line {place} of `{name}` ends with a backslash, but each line is a task.",
+                "Join it with the next line.",
+            )
+        tasks.append(Task(number, line=line))
+        if len(tasks) > MAX_TASKS:
+            raise BotError(f"`{name}` has more than {MAX_TASKS:,} commands.", _SPLIT_HINT)
+    if not tasks:
+        raise BotError(f"The job file `{name}` has no command.", "Write one on each line.")
+    return tasks
+
+
+def unused_parameters(command: Sequence[str], task: Task) -> list[str]:
+    used = _PLACEHOLDER.findall(" ".join(command))
+    return [name for name in task.parameters if name not in used]
+
+
+def _filled(word: str, values: dict[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda match: values[match[1]], word)
+
+
+def _parameters(batch_parameters: Sequence[str]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for written in batch_parameters:
+        name, equals, listed = written.partition("=")
+        if not equals or not _NAME.fullmatch(name):
+            raise BotError(
+                f"`--batch-parameter {written[:80]}` is not a name with values.",
+                "Write `--batch-parameter sub=1,2,3`.",
+            )
+        if name in values:
+            raise BotError(f"The parameter `{name}` is given twice.", "List its values together.")
+        values[name] = listed.split(",")
+        if "" in values[name]:
+            raise BotError(
+                f"The parameter `{name}` has an empty value.",
+                "Look for a stray comma, or a variable that is not set.",
+            )
+    return values

@@ -1,1 +1,0 @@
-"""Any Slurm job, followed without app.cfg."""
