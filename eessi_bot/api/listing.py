@@ -12,12 +12,10 @@ from tools.history.database import IN_MEMORY
 from tools.history.filters import Filters
 from tools.history.job import flat_record
 from tools.history.store import HistoryStore
-from tools.slurm import calls
-from tools.slurm.client import on
+from tools.slurm.client import Client, NoAccountingError, on
 from tools.slurm.job_id import JobId, parse_job_id
 from tools.slurm.job_status import from_records, parts_of
 from tools.slurm.record import JobRecord
-from tools.slurm.sacct.command import NoAccountingError, sacct_records
 
 _DEFAULT_SPAN_S = 7 * 86400
 _EVERYTHING = Filters()
@@ -74,11 +72,11 @@ def _from_slurm(filters: Filters) -> list[JobRecord]:
         since = values.moment(filters.since)
     if ids := {parse_job_id(each).parent for each in values.names(filters.job or ())}:
         selection, since = f"--jobs={','.join(ids)}", None
-    entries = list(calls.queued(clusters, selection))
+    entries = Client().queue(clusters, selection)
     records = []
     with contextlib.suppress(NoAccountingError):
         # With no end, since sacct selects by when a job could run, not by its submission.
-        records = list(sacct_records(*on(clusters), selection, since=since))
+        records = list(Client().records(*on(clusters), selection, since=since))
     # sacct lacks fresh jobs, and held ones.
     accounted = {(each.cluster, each.job_id_raw, each.submit) for each in records}
     for entry in entries:

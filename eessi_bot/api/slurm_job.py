@@ -10,7 +10,7 @@ from tools.common.errors import BotError
 from tools.history.filters import hosts
 from tools.history.store import HistoryStore
 from tools.profile.model import Profile
-from tools.slurm.calls import NoClusterError
+from tools.slurm.client import NoClusterError
 from tools.slurm.job_cache import UnknownJobError, watcher
 from tools.slurm.job_id import JobId, parse_job_id
 from tools.slurm.job_status import Status, from_records

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eessi_bot.commands.history_options import DbOption, history_path, with_filters
-from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, site_config
 from eessi_bot.terminal.records import Format, FormatOption
 from tools.common.errors import BotError
 
@@ -70,25 +70,21 @@ def collect(
     """Copy jobs from sacct, from where the last run stopped; by default your own."""
     from tools.history import collect as collector
     from tools.history import values
+    from tools.slurm.client import Client
 
     try:
         start = None if since is None else max(values.moment(since), 2 * collector.DAY_S)
     except ValueError as error:
         raise BotError(f"`--since` can't be `{since}`.", f"Give {error}.") from None
-    program, problems = "sacct", _Problems("sacct's output")
+    problems = _Problems("sacct's output")
     with _writable(db, config) as store, _progress("Collecting") as show:
-        if not db:
-            from tools.config.load import load_config
-            from tools.slurm.client import beside
-
-            program = beside(load_config(config).job_manager.poll_command[0], "sacct")
         before = store.count()
         read = collector.collect(
             store,
+            Client() if db else site_config(config).slurm,
             collector.selection(all_users, *map(values.names, (user, account, cluster))),
             since=start,
             extra_fields=values.names(extra_fields),
-            program=program,
             on_problem=problems.report,
             on_progress=show,
         )

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, site_config
 from tools.common.errors import BotError
 
 DbOption = Annotated[
@@ -52,9 +52,7 @@ def history_path(db: Path | None, config: Path) -> Path:
             f"There is no `{config}` to say where the history is.",
             "Name the history with `--db FILE`, or a site with `--config FILE`.",
         )
-    from tools.config.load import load_config
-
-    return load_config(config).history_path
+    return site_config(config).history_path
 
 
 def _filter_options() -> dict[str, Any]:

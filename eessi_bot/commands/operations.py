@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, site_config
 from eessi_bot.terminal.records import Format, FormatOption, one_line, print_records
 from tools.common import units
 from tools.common.errors import BotError
@@ -132,10 +132,9 @@ def backup(
 
 def _state_dir(config: Path) -> Path:
     """Never makes a store: a pause of one that no bot uses would only seem to work."""
-    from tools.config.load import load_config
     from tools.store.locks import HostLease
 
-    directory = load_config(config).state_dir
+    directory = site_config(config).state_dir
     if not os.path.exists(directory / "bot.sqlite"):  # noqa: PTH110 (never raises)
         raise BotError(
             f"There is no store in `{directory}` that this account can read.",

@@ -21,7 +21,6 @@ from tasks.pipeline.submit import submit_next
 from tasks.pipeline.watch import Watcher
 from tools.comments.commands import find_commands, parse_arguments
 from tools.comments.page import page
-from tools.common import process
 from tools.common.bundled import EXAMPLES
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -73,9 +72,9 @@ def run_trial(
         progress.print("HEAD is the base, so nothing is changed. Name another with --base.")
 
     config = _config(directory, comment, slurm_params)
-    on_slurm = not local and _slurm_answers()
+    on_slurm = not local and config.slurm.ping(timeout_s=3)
     progress.print("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
-    scheduler = Slurm(lambda: config) if on_slurm else LocalProcesses()
+    scheduler = Slurm(lambda: config.slurm) if on_slurm else LocalProcesses()
     with tempfile.TemporaryDirectory(prefix="eessi-bot-") as state_dir:
         bot = Bot(lambda: config, Store(Path(state_dir)), branch, scheduler, profile)
         bot.store.inbox.add("try", Commented(branch.ref, _USER, 1, comment, time.time()))
@@ -194,10 +193,3 @@ def _node_types(comment: str) -> dict[str, dict[str, str]]:
             accel = {"accel": wanted.accel} if wanted.accel else {}
             nodes[f"{wanted.arch} {wanted.accel}".strip()] = {"cpu_subdir": wanted.arch, **accel}
     return nodes or {"local": {"cpu_subdir": f"{platform.machine()}/generic"}}
-
-
-def _slurm_answers() -> bool:
-    try:
-        return process.run(["scontrol", "ping"], timeout_s=3).returncode == 0
-    except BotError:
-        return False

@@ -37,7 +37,8 @@ def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
     drop_relative_search_paths()
     config = ConfigFile(config_path)
     forge, polling = open_forge(config)
-    return Bot(config, Store(config().state_dir), forge, Slurm(config), profile, polling)
+    scheduler = Slurm(lambda: config().slurm)
+    return Bot(config, Store(config().state_dir), forge, scheduler, profile, polling)
 
 
 def event_handler_steps(bot: Bot) -> dict[str, Step]:

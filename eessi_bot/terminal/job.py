@@ -22,7 +22,7 @@ from tools.history.job import DERIVED_FIELDS, RECORD_FIELDS, HistoryJob, flat_re
 from tools.profile import plot
 from tools.profile.model import Granted, Profile
 from tools.runs.directory import Run
-from tools.slurm.calls import counts_page_cache
+from tools.slurm.client import Client
 from tools.slurm.log_path import log_path
 from tools.slurm.record import JobRecord
 from tools.slurm.totals import efficiency_of
@@ -60,7 +60,7 @@ def print_report(
         )
     # A profile costs two processes, which is too much for each task of an array.
     is_array = len(status.parts) > 1 and status.parts[0].record.kind == "array"
-    counts_cache = counts_page_cache(job.id.cluster)
+    counts_cache = Client().counts_page_cache(job.id.cluster)
     reported = []
     for part in status.parts:
         log = log_path(part)

@@ -10,7 +10,7 @@ from pathlib import Path
 from tasks.admin.node_types import Proposal, propose
 from tools.common.errors import BotError
 from tools.config.load import check_config
-from tools.slurm.sinfo import node_groups
+from tools.slurm.client import Client
 
 _TEMPLATE = """\
 # eessi-bot's configuration. `eessi-bot check-config` finds mistakes, `eessi-bot doctor` tries it.
@@ -75,7 +75,7 @@ def write_first_config(path: Path, answers: Answers) -> list[str]:
 
 def _proposal() -> Proposal:
     try:
-        return propose(node_groups(), platform.machine())
+        return propose(Client().node_groups(hidden_too=False), platform.machine())
     except BotError as error:
         proposal = propose([], platform.machine())
         proposal.notes.insert(0, f"No partition is known: {error.message}")

@@ -8,7 +8,7 @@ from tools.common.errors import BotError
 from tools.model import JobFiles
 from tools.profile.digest import best_profile
 from tools.profile.model import Profile
-from tools.slurm import calls
+from tools.slurm.client import Client
 from tools.slurm.record import JobRecord
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,10 @@ def profile_of(record: JobRecord, cluster: str) -> Profile | None:
             return found
         merged = Path(scratch, "merged.h5")
         try:
-            if "hdf5" in calls.settings(cluster).get("AcctGatherProfileType", ""):
-                calls.merge_profile(record, merged)
+            if "hdf5" in Client().settings(cluster).get("AcctGatherProfileType", ""):
+                # `-S` keeps the files of the nodes.
+                owner = [f"--user={record.user}"] if record.user else []
+                Client().merge_profile(files.job_id, merged, "-S", *owner)
         except BotError as error:
             log.info("job %s: Slurm's profile could not be merged: %s", record.job_id, error)
         return _of_attempt(record, best_profile(files.samples, merged, slurm_first)) or found

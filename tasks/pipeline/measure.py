@@ -28,7 +28,7 @@ class Measured:
 
 def measure(bot: Bot, build: Build, record: JobRecord, ending: Ending | None) -> Measured:
     """A failure to read the profile is only a note."""
-    slurm_counts_cache = _counts_page_cache(bot)
+    slurm_counts_cache = bot.scheduler.counts_page_cache()
 
     def unprofiled(note: str) -> Measured:
         return Measured(record, note, includes_page_cache=slurm_counts_cache)
@@ -70,13 +70,6 @@ def digest_of(build: Build, record: JobRecord, ending: Ending | None = None) -> 
     title = f"Job {build.job_name}: {build.target}"
     stopped_by = ending.value if ending else None
     return call_in_child(digest, build.files, slurm_first, granted, title, stopped_by)
-
-
-def _counts_page_cache(bot: Bot) -> bool:
-    try:
-        return bot.scheduler.counts_page_cache()
-    except BotError:
-        return True
 
 
 def _with_peak(

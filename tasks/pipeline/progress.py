@@ -23,8 +23,8 @@ def progress_of(build: Build, seen: Observation) -> Progress:
     text = reasons.explain(seen.reason)
     if reasons.can_never_start(seen.reason):
         return Progress(text, now, hopeless=True)
-    if seen.record.start and seen.record.start > now:
-        start = -(-seen.record.start // _ESTIMATE_STEP_S) * _ESTIMATE_STEP_S
+    if seen.expected_start and seen.expected_start > now:
+        start = -(-seen.expected_start // _ESTIMATE_STEP_S) * _ESTIMATE_STEP_S
         text += time.strftime("; Slurm expects it to start by %b %d %H:%M UTC", time.gmtime(start))
     return Progress(text, now)
 

@@ -12,7 +12,7 @@ from tools.config.model import HISTORY_FILE
 from tools.history import collect
 from tools.history.store import HistoryJob, HistoryStore
 from tools.model import Build
-from tools.slurm.client import beside
+from tools.slurm.client import Client
 
 log = logging.getLogger(__name__)
 
@@ -57,22 +57,21 @@ class Historian:
             return False
         self._collect_at = time.monotonic() + wanted.collect_interval
         options = collect.selection(wanted.collect == "all", clusters=wanted.clusters)
-        program = beside(config.job_manager.poll_command[0], "sacct")
         # Parsing a busy day here would hold the interpreter's lock against the other workers.
         if problem := call_in_child_within(
-            _COLLECT_TIMEOUT_S, _collect, self._path, options, program
+            _COLLECT_TIMEOUT_S, _collect, self._path, options, config.slurm
         ):
             log.warning("collecting jobs for the history: %s", problem)
         return False
 
 
-def _collect(path: Path, options: list[str], program: str) -> str:
+def _collect(path: Path, options: list[str], slurm: Client) -> str:
     """What went wrong, if anything."""
     problems: list[str] = []
     try:
         with HistoryStore(path, create=True) as history:
             collect.collect(
-                history, options, program=program, on_problem=lambda _, what: problems.append(what)
+                history, slurm, options, on_problem=lambda _, what: problems.append(what)
             )
     except BotError as error:
         return str(error)

@@ -107,8 +107,7 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
             build.not_before = time.time() + _SBATCH_SETTLES_S
     assert script
     try:
-        with meters.counting_failures("slurm_errors", command="sbatch"):
-            job = bot.scheduler.submit(script, options, directory)
+        job = bot.scheduler.submit(script, options, directory)
     except TemporaryError:
         raise
     except BotError as error:

@@ -9,14 +9,13 @@ from pathlib import Path
 from tasks.runs.follow import find_run, is_over
 from tools import container
 from tools.common import units
-from tools.common.environment import own_job_environment
 from tools.common.errors import BotError
 from tools.container import Container
 from tools.runs import allocation, capacity, task_list
 from tools.runs.directory import DEFAULT_PARENT, Mode, Submission, known_fields
 from tools.runs.results import Results
 from tools.runs.task_list import Task
-from tools.scheduler.slurm import Slurm
+from tools.slurm.client import Client
 from tools.slurm.options import Option, merge, parse_options, value_of
 
 
@@ -49,11 +48,6 @@ class Plan:
     # How many run at once. None for an array without a throttle.
     slots: int | None
     notes: Sequence[str]
-
-
-def slurm() -> Slurm:
-    """With the plain commands, since there is no app.cfg."""
-    return Slurm(None, own_job_environment)
 
 
 def plan_run(wishes: Wishes) -> Plan:
@@ -196,13 +190,14 @@ def _check_cluster(options: Sequence[Option], numbers: Sequence[int], mode: Mode
     # Of another cluster, only its own sbatch can tell.
     if value_of(options, "clusters") or "SBATCH_CLUSTERS" in os.environ:
         return {}
-    scheduler = slurm()
+    client = Client()
     if mode == "array":
-        capacity.check_array(numbers, scheduler.settings())
+        capacity.check_array(numbers, client.settings())
     if partition := os.environ.get("SBATCH_PARTITION"):
         options = merge(parse_options([f"--partition={partition}"], "SBATCH_PARTITION"), options)
-    capacity.check_fit(options, scheduler.limits(options))
-    return scheduler.settings()
+    capacity.check_partition(options, client.node_groups())
+    capacity.check_fit(options, client.limits(options))
+    return client.settings()
 
 
 def _notes_on_slots(shape: allocation.Shape, count: int) -> list[str]:

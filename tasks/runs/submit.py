@@ -7,20 +7,22 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from tasks.runs.plan import Plan, slurm
+from tasks.runs.plan import Plan
 from tools.common.environment import own_job_environment
 from tools.common.errors import BotError, TemporaryError
 from tools.container import write_launcher
 from tools.runs.batch_script import write_batch_script
 from tools.runs.directory import Run, Submission
 from tools.scheduler.local import LocalProcesses
+from tools.scheduler.slurm import Slurm
+from tools.slurm.client import Client
 from tools.slurm.job_id import JobId
 from tools.slurm.options import value_of
 
 
 def submit(plan: Plan) -> Run:
     run, submission, script = _prepare(plan)
-    scheduler, since = slurm(), time.time()
+    scheduler, since = Slurm(lambda: Client(job_environment=own_job_environment)), time.time()
     try:
         job = scheduler.submit(script, plan.options, script.parent)
     except TemporaryError as error:

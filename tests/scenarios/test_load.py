@@ -16,7 +16,9 @@ from tools.store.store import Store
 
 def bot_with_jobs(site, count, forge=None):
     config = ConfigFile(site.config_path)
-    bot = Bot(config, Store(site.directory / f"store-{count}"), forge, Slurm(config))
+    bot = Bot(
+        config, Store(site.directory / f"store-{count}"), forge, Slurm(lambda: config().slurm)
+    )
     with bot.store.transaction():
         for number in range(count):
             directory = site.directory / str(number)

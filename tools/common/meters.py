@@ -46,15 +46,6 @@ def latency(name: str, seconds: float) -> None:
 
 
 @contextmanager
-def counting_failures(name: str, /, **labels: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        count(name, **labels)
-        raise
-
-
-@contextmanager
 def timed(name: str) -> Iterator[None]:
     began = time.monotonic()
     try:

@@ -18,5 +18,6 @@ def clipped(text: str, limit: int) -> str:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)
-    return f"; did you mean `{close[0]}`?" if close else ""
+    spellings = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.7)
+    return f"; did you mean `{spellings[close[0]]}`?" if close else ""

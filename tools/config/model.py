@@ -7,6 +7,7 @@ from pydantic import Field
 from tools.config import messages, sections
 from tools.config.sections import NodeType
 from tools.config.values import Section, SlurmParams
+from tools.slurm.client import Client
 
 HISTORY_FILE = "history.sqlite"
 
@@ -50,6 +51,15 @@ class Config(Section):
     def directory(self) -> Path:
         """What relative paths start from."""
         return self.path.parent if self.path else Path.cwd()
+
+    @property
+    def slurm(self) -> Client:
+        build, manager = self.buildenv, self.job_manager
+        # sbatch starts in the job directory, where a relative path would be the pull request's.
+        program, *arguments = build.submit_command
+        sbatch = str(self.directory / program) if "/" in program else program, *arguments
+        others = build.cancel_command, manager.poll_command, manager.scontrol_command
+        return Client(sbatch, *others, manager.job_user)
 
     @property
     def is_legacy(self) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from tools.history.store import HistoryStore
-from tools.slurm.sacct.command import sacct_records
+from tools.slurm.client import Client
 
 DAY_S = 86400
 # Accounting lags behind the controller, so each run asks again about the end of the last.
@@ -29,11 +29,11 @@ def selection(
 
 def collect(
     store: HistoryStore,
+    slurm: Client,
     options: Sequence[str],
     *,
     since: int | None = None,
     extra_fields: Sequence[str] = (),
-    program: str = "sacct",
     on_problem: Callable[[int, str], None] | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> int:
@@ -48,13 +48,12 @@ def collect(
     windows = list(_windows(since, first, min(last, now), now))
     for done, (start, end) in enumerate(windows):
         on_progress(done, len(windows))
-        records = sacct_records(
+        records = slurm.records(
             *options,
             # sacct takes local time, which is an hour out when the clocks have just gone back.
             since=start - 3600 if _is_ambiguous(start) else start,
             until=None if end == now else end + 3600 if _is_ambiguous(end) else end,
             extra_fields=extra_fields,
-            program=program,
             timeout_s=_TIMEOUT_S,
             on_problem=on_problem,
         )

@@ -1,10 +1,8 @@
 """A build, as the store keeps it. New fields need a default, so that older rows still load."""
 
-import re
 import secrets
 import time
-from dataclasses import dataclass, field
-from getpass import getuser
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +10,7 @@ from tools.model.job_files import JobFiles
 from tools.model.refs import JobRef, PullRef
 from tools.model.report import Report
 from tools.model.state import State
+from tools.slurm.log_path import expanded
 from tools.slurm.options import Option, Requested, value_of
 from tools.slurm.record import JobRecord
 
@@ -189,9 +188,8 @@ class Build:
         pattern = value_of(self.options, stream) or value_of(self.options, "output")
         if not pattern or self.pack:
             return self.files.output
-        job_id, name = self.files.job_id, value_of(self.options, "job-name") or ""
-        meaning = {"j": job_id, "J": job_id, "A": job_id, "x": name, "u": getuser(), "%": "%"}
-        return self.directory / re.sub("%(.)", lambda code: meaning.get(code[1], code[0]), pattern)
+        record = self.record or JobRecord(self.files.job_id)
+        return expanded(pattern, replace(record, work_dir=str(self.directory))) or self.files.output
 
     @property
     def succeeded(self) -> bool:

@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools.common import process, units
-from tools.common.errors import BotError, TemporaryError
+from tools.common import units
+from tools.common.errors import BotError
 from tools.runs.allocation import shape_of
-from tools.slurm import client
+from tools.slurm.client import Client
 from tools.slurm.options import Option, requested, value_of
-from tools.slurm.sinfo import Limits
+from tools.slurm.sinfo import Limits, NodeGroup
 from tools.slurm.values import format_time_limit, parse_memory
 
 
@@ -19,20 +18,13 @@ def has_slurm() -> bool:
     """Raises if it only doesn't answer: a login node is no place for the tasks."""
     if "SLURM_CONF" in os.environ and not Path(os.environ["SLURM_CONF"]).is_file():
         return False
-    try:
-        done = process.run(["scontrol", "ping"], timeout_s=30)
-    except process.MissingProgramError:
-        return False
-    except TemporaryError:
-        said = "DOWN"
-    else:
-        said = process.text(done.stdout)
-    if "DOWN" in said and "is UP" not in said:
+    answers = Client().ping(timeout_s=30)
+    if answers is False:
         raise BotError(
             "Slurm is installed here, but its controller does not answer.",
             "Try again later, or run on this machine with `--local`.",
         )
-    return "is UP" in said
+    return bool(answers)
 
 
 def kills_jobs_for_memory(settings: dict[str, str]) -> bool:
@@ -54,12 +46,19 @@ def check_array(numbers: Sequence[int], settings: dict[str, str]) -> None:
         raise BotError(f"{len(numbers)} tasks are more than this cluster's {most[0]}.", hint)
 
 
+def check_partition(options: Sequence[Option], groups: Sequence[NodeGroup]) -> None:
+    known = dict.fromkeys(group.partition for group in groups)
+    for name in (value_of(options, "partition") or "").split(","):
+        if name and known and name not in known:
+            raise BotError(f"There is no partition `{name}`.", f"There are: {', '.join(known)}.")
+
+
 def check_fit(options: Sequence[Option], limits: Limits) -> None:
     shape, asked = shape_of(options), requested(options)
     names = {option.name for option in options}
     wanted = value_of(options, "partition")
     where = f"partition `{wanted}`" if wanted else "the default partition"
-    nodes = _most_nodes(wanted)
+    nodes = limits.nodes
 
     # These two can lift a partition's limit.
     may_exceed = names & {"qos", "reservation", "time-min"}
@@ -93,19 +92,3 @@ def check_fit(options: Sequence[Option], limits: Limits) -> None:
             f"{units.size(limits.memory_bytes)}.",
             hint if per_cpu else "Lower `--mem`, or choose another `--partition`.",
         )
-
-
-def _most_nodes(wanted: str | None) -> int:
-    """Of the largest partition that is asked for; 0 if that is not known."""
-    totals: dict[str, int] = defaultdict(int)
-    caps, default = {}, []
-    shown = client.run(["sinfo", "--all", "--noheader", "--format=%P|%D|%s"])
-    for name, star, count, cap in re.findall(r"^(.+?)(\*?)\|(\d+)\|\d+-?(\d*)", shown, re.M):
-        totals[name] += int(count)
-        caps[name] = int(cap or 2**31)
-        default += [name] * len(star)
-    chosen = wanted.split(",") if wanted else default
-    for name in chosen:
-        if totals and name not in totals:
-            raise BotError(f"There is no partition `{name}`.", f"There are: {', '.join(totals)}.")
-    return max((min(totals[name], caps[name]) for name in chosen if name in totals), default=0)

@@ -24,6 +24,9 @@ class Observation:
     settled: bool = False
     # Held copies of it, from a submission that was taken for lost and arrived after all.
     twins: tuple[JobRef, ...] = ()
+    expected_start: int | None = None
+    # Accounting calls it unfinished, but the controller does not list it.
+    unlisted: bool = False
 
 
 class Scheduler(Protocol):
@@ -44,7 +47,8 @@ class Scheduler(Protocol):
 
     def release(self, job: JobRef, options: Sequence[Option]) -> None: ...
 
-    def cancel(self, job: JobRef) -> None: ...
+    def cancel(self, job: JobRef) -> bool:
+        """False if the scheduler has no such job, or it has ended."""
 
     def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
         """A job about which nothing could be learnt is left out."""

@@ -76,7 +76,7 @@ class LocalProcesses:
         local.started_at = time.time()
         local.record = replace(local.record, state="RUNNING", start=int(local.started_at))
 
-    def cancel(self, job: JobRef) -> None:
+    def cancel(self, job: JobRef) -> bool:
         local = self._jobs[job]
         if local.child is None:
             local.record = replace(local.record, state="CANCELLED")
@@ -85,6 +85,7 @@ class LocalProcesses:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(local.child.pid, signal.SIGKILL if local.cancelled else signal.SIGTERM)
             local.cancelled = True
+        return True
 
     def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
         observations = {}

@@ -4,13 +4,15 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tools.common.errors import BotError
-from tools.slurm import calls
+from tools.common.text import did_you_mean
+from tools.slurm.client import Client, NoAccountingError, NoClusterError, by_ids, on
 from tools.slurm.job_id import JobId
 from tools.slurm.job_status import Status, from_records, narrowed, parts_of, with_memory
+from tools.slurm.queue import QueueEntry
 from tools.slurm.record import JobRecord
 from tools.slurm.sacct import parse
 
@@ -22,10 +24,22 @@ _LONGEST_PAUSE_S = 60
 _ACCOUNTING_LAG_S = 60
 # A job that ended this long ago is neither completing nor about to be requeued.
 _LONG_AGO_S = 3600
+# They tell where a job's output went, in the versions of Slurm that have them.
+_LOG_FIELDS = ("StdOut", "SubmitLine")
 
 
 class UnknownJobError(BotError):
     """Slurm answered, and has no such job."""
+
+
+@dataclass
+class Answer:
+    """By parent id and by raw id. None where the call failed."""
+
+    queue: dict[str, list[QueueEntry]] | None = None
+    records: dict[str, list[JobRecord]] | None = None
+    has_accounting: bool = True
+    problem: BotError | None = None
 
 
 @dataclass
@@ -97,7 +111,7 @@ class Watcher:
 
     def cancel(self, job: JobId) -> None:
         if not self.status(job).done:
-            calls.cancel(job)
+            Client().cancel(*job)
             self._jobs[job].polled_at = float("-inf")
 
     def _is_due(self, watched: _Watched, max_age_s: float, all_fields: bool) -> bool:
@@ -107,14 +121,14 @@ class Watcher:
 
     def _poll(self, max_age_s: float, all_fields: bool = False) -> None:
         fields = tuple(self.sacct_fields)
-        calls.check_fields(fields)
+        _check_fields(fields)
         by_cluster: dict[str, dict[JobId, _Watched]] = defaultdict(dict)
         for job, watched in self._jobs.copy().items():
             if self._is_due(watched, max_age_s, all_fields):
                 by_cluster[job.cluster][job] = watched
         polled = []
         for cluster, jobs in by_cluster.items():
-            answer = calls.ask(cluster, sorted({job.parent for job in jobs}), fields)
+            answer = ask(cluster, sorted({job.parent for job in jobs}), fields)
             if answer.problem:
                 log.info("a poll of %s failed: %s", cluster or "Slurm", answer.problem)
             for job, watched in jobs.items():
@@ -124,7 +138,52 @@ class Watcher:
             watched.polled_at, watched.fields = time.monotonic(), fields
 
 
-def _update(watched: _Watched, job: JobId, answer: calls.Answer) -> None:
+def ask(cluster: str, parents: Sequence[str], fields: Sequence[str]) -> Answer:
+    """The controller first: by the time that it calls a job over, accounting has its steps."""
+    client, answer = Client(), Answer()
+    try:
+        entries = [entry for batch in by_ids(parents) for entry in client.queue(cluster, batch)]
+        answer.queue = defaultdict(list)
+        for entry in entries:
+            for key in _keys(entry.record):
+                answer.queue[key].append(entry)
+    except BotError as error:
+        answer.problem = error
+    fields = [*fields, *(name for name in _LOG_FIELDS if name in client.sacct_fields())]
+    # Two batches can name the same task, by its array and by its raw id.
+    attempts: dict[object, JobRecord] = {}
+    try:
+        for batch in by_ids(parents):
+            found = client.records(*on(cluster), batch, extra_fields=fields, keep_text=True)
+            attempts |= {(each.job_id, each.submit, each.state): each for each in found}
+    except NoAccountingError:
+        answer.has_accounting = False
+    except BotError as error:
+        return replace(answer, problem=answer.problem or error)
+    answer.records = defaultdict(list)
+    for record in attempts.values():
+        for key in _keys(record):
+            answer.records[key].append(record)
+    return answer
+
+
+def _keys(record: JobRecord) -> set[str]:
+    return {record.parent_id, record.job_id_raw or record.parent_id}
+
+
+def _check_fields(fields: Sequence[str]) -> None:
+    """One unknown field would fail the call for every job."""
+    known = Client().sacct_fields()
+    for name in fields:
+        if known and name.lower() not in map(str.lower, known):
+            raise BotError(
+                f"`{name}` in `watcher.sacct_fields` is not a field of this cluster's sacct"
+                + (did_you_mean(name, known) or "."),
+                "`sacct --helpformat` lists them.",
+            )
+
+
+def _update(watched: _Watched, job: JobId, answer: Answer) -> None:
     before, problem = watched.status, answer.problem
     if answer.records is not None:
         watched.records = [each for each in answer.records[job.parent] if job.covers(each)]
@@ -137,7 +196,7 @@ def _update(watched: _Watched, job: JobId, answer: calls.Answer) -> None:
             before = replace(before, done=before.done and time.time() - max(ends) > _LONG_AGO_S)
         watched.status = replace(before, problem=str(problem))
         watched.settled = before.done and answer.records is not None
-        if isinstance(problem, calls.NoClusterError) and not before.parts:
+        if isinstance(problem, NoClusterError) and not before.parts:
             watched.error = problem
         return
     relatives = (answer.queue or {}).get(job.parent) or (answer.records or {}).get(job.parent)
@@ -157,7 +216,7 @@ def _update(watched: _Watched, job: JobId, answer: calls.Answer) -> None:
     watched.settled = done and not problem and not (lagging and entries)
 
 
-def _unknown(job: JobId, answer: calls.Answer) -> UnknownJobError:
+def _unknown(job: JobId, answer: Answer) -> UnknownJobError:
     hint = "Check the id and the cluster. If Slurm has forgotten the job, a history file may help."
     if "_" in job.text:
         hint = "Check the id. A task that is cancelled before it starts may leave no record."

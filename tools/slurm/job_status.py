@@ -25,6 +25,8 @@ class Part:
     in_queue: bool = False
     # The controller's pattern for standard output.
     output: str = ""
+    # The controller's estimate, while it is pending.
+    expected_start: int | None = None
     requeues: int = 0
     # Over for the controller, but accounting has yet to deliver the usage.
     awaits_accounting: bool = False
@@ -78,7 +80,10 @@ def parts_of(records: Iterable[JobRecord], entries: Sequence[QueueEntry]) -> tup
             if earlier and not _follows(earlier[-1], record):
                 earlier.clear()
             earlier.append(record)
-    parts = {key: Part(tuple(each), requeues=len(each) - 1) for key, each in attempts.items()}
+    parts = {
+        key: Part(tuple(each), requeues=len(each) - 1, awaits_accounting=_lacks_start(each[-1]))
+        for key, each in attempts.items()
+    }
     for entry in entries:
         parts[_key(entry.record)] = _with_entry(attempts[_key(entry.record)], entry)
     return tuple(sorted(parts.values(), key=_order))
@@ -134,6 +139,12 @@ def _follows(earlier: JobRecord, later: JobRecord) -> bool:
     return earlier.state in _MAY_GO_ON or gap_s < _REQUEUE_WITHIN_S
 
 
+def _lacks_start(accounted: JobRecord, has_run: bool = False) -> bool:
+    """After an outage slurmdbd may hear of a job's end first, and show it as never started."""
+    has_run = has_run or accounted.state in ("COMPLETED", "TIMEOUT", "OUT_OF_MEMORY")
+    return has_run and not accounted.node_list
+
+
 def _with_entry(accounted: list[JobRecord], entry: QueueEntry) -> Part:
     """The controller is right about the state. Accounting may be seconds or an attempt behind."""
     live, over = entry.record, is_final(entry.record.state)
@@ -143,8 +154,11 @@ def _with_entry(accounted: list[JobRecord], entry: QueueEntry) -> Part:
     elif accounted and not _follows(accounted[-1], live):
         accounted = []
     # A short job's end reaches accounting seconds before details such as its directory.
-    is_whole = same is not None and bool(same.work_dir) and same.job_id == live.job_id
-    settled = same is not None and is_whole and over and is_final(same.state)
+    settled = (
+        same is not None
+        and (bool(same.work_dir) and same.job_id == live.job_id)
+        and (over and is_final(same.state) and not _lacks_start(same, bool(live.node_list)))
+    )
     if same and settled:
         record = same
     elif over:
@@ -160,6 +174,7 @@ def _with_entry(accounted: list[JobRecord], entry: QueueEntry) -> Part:
         entry.reason if live.state == "PENDING" else "",
         in_queue=True,
         output=entry.output,
+        expected_start=live.start if live.state == "PENDING" else None,
         requeues=max(entry.restarts, len(accounted)),
         awaits_accounting=over and not settled,
     )

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from tools.slurm.job_status import Part
+from tools.slurm.record import JobRecord
 
 _PATTERN = re.compile(r"%([0-9]{0,2})([%AabjJNnstux])")
 _NO_TASK = str(2**32 - 2)
@@ -18,10 +19,10 @@ def log_path(part: Part) -> Path | None:
     if known := part.output or record.extra.get("StdOut"):
         # For an array, squeue shows the default with the wrong id.
         if record.kind != "array" or not re.fullmatch(r"slurm-[0-9]+\.out", Path(known).name):
-            return _expanded(known, part)
-        return _expanded("slurm-%A_%a.out", part)
+            return expanded(known, record)
+        return expanded("slurm-%A_%a.out", record)
     default = "slurm-%A_%a.out" if record.kind == "array" else "slurm-%j.out"
-    guess = _expanded(_asked_for(record.extra.get("SubmitLine", "")) or default, part)
+    guess = expanded(_asked_for(record.extra.get("SubmitLine", "")) or default, record)
     try:
         return guess if guess and guess.exists() else None
     except OSError:
@@ -39,8 +40,8 @@ def _asked_for(submit_line: str) -> str:
     return ""
 
 
-def _expanded(pattern: str, part: Part) -> Path | None:
-    record = part.record
+def expanded(pattern: str, record: JobRecord) -> Path | None:
+    """An `--output` pattern as Slurm fills it in; None if the record lacks one of its values."""
     raw_id = record.job_id_raw or (record.job_id if record.kind == "regular" else "")
     task = record.array_task
     values = {

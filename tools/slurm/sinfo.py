@@ -1,14 +1,14 @@
-"""What `sinfo` says about partitions and their nodes."""
+"""What `sinfo` and `scontrol` say about partitions and their nodes."""
 
-import os
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tools.common import process
-from tools.common.errors import BotError
+from tools.common.units import MIB
 from tools.slurm.values import parse_time_limit
 
-_TIMEOUT_S = 60
+FORMAT = "--format=%P|%a|%l|%f|%G|%m|%c"
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,12 @@ class Limits:
     memory_bytes: int | None = None
     time_s: int | None = None
     cpus: int | None = None
+    nodes: int | None = None
 
 
 @dataclass(frozen=True)
 class NodeGroup:
-    """The nodes of one partition that have the same features and GPUs."""
+    """The nodes of one partition that are alike."""
 
     partition: str
     is_default: bool
@@ -31,22 +32,13 @@ class NodeGroup:
     features: tuple[str, ...]
     # None without GPUs; empty where the site gives them no type.
     gpu: str | None
-
-
-def node_groups(program: str = "sinfo", *options: str) -> list[NodeGroup]:
-    done = process.run(
-        [program, *options, "--noheader", "--exact", "--format=%P|%a|%l|%f|%G"],
-        env={name: value for name, value in os.environ.items() if not name.startswith("SINFO_")},
-        timeout_s=_TIMEOUT_S,
-    )
-    if done.returncode:
-        raise BotError(f"`{program}` failed.", detail=process.text(done.stderr))
-    return parse_sinfo(process.text(done.stdout))
+    memory_mib: int
+    cpus: int
 
 
 def parse_sinfo(output: str) -> list[NodeGroup]:
     # With --clusters there are also lines like `CLUSTER: name`.
-    rows = [line.strip().split("|") for line in output.splitlines() if line.count("|") == 4]
+    rows = [line.strip().split("|") for line in output.splitlines() if line.count("|") == 6]
     return [
         NodeGroup(
             partition=name.removesuffix("*"),
@@ -55,9 +47,35 @@ def parse_sinfo(output: str) -> list[NodeGroup]:
             time_limit_s=parse_time_limit(limit) if limit[:1].isdigit() else None,
             features=() if features in ("", "(null)") else tuple(features.split(",")),
             gpu=_gpu_type(gres),
+            memory_mib=_number(memory),
+            cpus=_number(cpus),
         )
-        for name, state, limit, features, gres in rows
+        for name, state, limit, features, gres, memory, cpus in rows
     ]
+
+
+def limits(scontrol_output: str, groups: Sequence[NodeGroup], wanted: str | None) -> Limits:
+    """Of several partitions the most generous counts; of none, the default one."""
+    found = []
+    for line in scontrol_output.splitlines():
+        field = defaultdict(str, re.findall(r"(\w+)=(\S*)", line))
+        if field["PartitionName"] in wanted.split(",") if wanted else field["Default"] == "YES":
+            nodes = [each for each in groups if each.partition == field["PartitionName"]]
+            memory = _largest([each.memory_mib for each in nodes], field["MaxMemPerNode"]) * MIB
+            time_s = field["MaxTime"][:1].isdigit() and parse_time_limit(field["MaxTime"])
+            cpus = _largest([each.cpus for each in nodes], field["MaxCPUsPerNode"])
+            count = _largest([_number(field["TotalNodes"])], field["MaxNodes"])
+            found.append((memory, time_s or 0, cpus, count))
+    return Limits(*(max(each) if all(each) else None for each in zip(*found, strict=True)))
+
+
+def _largest(amounts: list[int], cap: str) -> int:
+    """0 where it is unknown."""
+    return min(filter(None, [max(amounts, default=0), _number(cap)]), default=0)
+
+
+def _number(text: str) -> int:
+    return int(digits) if (digits := text.rstrip("+")).isdecimal() else 0
 
 
 def _gpu_type(gres: str) -> str | None:

@@ -1,6 +1,8 @@
 """Checks of Slurm: its commands, each node type, accounting and profiling."""
 
 import shutil
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,7 +16,8 @@ from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.jobdir.batch_script import directives
 from tools.model import Build, PullRef, Target
-from tools.scheduler.probe import SlurmProbe
+from tools.scheduler.slurm import Slurm
+from tools.slurm.client import Client, NoAccountingError
 from tools.slurm.options import Option, as_text, parse_options, requested, value_of
 from tools.slurm.values import format_time_limit, parse_time_limit
 
@@ -22,7 +25,7 @@ _REACH_SLURM = "Run the bot on a host from which this account can use Slurm."
 
 
 def findings(config: Config) -> Iterator[Finding]:
-    slurm = SlurmProbe(lambda: config)
+    slurm = config.slurm
     yield tried("Slurm commands", partial(_commands, config))
     controller = tried("scontrol", partial(_controller, slurm), _REACH_SLURM)
     queue = tried("squeue", partial(_queue, slurm), _REACH_SLURM)
@@ -34,7 +37,7 @@ def findings(config: Config) -> Iterator[Finding]:
     for name in config.node_types:
         yield tried(f"node type {name}", partial(_node_type, config, slurm, name))
     yield tried("accounting", partial(_accounting, slurm), "Ask the cluster's admins about sacct.")
-    yield tried("profiling", partial(_profiling, config, slurm), _REACH_SLURM)
+    yield tried("profiling", partial(_profiling, config), _REACH_SLURM)
 
 
 def _commands(config: Config) -> str:
@@ -52,22 +55,25 @@ def _commands(config: Config) -> str:
     return f"Found `{'`, `'.join(dict.fromkeys(programs.values()))}`."
 
 
-def _controller(slurm: SlurmProbe) -> str:
+def _controller(slurm: Client) -> str:
     settings = slurm.settings()
     return f"`{settings.get('ClusterName')}` runs Slurm {settings.get('SLURM_VERSION')}."
 
 
-def _queue(slurm: SlurmProbe) -> str:
-    return f"Jobs of the submitting account that it lists: {slurm.queued_jobs()}."
+def _queue(slurm: Client) -> str:
+    return f"Jobs of the submitting account that it lists: {len(slurm.queue('', slurm.own_jobs))}."
 
 
-def _node_type(config: Config, slurm: SlurmProbe, name: str) -> str:
+def _node_type(config: Config, slurm: Client, name: str) -> str:
     directory = nearest_existing(config.buildenv.jobs_base_dir)
     if not directory.is_dir():
         directory = config.directory
-    options = _job_options(config, slurm, name, directory)
+    options = _job_options(config, name, directory)
     try:
-        partition = slurm.test_submission(options, directory)
+        with tempfile.NamedTemporaryFile("w", suffix=".sh", buffering=1) as script:
+            script.write("#!/bin/bash\ntrue\n")
+            Path(script.name).chmod(0o644)  # `submit_command` may switch to another account
+            partition = slurm.test_submission(options, directory, Path(script.name))
     except BotError as error:
         mend = f"Correct its `slurm_params`, or the site's. The options were `{as_text(options)}`."
         raise BotError(error.message, error.hint or mend, error.detail) from error
@@ -75,7 +81,7 @@ def _node_type(config: Config, slurm: SlurmProbe, name: str) -> str:
     return f"Slurm accepts `{as_text(options)}`."
 
 
-def _job_options(config: Config, slurm: SlurmProbe, name: str, directory: Path) -> list[Option]:
+def _job_options(config: Config, name: str, directory: Path) -> list[Option]:
     """Those of a real job, less what a pull request or a command may add."""
     node = config.node_types[name]
     in_script: list[str] = []
@@ -88,15 +94,15 @@ def _job_options(config: Config, slurm: SlurmProbe, name: str, directory: Path) 
     out_of_reach = value_of(options, "clusters") and config.profiling.merge == "host"
     if config.profiling.mode in ("auto", "slurm") and not out_of_reach:
         with suppress(BotError):  # So has profiling.
-            if not slurm.profiler_problem(merged_here=config.profiling.merge == "host"):
+            if not _profiler_problem(config):
                 return slurm_options.with_slurm_profiling(options, config.profiling.interval)
     return options
 
 
-def _check_partition(slurm: SlurmProbe, options: list[Option], partitions: str) -> None:
+def _check_partition(slurm: Client, options: list[Option], partitions: str) -> None:
     """Unless `EnforcePartLimits` is set, Slurm accepts jobs that it will never start."""
     try:
-        groups = slurm.node_groups(value_of(options, "clusters"))
+        groups = slurm.node_groups(value_of(options, "clusters") or "")
     except BotError as error:
         message = f"Slurm accepts the job, but its partition's limit is unknown: {error.message}"
         raise DoubtError(message, "Check that `sinfo` works.", error.detail) from error
@@ -117,12 +123,14 @@ def _check_partition(slurm: SlurmProbe, options: list[Option], partitions: str) 
         raise DoubtError(f"Partition `{partitions}` is not up.", "Jobs will wait until it is.")
 
 
-def _accounting(slurm: SlurmProbe) -> str:
-    if not slurm.has_accounting():
+def _accounting(slurm: Client) -> str:
+    try:
+        list(slurm.records(slurm.own_jobs, since=time.time()))
+    except NoAccountingError:
         raise DoubtError(
             "There is no `sacct` or no accounting, so reports say less about a job's end and use.",
             "Ask the cluster's admins for slurmdbd, and put `sacct` on the `PATH`.",
-        )
+        ) from None
     if slurm.settings().get("JobAcctGatherType", "").endswith(("/none", "(null)")):
         raise DoubtError(
             "`sacct` answers, but the cluster does not measure the CPU and memory that jobs use.",
@@ -131,17 +139,22 @@ def _accounting(slurm: SlurmProbe) -> str:
     return "`sacct` answers, and the cluster measures what jobs use."
 
 
-def _profiling(config: Config, slurm: SlurmProbe) -> str:
+def _profiling(config: Config) -> str:
     mode = config.profiling.mode
     sampler = "The bot's sampler is used, which needs `python3` on the nodes"
     if mode == "off":
         return "It is off, unless a command asks for it."
     if mode == "sampler":
         return f"{sampler}."
-    problem = slurm.profiler_problem(merged_here=config.profiling.merge == "host")
+    problem = _profiler_problem(config)
     if problem and mode == "slurm":
         raise DoubtError(
             f"{sampler}, since {problem}.",
             "Mend that, or under `[profiling]` set `merge = job` or `mode = auto`.",
         )
     return f"{sampler}, since {problem}." if problem else "Slurm's HDF5 profiles can be used."
+
+
+def _profiler_problem(config: Config) -> str | None:
+    merged_here = config.profiling.merge == "host"
+    return Slurm(lambda: config.slurm).profiler_problem(merged_here=merged_here)

@@ -3,8 +3,8 @@ import pytest
 from tasks.analysis.advice import advise
 from tools.common.units import GIB
 from tools.profile.phases import SerialStretch
-from tools.slurm.partitions import limits
 from tools.slurm.record import JobRecord
+from tools.slurm.sinfo import limits, parse_sinfo
 
 WELL_SIZED = {
     "elapsed_s": 3600,
@@ -57,7 +57,8 @@ def test_a_partitions_limits_come_from_its_settings_and_its_largest_node():
     )
 
     def of(partition):
-        found = limits(scontrol, "a 1024 4\na 4096 8\nb 8192 8\n", partition)
+        nodes = parse_sinfo("a|up||||1024|4\na|up||||4096|8\nb|up||||8192|8\n")
+        found = limits(scontrol, nodes, partition)
         return found.memory_bytes, found.time_s
 
     assert of(None) == (4 * GIB, 172800)

@@ -10,7 +10,7 @@ from tools.common.errors import TemporaryError
 from tools.runs.directory import Run, Submission, write_tasks
 from tools.runs.results import Results
 from tools.runs.task_list import Task
-from tools.slurm import calls, job_cache
+from tools.slurm import job_cache
 from tools.slurm.queue import QueueEntry
 from tools.slurm.record import JobRecord
 
@@ -35,11 +35,11 @@ def follow(tmp_path, monkeypatch):
         def ask(*_):
             polls.append(clock.now)
             if (state := state_at(clock.now)) is None:
-                return calls.Answer(problem=TemporaryError("Slurm did not answer."))
+                return job_cache.Answer(problem=TemporaryError("Slurm did not answer."))
             entry = QueueEntry(JobRecord("7", state=state, work_dir=work_dir), "", 0, "")
-            return calls.Answer({"7": [entry]}, {"7": []}, has_accounting=False)
+            return job_cache.Answer({"7": [entry]}, {"7": []}, has_accounting=False)
 
-        monkeypatch.setattr(calls, "ask", ask)
+        monkeypatch.setattr(job_cache, "ask", ask)
         return list(run_follow.follow_run(Results(run))), polls
 
     return follow

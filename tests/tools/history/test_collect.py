@@ -30,9 +30,8 @@ def test_collecting_resumes_after_a_failure_and_then_catches_up(monkeypatch):
 
     def run(now, **options):
         monkeypatch.setattr(time, "time", lambda: now)
-        collect.collect(store, ["--allusers"], **options)
+        collect.collect(store, SimpleNamespace(records=sacct), ["--allusers"], **options)
 
-    monkeypatch.setattr(collect, "sacct_records", sacct)
     recent, start = NOW - OVERLAP, NOW - 2 * DAY
     with pytest.raises(TemporaryError):
         run(NOW, since=start)

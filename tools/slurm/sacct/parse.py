@@ -1,6 +1,6 @@
 """Turns the output of `sacct -P`, Slurm 20.11 to 25.11, into one record per attempt at a job."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 
 from tools.slurm.record import LIVE_STATES, JobRecord
@@ -47,12 +47,6 @@ _USAGE = "state maxrss ntasks tresusageintot totalcpu usercpu systemcpu elapsedr
 _READ = frozenset(f"jobid {_LABELS} {_TIMES} {_GRANT} {_USAGE}".split())
 
 _NO_TIME = frozenset({"", "00:00:00", "00:00.000"})
-
-
-def sacct_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    """An environment in which sacct prints Unix times and whole array ranges, whoever calls it."""
-    kept = {name: value for name, value in environ.items() if not name.startswith("SACCT_")}
-    return kept | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 
 def parse_sacct(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tools.common.errors import BotError
 from tools.common.units import GIB, MIB
 from tools.slurm.record import JobRecord
-from tools.slurm.sacct.parse import DELIMITER, parse_sacct, sacct_environment
+from tools.slurm.sacct.parse import DELIMITER, parse_sacct
 from tools.slurm.values import format_time_limit
 
 GPU_JOB = """\
@@ -209,15 +209,6 @@ def test_output_without_a_header_is_refused_but_no_output_is_fine():
 def test_records_come_while_the_input_is_still_being_read():
     endless = (str(number) if number else "JobID" for number in count())
     assert next(parse_sacct(endless)).job_id == "1"
-
-
-def test_the_callers_settings_do_not_reach_sacct():
-    environ = {"PATH": "/bin", "SACCT_FORMAT": "jobid", "SLURM_TIME_FORMAT": "relative"}
-    assert sacct_environment(environ) == {
-        "PATH": "/bin",
-        "SLURM_TIME_FORMAT": "%s",
-        "SLURM_BITSTR_LEN": "0",
-    }
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
