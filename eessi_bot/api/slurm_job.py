@@ -119,19 +119,17 @@ class SlurmJob:
 
     @property
     def usage(self) -> Usage:
-        return usage_of(self.records)
+        return usage_of(self._analysed())
 
     @property
     def efficiency(self) -> Efficiency:
-        return efficiency_of(self.records)
+        return efficiency_of(self._analysed())
 
     @property
     def log_path(self) -> Path | None:
         """Standard output. An array has none of its own."""
-        parts = self._status().parts
-        if not parts or (len(parts) > 1 and parts[0].record.kind == "array"):
-            return None
-        return log_path(parts[0])
+        status = self._status()
+        return log_path(status.parts[0]) if status.parts and not status.is_array else None
 
     @property
     def profile(self) -> Profile | None:
@@ -182,6 +180,16 @@ class SlurmJob:
         if not known.get("state", "").startswith(record.state or ""):
             known["state"] = record.state or ""
         return {name: known.get(name.lower(), "") for name in watcher.sacct_fields}
+
+    def _analysed(self) -> list[JobRecord]:
+        """As `eessi-bot report` has them. A merge of Slurm's profile is too slow for every job,
+        so it is made only where accounting is known to be wrong."""
+        from tasks.analysis.explain import explain
+
+        status = self._status()
+        was_killed = status.done and any(each.exit_signal for each in self.records)
+        is_needed = (was_killed or status.state in ("TIMEOUT", "CANCELLED")) and not self._final
+        return [each.usage for each in explain(status, self.id.cluster, asks_slurm=is_needed)]
 
     def _status(self, *, all_fields: bool = False) -> Status:
         if self._final:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.terminal.lines import console
 from eessi_bot.terminal.records import Format, FormatOption, print_records
 from tools.common import units
 from tools.common.errors import BotError
@@ -24,8 +25,6 @@ def clean(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Delete old job directories, and what has lain long in the trash bin."""
-    from rich.console import Console
-
     from tasks.cleanup.purge import purge
     from tools.config.load import ConfigFile
     from tools.store.store import Store
@@ -36,7 +35,7 @@ def clean(
     settings = ConfigFile(config)()
     builds = Store(settings.state_dir).builds if settings.state_dir.exists() else None
     purged = []
-    with Console(stderr=True).status("Looking for old directories") as progress:
+    with console(stderr=True).status("Looking for old directories") as progress:
         for each in purge(settings, builds, int(age[1]) * _SECONDS[age[2]], dry_run=dry_run):
             purged.append(each)
             progress.update(f"Done with {len(purged)}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
+from eessi_bot.terminal.lines import console
 from eessi_bot.terminal.records import Format, FormatOption, print_records
 
 RepoOption = Annotated[
@@ -20,13 +21,11 @@ def doctor(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Try the forge, Slurm and all else that the bot needs, and say how to mend what fails."""
-    from rich.console import Console
-
     from tasks.admin.doctor.examine import examine
     from tools.common import units
 
     findings = []
-    with Console(stderr=True).status("Checking") as progress:
+    with console(stderr=True).status("Checking") as progress:
         for finding in examine(config, repo or ()):
             findings.append(finding)
             progress.update(f"Checking: {len(findings)} done")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, site_config
+from eessi_bot.terminal.lines import console
 from eessi_bot.terminal.records import Format, FormatOption, one_line, print_records
 from tools.common import units
 from tools.common.errors import BotError
@@ -117,14 +118,12 @@ def backup(
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Copy the store and the history, also while the bot runs. It overwrites nothing."""
-    from rich.console import Console
-
     from tasks.admin.backup import back_up
 
     state_dir = _state_dir(config)
     if destination.endswith("/") and not os.path.isdir(destination):  # noqa: PTH112 (never raises)
         raise BotError(f"There is no directory `{destination}`.", "Make it first.")
-    with Console(stderr=True).status("Copying and checking"):
+    with console(stderr=True).status("Copying and checking"):
         written = back_up(state_dir, Path(destination))
     for path in written:
         print(f"Wrote and checked {path} ({units.size(path.stat().st_size)}).")

@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from rich.console import Console
-
 from eessi_bot.terminal import build as terminal
+from eessi_bot.terminal.lines import console, tell
 from tasks.bot import Bot
 from tasks.intake.events import handle_next_event
 from tasks.pipeline.publish import Publisher
@@ -49,7 +48,6 @@ def run_trial(
 ) -> bool:
     """Whether all went well. Without `repo` it builds the example."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    progress = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     if not find_commands(comment):
         raise BotError(f"`{comment}` holds no command.", "Try `--comment 'bot: help'`.")
     parse_options(slurm_params, "--slurm-params")
@@ -66,26 +64,26 @@ def run_trial(
         )
     branch = LocalBranch(repo, base, directory)
     if branch.has_uncommitted_changes():
-        progress.print("Uncommitted changes are not built. Commit them to include them.")
+        tell("Uncommitted changes are not built. Commit them to include them.")
 
     if not branch.differs_from_base:
-        progress.print("HEAD is the base, so nothing is changed. Name another with --base.")
+        tell("HEAD is the base, so nothing is changed. Name another with --base.")
 
     config = _config(directory, comment, slurm_params)
     on_slurm = not local and config.slurm.ping(timeout_s=3)
-    progress.print("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
+    tell("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
     scheduler = Slurm(lambda: config.slurm) if on_slurm else LocalProcesses()
     with tempfile.TemporaryDirectory(prefix="eessi-bot-") as state_dir:
         bot = Bot(lambda: config, Store(Path(state_dir)), branch, scheduler, profile)
         bot.store.inbox.add("try", Commented(branch.ref, _USER, 1, comment, time.time()))
         try:
-            _work_until_done(bot, progress)
+            _work_until_done(bot)
         except KeyboardInterrupt:
-            progress.print("Cancelling. Press Ctrl-C again to leave at once.")
+            tell("Cancelling. Press Ctrl-C again to leave at once.")
             for build in bot.store.builds.in_states(*UNFINISHED):
                 with bot.store.builds.edit(build.id) as build:
                     build.cancelled_by = _USER
-            _work_until_done(bot, progress)
+            _work_until_done(bot)
         builds = bot.store.builds.of(branch.ref)
         outcomes = bot.store.inbox.outcomes(bot.store.inbox.find("try")).values()
 
@@ -106,7 +104,7 @@ def _has_failed(build: Build) -> bool:
     return build.report is None or build.report.verdict == "FAILURE"
 
 
-def _work_until_done(bot: Bot, progress: Console) -> None:
+def _work_until_done(bot: Bot) -> None:
     steps = [
         lambda: handle_next_event(bot),
         lambda: submit_next(bot),
@@ -115,7 +113,7 @@ def _work_until_done(bot: Bot, progress: Console) -> None:
         Publisher(bot, Pace.unlimited()).step,
     ]
     store, told = bot.store, set()
-    with progress.status("Preparing the job directory") as spinner:
+    with console(stderr=True).status("Preparing the job directory") as spinner:
         while (
             store.inbox.waiting() or store.outbox.waiting() or store.builds.in_states(*UNFINISHED)
         ):
@@ -125,7 +123,7 @@ def _work_until_done(bot: Bot, progress: Console) -> None:
                 spinner.update(terminal.live_line(build))
                 if (line := terminal.state_line(build)) not in told:
                     told.add(line)
-                    progress.print(line)
+                    tell(line)
 
 
 def _new_directory() -> Path:

@@ -5,12 +5,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from rich import box
-from rich.console import Console
 from rich.markdown import Markdown
-from rich.table import Table
 from rich.text import Text
 
+from eessi_bot.terminal.lines import USAGE_HEAD, console, say, show, show_table
 from tools.comments import outcome
 from tools.comments.report import easyconfig_rows
 from tools.common import safe_files
@@ -33,61 +31,42 @@ def live_line(build: Build) -> Text:
 
 
 def print_comments(comments: Sequence[Comment], builds: Sequence[Build]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
     by_comment = {build.comment_id: build for build in builds}
     for comment in comments:
-        console.print()
+        print()
         if comment.id in by_comment:
-            _print_build(console, by_comment[comment.id])
+            _print_build(by_comment[comment.id])
         else:
-            console.print(Markdown(_with_fences(comment.body)))
-    console.print()
+            console().print(Markdown(_with_fences(comment.body)), width=100)
+    print()
 
 
-def _print_build(console: Console, build: Build) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(plain(text), style=style, soft_wrap=True)
-
+def _print_build(build: Build) -> None:
     headline = outcome.headline(build)
-    say(f"{headline.symbol} {build.target}: {headline}", "bold")
+    show(f"{headline.symbol} {build.target}: {headline}", "bold")
     report = build.report
-    if report and report.next_step:
-        say(report.next_step)
+    show(report.next_step if report else "")
     for excerpt in report.excerpts if report else ():
-        console.print(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}", soft_wrap=True)
+        say(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}")
     if build.easyconfigs and not (report and report.easyconfigs):
-        say(f"New or changed: {', '.join(build.easyconfigs)}")
+        show(f"New or changed: {', '.join(build.easyconfigs)}")
     for warning in build.warnings:
-        say(f"Warning: {warning}", "yellow")
+        show(f"Warning: {warning}", "yellow")
     if report and report.usage:
-        print_table(
-            console, ["", "Used", "Granted", "Efficiency"], outcome.usage_rows(report.usage)
-        )
+        show_table(USAGE_HEAD, outcome.usage_rows(report.usage))
         rows = [row[:4] for row in easyconfig_rows(report.easyconfigs, {}, "stopped")]
-        print_table(console, ["Easyconfig", "Time", "CPU", "Peak memory"], rows)
+        show_table(["Easyconfig", "Time", "CPU", "Peak memory"], rows)
         for advice in report.advice:
-            say(advice)
+            show(advice)
     for source in dict.fromkeys(option.source for option in build.options):
         written = " ".join(option.written for option in build.options if option.source == source)
-        say(f"From {source}: {written}")
+        show(f"From {source}: {written}")
     for row in build.rows[-2:]:
         words = html.unescape(re.sub(r"<[^<>]*>", " ", row.text)).split()
-        say(f"{row.status.capitalize()}: {' '.join(words)[:400]}")
+        show(f"{row.status.capitalize()}: {' '.join(words)[:400]}")
     for note in build.report.notes if build.report else ():
-        say(note)
-    say(f"Log: {build.log_file()}")
-
-
-def plain(text: str) -> str:
-    return visible(text).replace("`", "")
-
-
-def print_table(console: Console, head: list[str], rows: list[list[str]]) -> None:
-    table = Table(*head, box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*row)
-    if rows:
-        console.print(table)
+        show(note)
+    show(f"Log: {build.log_file()}")
 
 
 def _with_fences(body: str) -> str:

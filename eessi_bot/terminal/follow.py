@@ -2,14 +2,14 @@
 
 import logging
 import shlex
+import sys
 import time
 from collections.abc import Callable, Iterable
 
-from rich.console import Console
 from rich.text import Text
 
 from eessi_bot.terminal import run as run_summary
-from eessi_bot.terminal.lines import short_path, tell
+from eessi_bot.terminal.lines import console, short_path, tell
 from eessi_bot.terminal.records import Format
 from tasks.runs import follow as run_follow
 from tasks.runs.follow import Snapshot
@@ -74,10 +74,9 @@ def show_task(target: str, cluster: str | None, number: int, format: Format) -> 
 
 def _show(name: str, snapshots: Iterable[Snapshot | Run], wait: bool) -> Snapshot | Run:
     """Each change of state gets a line. In a log, so do the counts, ever more rarely."""
-    console = Console(stderr=True)
     began = told_at = time.monotonic()
     told, told_state = "", None
-    with console.status("") as spinner:
+    with console(stderr=True).status("") as spinner:
         for seen in snapshots:
             if isinstance(seen, Run) or seen.status.done or not wait:
                 return seen
@@ -85,7 +84,7 @@ def _show(name: str, snapshots: Iterable[Snapshot | Run], wait: bool) -> Snapsho
             spinner.update(Text(visible(line)))
             state = seen.status.state, seen.status.reason, bool(seen.status.problem)
             is_due = now - told_at > max(_SHORTEST_LINE_GAP_S, (now - began) / 10)
-            if state != told_state or (line != told and is_due and not console.is_terminal):
+            if state != told_state or (line != told and is_due and not sys.stderr.isatty()):
                 told, told_state, told_at = line, state, now
                 tell(line)
     raise AssertionError("following ends only when the job is done")

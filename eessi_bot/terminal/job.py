@@ -4,49 +4,25 @@ import contextlib
 import os
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
-from rich.console import Console
-
 from eessi_bot.api.slurm_job import SlurmJob
-from eessi_bot.terminal.build import plain, print_table
+from eessi_bot.terminal.lines import USAGE_HEAD, show, show_table, tell
 from eessi_bot.terminal.records import Format, print_records
 from tasks.analysis.explain import JobReport, explain
-from tasks.analysis.find_profile import profile_of
 from tools.comments.outcome import usage_rows
 from tools.common import safe_files, units
 from tools.common.errors import BotError, TemporaryError
 from tools.common.text import visible
 from tools.history.job import DERIVED_FIELDS, RECORD_FIELDS, HistoryJob, flat_record
 from tools.profile import plot
-from tools.profile.model import Granted, Profile
+from tools.profile.model import Granted
 from tools.runs.directory import Run
-from tools.slurm.client import Client
-from tools.slurm.log_path import log_path
 from tools.slurm.record import JobRecord
 from tools.slurm.totals import efficiency_of
 
 _COLUMNS = (*RECORD_FIELDS, *DERIVED_FIELDS, "outcome", "advice", "note", "requeues", "log", "plot")
 _MAX_TASKS_SHOWN = 20
-
-
-@dataclass(frozen=True)
-class _Reported:
-    report: JobReport
-    requeues: int
-    log: Path | None
-    plot: Path | None
-
-    def as_record(self) -> dict[str, object]:
-        return flat_record(HistoryJob(self.report.usage)) | {
-            "outcome": str(self.report.headline),
-            "advice": " ".join(self.report.advice) or None,
-            "note": self.report.note or None,
-            "requeues": self.requeues,
-            "log": self.log,
-            "plot": self.plot,
-        }
 
 
 def print_report(
@@ -58,30 +34,34 @@ def print_report(
         raise TemporaryError(
             f"Slurm can't tell about job {job.job_id} now.", "Try again later.", status.problem
         )
-    # A profile costs two processes, which is too much for each task of an array.
-    is_array = len(status.parts) > 1 and status.parts[0].record.kind == "array"
-    counts_cache = Client().counts_page_cache(job.id.cluster)
-    reported = []
-    for part in status.parts:
-        log = log_path(part)
-        profile = None if is_array else profile_of(part.record, job.id.cluster)
-        report = explain(part.record, part.reason, log, profile, counts_cache)
-        drawn = _draw(report, profile, plot_dir) if profile and not profile.too_short else None
-        reported.append(_Reported(report, part.requeues, log, drawn))
-
+    reports = explain(status, job.id.cluster)
+    plots = [_draw(each, plot_dir) for each in reports]
     if format is not Format.TABLE:
-        print_records((each.as_record() for each in reported), _COLUMNS, format)
-    elif is_array:
-        _print_array(job.job_id, [each.report for each in reported])
+        print_records(map(_as_record, reports, plots), _COLUMNS, format)
+    elif status.is_array:
+        _print_array(job.job_id, reports)
     else:
-        for each in reported:
-            _print_one(each)
+        for report, drawn in zip(reports, plots, strict=True):
+            _print_one(report, drawn)
     if status.problem:
-        _say(f"Warning: this may be out of date. {status.problem}", "yellow", stderr=True)
+        tell(f"Warning: this may be out of date. {status.problem}")
 
 
-def _draw(report: JobReport, profile: Profile, directory: Path | None) -> Path:
-    usage = report.usage
+def _as_record(report: JobReport, drawn: Path | None) -> dict[str, object]:
+    return flat_record(HistoryJob(report.usage)) | {
+        "outcome": str(report.headline),
+        "advice": " ".join(report.advice) or None,
+        "note": report.note or None,
+        "requeues": report.requeues,
+        "log": report.log,
+        "plot": drawn,
+    }
+
+
+def _draw(report: JobReport, directory: Path | None) -> Path | None:
+    usage, profile = report.usage, report.profile
+    if profile is None or profile.too_short:
+        return None
     title = visible(f"Job {usage.job_id}: {usage.name}" if usage.name else f"Job {usage.job_id}")
     picture = plot.png(profile, Granted(usage.cpus, usage.memory_bytes), title, report.ending)
     try:
@@ -101,20 +81,20 @@ def _draw(report: JobReport, profile: Profile, directory: Path | None) -> Path:
     return path
 
 
-def _print_one(reported: _Reported) -> None:
-    report, usage = reported.report, reported.report.usage
+def _print_one(report: JobReport, drawn: Path | None) -> None:
+    usage = report.usage
     name = f" ({usage.name})" if usage.name else ""
-    _say(f"{report.headline.symbol} Job {usage.job_id}{name}: {report.headline}", "bold")
-    print_table(_console(), ["", "Used", "Granted", "Efficiency"], usage_rows(usage))
+    show(f"{report.headline.symbol} Job {usage.job_id}{name}: {report.headline}", "bold")
+    show_table(USAGE_HEAD, usage_rows(usage))
     for line in (*report.advice, report.note):
-        _say(line)
-    if reported.requeues:
-        _say(f"It was requeued {units.count(reported.requeues, 'time')}; this is the last run.")
-    for label, path in (("Log", reported.log), ("Plot", reported.plot)):
-        _say(f"{label}: {path}" if path else "")
+        show(line)
+    if report.requeues:
+        show(f"It was requeued {units.count(report.requeues, 'time')}; this is the last run.")
+    for label, path in (("Log", report.log), ("Plot", drawn)):
+        show(f"{label}: {path}" if path else "")
     with contextlib.suppress(BotError):
         if Run.of_job(usage.work_dir):
-            _say(f"Each task's outcome and efficiency: eessi-bot follow {usage.parent_id}")
+            show(f"Each task's outcome and efficiency: eessi-bot follow {usage.parent_id}")
 
 
 def _print_array(job_id: str, reports: list[JobReport]) -> None:
@@ -124,29 +104,32 @@ def _print_array(job_id: str, reports: list[JobReport]) -> None:
         states[(record.state or "unknown").lower().replace("_", " ")] += record.job_count or 1
     counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
     name = f" ({records[0].name})" if records[0].name else ""
-    _say(f"Array {job_id}{name}, {units.count(states.total(), 'task')}: {counts}.", "bold")
+    show(f"Array {job_id}{name}, {units.count(states.total(), 'task')}: {counts}.", "bold")
 
     shown = sorted(reports, key=lambda each: each.usage.state == "COMPLETED")[:_MAX_TASKS_SHOWN]
     rows = [[each.usage.job_id, *_task_cells(each)] for each in shown]
     overall = efficiency_of(records)
     rows.append(["All", "", *map(_percent, (overall.cpu, overall.memory, overall.time))])
-    print_table(_console(), ["Task", "Outcome", "CPU", "Memory", "Time"], rows)
+    show_table(["Task", "Outcome", "CPU", "Memory", "Time"], rows)
     if len(shown) < len(reports):
-        _say(f"{len(reports) - len(shown)} more rows are left out; `--format csv` has all.")
+        show(f"{len(reports) - len(shown)} more rows are left out; `--format csv` has all.")
     # The tasks share one request, which has to suit the most demanding of them.
     short_of = [each for each in reports if each.ending and each.advice]
     neediest = max(short_of or reports, key=lambda each: _demand(each.usage))
     if short_of or states.keys() == {"completed"}:
         for line in neediest.advice:
-            _say(f"{neediest.usage.job_id}, the most demanding: {line}")
+            show(f"{neediest.usage.job_id}, the most demanding: {line}")
     if "[" not in (first := shown[0].usage.job_id):
-        _say(f"`eessi-bot report {first}` shows one task, with its log and plot.")
+        show(f"`eessi-bot report {first}` shows one task, with its log and plot.")
 
 
 def _task_cells(report: JobReport) -> list[str]:
     usage = report.usage
     shares = (usage.cpu_efficiency, usage.mem_efficiency, usage.time_efficiency)
-    return [plain(str(report.headline)), *(_percent(x if usage.start else None) for x in shares)]
+    return [
+        str(report.headline).replace("`", ""),
+        *(_percent(x if usage.start else None) for x in shares),
+    ]
 
 
 def _demand(usage: JobRecord) -> tuple[int, int]:
@@ -155,12 +138,3 @@ def _demand(usage: JobRecord) -> tuple[int, int]:
 
 def _percent(share: float | None) -> str:
     return "" if share is None else units.percent(share)
-
-
-def _console(stderr: bool = False) -> Console:
-    return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
-
-
-def _say(text: str, style: str = "", stderr: bool = False) -> None:
-    if text:
-        _console(stderr).print(plain(text), style=style, soft_wrap=True)

@@ -10,6 +10,8 @@ from typing import Annotated
 
 import typer
 
+from eessi_bot.terminal.lines import console
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -60,7 +62,6 @@ def _csv_cell(value: object) -> object:
 
 def _print_table(rows: Iterable[list[object]], columns: Sequence[str]) -> None:
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -71,9 +72,7 @@ def _print_table(rows: Iterable[list[object]], columns: Sequence[str]) -> None:
         for shown, value in zip(table.columns, row, strict=True):
             if isinstance(value, int | float):
                 shown.justify = "right"
-    # In a pipe a record stays on one line, for grep.
-    width = None if sys.stdout.isatty() else 10_000
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    console().print(table)
 
 
 def one_line(value: object) -> str:

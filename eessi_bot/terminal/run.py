@@ -1,17 +1,13 @@
 """How a job, a run or one task went, for a terminal."""
 
 import shlex
-import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.console import Console
-
-from eessi_bot.api.slurm_job import SlurmJob
-from eessi_bot.terminal.build import print_table
-from eessi_bot.terminal.lines import say, short_path, tell
+from eessi_bot.terminal.lines import USAGE_HEAD, say, short_path, show_table, tell
 from eessi_bot.terminal.records import Format, print_records
+from tasks.analysis.explain import explain
 from tasks.runs.follow import Snapshot
 from tools.comments import outcome
 from tools.common import safe_files, units
@@ -22,14 +18,11 @@ from tools.profile.samples_file import read_samples
 from tools.runs import summary, time_line
 from tools.runs.directory import Run, Submission
 from tools.runs.results import Result, counts
-from tools.slurm.ending import ending_of
 from tools.slurm.job_id import JobId
-from tools.slurm.job_status import Part, Status
-from tools.slurm.log_path import log_path
+from tools.slurm.job_status import Status
 
 _ROWS_SHOWN = 30
 _FAILURES_QUOTED = 3
-_USAGE_HEAD = ["", "Used", "Granted", "Efficiency"]
 _JOB_COLUMNS = (
     *("job_id", "state", "exit_status", "exit_signal", "node_list", "elapsed_s"),
     *("cpu_efficiency", "mem_efficiency", "max_rss_bytes"),
@@ -37,22 +30,20 @@ _JOB_COLUMNS = (
 
 
 def print_job(job: JobId, status: Status, format: Format) -> None:
+    reports = explain(status, job.cluster, asks_slurm=status.done)
     if format is not Format.TABLE:
-        records = ({c: getattr(part.record, c) for c in _JOB_COLUMNS} for part in status.parts)
+        records = ({c: getattr(each.usage, c) for c in _JOB_COLUMNS} for each in reports)
         print_records(records, _JOB_COLUMNS, format)
         return
     say(summary.progress(f"Job {job}", status, ()))
-    if not status.done:
+    if not status.done or not reports:
         return
-    bad = [part for part in status.parts if part.record.state != "COMPLETED"]
-    for part in bad[:_ROWS_SHOWN]:
-        record = part.record
-        failed = f"Failed{outcome.ran_for(record)}{outcome.exit_note(record)}."
-        say((f"{record.job_id}: " if len(status.parts) > 1 else "") + (_stop(part) or failed))
-    if len(status.parts) == 1:
-        _table(_USAGE_HEAD, outcome.usage_rows(status.parts[0].record))
-    if log := SlurmJob(str(job)).log_path:
-        say(f"Log: {log}")
+    for each in [each for each in reports if each.usage.state != "COMPLETED"][:_ROWS_SHOWN]:
+        say(f"{each.usage.job_id}: {each.headline}" if len(reports) > 1 else str(each.headline))
+    if len(reports) == 1:
+        show_table(USAGE_HEAD, outcome.usage_rows(reports[0].usage))
+    if reports[0].log and not status.is_array:
+        say(f"Log: {reports[0].log}")
 
 
 def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) -> None:
@@ -69,7 +60,7 @@ def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) 
     bad = [each for each in results if each.state in ("failed", "unfinished")]
     bad.sort(key=lambda each: (each.state != "failed", each.start is None))
     shown = results if len(results) <= _ROWS_SHOWN else bad[:_ROWS_SHOWN]
-    _table(summary.TABLE_HEAD, [summary.task_row(each) for each in shown])
+    show_table(summary.TABLE_HEAD, [summary.task_row(each) for each in shown])
     for each in [each for each in bad if each.state == "failed"][:_FAILURES_QUOTED]:
         _quote(f"Task {each.task.number}", run.task_directory(each.task.number) / "stderr", 3)
     say(summary.progress(name, status, results))
@@ -103,7 +94,7 @@ def print_task(run: Run, result: Result, format: Format) -> None:
     say(f"Task {number}: {result.outcome}" + (f", on {result.node}" if result.node else ""))
     say(f"Command: {result.task.command}")
     if result.start:
-        _table(_USAGE_HEAD, outcome.usage_rows(result.usage))
+        show_table(USAGE_HEAD, outcome.usage_rows(result.usage))
         for name in ("stdout", "stderr"):
             _quote("Its output", directory / name, 20)
         say(f"Files: {short_path(directory)}")
@@ -123,18 +114,13 @@ def _explain_unfinished(
     if not any(each.state == "unfinished" for each in bad):
         return
     # In an array, many parts end alike.
-    stops = {part.record.state: stop for part in status.parts if (stop := _stop(part))}
+    reports = explain(status, "", asks_slurm=False)
+    stops = {each.usage.state: each.headline for each in reports if each.ending}
     for stop in stops.values():
-        say(stop)
+        say(str(stop))
     logs = sorted(run.submission_directory(submission.number).glob("slurm-*.out"))
     if logs and not stops:
         _quote("The job's own output", logs[0], 6)
-
-
-def _stop(part: Part) -> str:
-    """What stopped it, or nothing if it ran to its end."""
-    ending = ending_of(part.record, log_path(part), succeeded=False)
-    return str(outcome.stopped(ending, part.record)) if ending else ""
 
 
 def _draw(path: Path, results: Sequence[Result], title: str) -> bool:
@@ -158,9 +144,3 @@ def _quote(what: str, path: Path, most: int) -> None:
     if lines:
         say(f"{what}, at the end of {short_path(path)}:")
         say(textwrap.indent("\n".join(line[:300] for line in lines), "  "))
-
-
-def _table(head: list[str], rows: list[list[str]]) -> None:
-    width = None if sys.stdout.isatty() else 200
-    console = Console(markup=False, highlight=False, emoji=False, width=width)
-    print_table(console, head, [[visible(cell) for cell in row] for row in rows])

@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.config.model import HISTORY_FILE as HISTORY
 
@@ -56,8 +57,8 @@ def _copy(source: Path, draft: Path) -> None:
     draft.touch(0o600)
     try:
         with (
-            closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as original,
-            closing(sqlite3.connect(draft, isolation_level=None)) as copy,
+            closing(sqlite.connect(source, "ro")) as original,
+            closing(sqlite.connect(draft, "rw")) as copy,
         ):
             # In one step, since each write between two steps would make it start anew.
             original.backup(copy, progress=give_up_in_time)

@@ -1,14 +1,19 @@
-"""Explain one attempt at any job, be it a build or not."""
+"""Explain any Slurm job, for `report`, `follow` and the Python API."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tasks.analysis.advice import advise, doubled
-from tasks.analysis.correction import corrected, source_note
+from tasks.analysis.find_profile import profile_of
+from tasks.analysis.usage import analyse
 from tools.comments.outcome import Headline, exit_note, ran_for, stopped
 from tools.profile.model import Profile
 from tools.slurm import reasons
+from tools.slurm.client import Client
 from tools.slurm.ending import Ending, ending_of
+from tools.slurm.job_status import Part, Status
+from tools.slurm.log_path import log_path
 from tools.slurm.record import JobRecord
 from tools.slurm.states import is_final
 
@@ -20,49 +25,43 @@ class JobReport:
     ending: Ending | None
     advice: tuple[str, ...]
     note: str
+    requeues: int
+    log: Path | None
+    profile: Profile | None
 
 
-def explain(
-    record: JobRecord,
-    reason: str | None,
-    log: Path | None,
-    profile: Profile | None,
-    slurm_counts_cache: bool,
-) -> JobReport:
-    over = is_final(record.state)
-    ending = ending_of(record, log, succeeded=True) if over else None
-    usage, note, peak_cores, has_cache = record, "", None, slurm_counts_cache
-    if profile and not profile.too_short:
-        usage = corrected(record, profile, ending, slurm_counts_cache)
-        note, peak_cores = source_note(profile, slurm_counts_cache), profile.peak_cores
-        has_cache = slurm_counts_cache and profile.source == "slurm"
-    elif over and record.node_list:
-        note = "There is no profile, so a peak may have been missed."
-        if profile:
-            note = "The job was too short to be sampled."
-        if (ending or record.exit_signal) and record.cpu_efficiency is not None:
-            usage = replace(record, cpu_used_s=None)
-            note += " Its CPU time is left out, since accounting loses that of a killed job."
-    elif record.state == "RUNNING":
-        note = "Slurm adds up a job's usage when it ends."
+def explain(status: Status, cluster: str, *, asks_slurm: bool = True) -> list[JobReport]:
+    """One for each part. Without `asks_slurm`, only a profile in the job's directory is used."""
+    # A profile costs two processes, which is too much for each task of an array.
+    find = None if status.is_array else partial(profile_of, cluster=cluster, asks_slurm=asks_slurm)
+    profiles = [find(part.record) if find else None for part in status.parts]
+    counts_cache = (asks_slurm or any(profiles)) and Client().counts_page_cache(cluster)
+    return [_explain(*each, counts_cache) for each in zip(status.parts, profiles, strict=True)]
 
-    advice = []
+
+def _explain(part: Part, profile: Profile | None, slurm_counts_cache: bool) -> JobReport:
+    record, log = part.record, log_path(part)
+    ending = ending_of(record, log, succeeded=True) if is_final(record.state) else None
+    measured = analyse(record, ending, profile, slurm_counts_cache)
+    usage, advice = measured.usage, []
     if option := doubled(usage, ending):
         advice = [f"It needs more. Ask for that with `{option}`."]
     elif record.state == "COMPLETED":
-        tasks = record.extra.get("NTasks", "")
         found = advise(
             usage,
-            peak_cores=peak_cores,
+            peak_cores=measured.peak_cores,
             # With several tasks, no one option sets the number of cores.
-            cores_option="cpus-per-task" if tasks in ("", "1") else "",
-            memory_includes_cache=has_cache,
+            cores_option="cpus-per-task" if record.extra.get("NTasks", "") in ("", "1") else "",
+            memory_includes_cache=measured.includes_page_cache,
         )
         advice = [each.text for each in found]
-    return JobReport(usage, _headline(usage, ending, reason), ending, tuple(advice), note)
+    headline = _headline(usage, ending, part.reason)
+    return JobReport(
+        usage, headline, ending, tuple(advice), measured.note, part.requeues, log, profile
+    )
 
 
-def _headline(usage: JobRecord, ending: Ending | None, reason: str | None) -> Headline:
+def _headline(usage: JobRecord, ending: Ending | None, reason: str) -> Headline:
     if ending:
         return stopped(ending, usage)
     match usage.state:
@@ -73,11 +72,7 @@ def _headline(usage: JobRecord, ending: Ending | None, reason: str | None) -> He
         case "RUNNING":
             return Headline("🔨", "Running", f" on `{usage.node_list}`" if usage.node_list else "")
         case "PENDING" if reason and reasons.can_never_start(reason):
-            return Headline("⚠️", "This job can never start", f": {_why(reason)}")
+            return Headline("⚠️", "This job can never start", f": {reasons.explain(reason)}")
         case "PENDING":
-            return Headline("⏳", "Waiting", f": {_why(reason)}" if reason else "")
+            return Headline("⏳", "Waiting", f": {reasons.explain(reason)}" if reason else "")
     return Headline("❔", f"Its state is `{usage.state or 'UNKNOWN'}`")
-
-
-def _why(reason: str) -> str:
-    return reasons.explain(reason).replace("the bot's", "its")

@@ -1,6 +1,7 @@
 """Find the profile of any job."""
 
 import logging
+import os
 import tempfile
 from pathlib import Path
 
@@ -16,17 +17,18 @@ log = logging.getLogger(__name__)
 _CLOCK_MARGIN_S = 300
 
 
-def profile_of(record: JobRecord, cluster: str) -> Profile | None:
+def profile_of(record: JobRecord, cluster: str, asks_slurm: bool = True) -> Profile | None:
     """From the bot's files in the work directory, else Slurm's own. It changes neither."""
     if record.start is None:
         return None
     # The sampler sees only the first node.
     slurm_first = (record.nodes or 1) > 1
+    files = JobFiles(Path(record.work_dir or os.devnull), record.job_id_raw or record.job_id)
+    found = _of_attempt(record, best_profile(files.samples, files.hdf5, slurm_first))
+    is_enough = found and (found.source == "slurm" or not (slurm_first or found.too_short))
+    if is_enough or not asks_slurm:
+        return found
     with tempfile.TemporaryDirectory() as scratch:
-        files = JobFiles(Path(record.work_dir or scratch), record.job_id_raw or record.job_id)
-        found = _of_attempt(record, best_profile(files.samples, files.hdf5, slurm_first))
-        if found and (found.source == "slurm" or not (slurm_first or found.too_short)):
-            return found
         merged = Path(scratch, "merged.h5")
         try:
             if "hdf5" in Client().settings(cluster).get("AcctGatherProfileType", ""):

@@ -8,7 +8,7 @@ from tools.comments.commands import Arguments
 from tools.comments.header import node_label
 from tools.comments.other_instances import read_job_comment
 from tools.comments.status import Goal, Listed, coverage, last_builds, status_table
-from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, State, Target
+from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, NOT_UPLOADED, UPLOADED, Build, State, Target
 
 
 @command("status", example="bot: status [last_build]")
@@ -45,7 +45,7 @@ def _goal(target: Target) -> Goal:
 def _listed(build: Build, url: str, is_paused: bool) -> Listed:
     target, report = build.target, build.report
     node = node_label(target.node_arch or target.arch)
-    ends = [row.at for row in build.rows if row.status not in ("uploaded", "not uploaded")]
+    ends = [row.at for row in build.rows if row.status not in (UPLOADED, NOT_UPLOADED)]
     was_refused = build.state is State.NOT_SUBMITTED
     return Listed(
         goal=_goal(target),

@@ -18,7 +18,7 @@ from tools.common.text import clipped
 from tools.config.sections import ChatLevel
 from tools.forge.events import Labeled
 from tools.jobdir import job_links
-from tools.model import UNFINISHED, Build, PullRequest
+from tools.model import NOT_UPLOADED, UNFINISHED, UPLOADED, Build, PullRequest
 from tools.store.inbox import Outcome, Received
 from tools.upload import uploaded_list
 from tools.upload.artefact import Artefact
@@ -129,11 +129,11 @@ def _upload_and_tell(bot: Bot, received: Received, build: Build, fetch_base: Fet
     except BotError as error:
         # The detail stays in the log: a script's output may hold credentials.
         log.warning("%s: not uploaded: %s", build, error)
-        status, text = "not uploaded", f"{name}: {prose(f'{error.message} {error.hint}')}"
+        status, text = NOT_UPLOADED, f"{name}: {prose(f'{error.message} {error.hint}')}"
         outcome = Outcome("refused", text)
     else:
         log.info("%s: uploaded %s", build, artefact_name(build))
-        status, text = "uploaded", f"{name} arrived in the bucket."
+        status, text = UPLOADED, f"{name} arrived in the bucket."
         outcome = Outcome("accepted", text)
     # Stored with the row, under the build's id, so that a repeat of the event skips this build.
     with bot.store.builds.edit(build.id) as build:

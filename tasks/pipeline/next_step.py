@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 
 from tasks.analysis.advice import advise, doubled
-from tasks.pipeline.measure import Measured
+from tasks.analysis.usage import Measured
 from tasks.pipeline.overrides import check_wishes
-from tasks.pipeline.sizing import SOURCE as SIZING
 from tasks.pipeline.targets import command_for
 from tools import container
 from tools.common.errors import BotError
@@ -14,22 +13,23 @@ from tools.config.model import Config
 from tools.easybuild.software import split
 from tools.model import Build, Report, Wishes
 from tools.slurm.ending import Ending
-from tools.slurm.options import parse_options, value_of
+from tools.slurm.options import Layer, parse_options, value_of
 from tools.slurm.sinfo import Limits
 
 
 def advice_on(config: Config, build: Build, measured: Measured) -> list[str]:
     """For a build that succeeded."""
-    digest = measured.digest if measured.digest and not measured.digest.profile.too_short else None
     found = advise(
         measured.usage,
-        peak_cores=digest.profile.peak_cores if digest else None,
-        serial=digest.serial if digest else None,
+        peak_cores=measured.peak_cores,
+        serial=measured.serial,
         cores_option=_cores_option(build),
         memory_includes_cache=measured.includes_page_cache,
     )
     # What sizing chose, it will also correct.
-    sized = {f"--{each.name}" for each in build.options if each.source in (SIZING, "the retry")}
+    sized = {
+        f"--{each.name}" for each in build.options if each.source in (Layer.SIZING, Layer.RETRY)
+    }
     found = [each for each in found if each.option.partition("=")[0] not in sized]
     lines = [each.text for each in found]
     if options := [each.option for each in found if each.option]:
@@ -82,7 +82,7 @@ def _how_to_ask(
     # A rule sees only what the pull request names, not its dependencies.
     named = easyconfig if easyconfig in build.easyconfigs else next(iter(build.easyconfigs), None)
     names = {each.name for each in parse_options(options, "advice")}
-    if any(each.source == "det_submit_opts" and each.name in names for each in build.options):
+    if any(each.source == Layer.HOOK and each.name in names for each in build.options):
         return f"Have `det_submit_opts.py` return `{written}`."
     if named:
         rule = f"{split(named).name}-* = {written}".replace("`", "'")

@@ -12,7 +12,7 @@ from tools.common.bundled import JOB_SCRIPTS
 from tools.common.units import KIB
 from tools.model import Build, JobFiles
 from tools.scheduler.base import Observation
-from tools.slurm.options import Option, parse_options, requested, value_of
+from tools.slurm.options import Layer, Option, parse_options, requested, value_of
 from tools.slurm.rules import MEMORY_OPTIONS
 from tools.slurm.sinfo import Limits
 from tools.slurm.states import ALLOCATION_ENDED, is_running
@@ -55,7 +55,7 @@ def allocation(builds: Sequence[Build], node: Limits) -> tuple[list[Option], int
     else:
         words.append("--time=UNLIMITED")
     shared = [each for each in builds[0].options if each.name not in _SIZES]
-    return [*shared, *parse_options(words, "packing")], slots
+    return [*shared, *parse_options(words, Layer.PACKING)], slots
 
 
 def write_pack_script(directory: Path, builds: Sequence[Build], slots: int) -> Path:

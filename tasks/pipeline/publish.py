@@ -16,7 +16,7 @@ from tools.common.text import clipped
 from tools.forge.base import Comment, NotFoundError, StatusState
 from tools.forge.pace import Pace
 from tools.jobdir import job_links
-from tools.model import UNFINISHED, Build, PullRef
+from tools.model import TEST_RESULT, UNFINISHED, Build, PullRef
 from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency, Waiting
 
 log = logging.getLogger(__name__)
@@ -177,5 +177,5 @@ class Publisher:
 def _time_result(build: Build) -> None:
     """Not for the edits that a deploy brings."""
     ended_at = (build.record and build.record.end) or build.over_since
-    if ended_at and build.rows and build.rows[-1].status == "test result":
+    if ended_at and build.rows and build.rows[-1].status == TEST_RESULT:
         meters.latency("job_end_to_result_seconds", time.time() - ended_at)

@@ -7,9 +7,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from tasks.analysis.usage import Measured
 from tasks.bot import Bot
 from tasks.pipeline.ending import final_record, has_run, judge
-from tasks.pipeline.measure import Measured, measure
+from tasks.pipeline.measure import measure
 from tasks.pipeline.next_step import advice_on, next_step
 from tasks.pipeline.resubmit import Decision, decide_on_retry
 from tasks.pipeline.sizing import limits, measurements_of
@@ -21,7 +22,7 @@ from tools.config.model import Config
 from tools.easybuild.log_excerpt import failure_excerpts
 from tools.jobdir import job_links
 from tools.jobdir.result_file import Result, read_result
-from tools.model import Build, Earlier, Excerpt, Report, State, StoppedAt
+from tools.model import TEST_RESULT, Build, Earlier, Excerpt, Report, State, StoppedAt
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import comparison, regression
 from tools.slurm.ending import Ending
@@ -87,7 +88,7 @@ def _finish(
                 bot.store.builds.add(retry.next_build)
         build.state, build.report = State.FINISHED, report
         build.add_row("finished", f"{report.ending}; {finished}" if report.ending else finished)
-        build.add_row("test result", tested)
+        build.add_row(TEST_RESULT, tested)
         bot.store.measurements.add(learnt)
         bot.show(build)
         bot.show_status(build)
@@ -124,7 +125,7 @@ def _report(
     succeeded = verdict == "SUCCESS"
     learnt = measurements_of(build, measured, succeeded, ending)
     earlier, regressions = _compared(bot, measured, learnt)
-    charts = measured.digest.charts if measured.digest and config.profiling.plots != "off" else ""
+    charts = measured.charts if config.profiling.plots != "off" else ""
     requeues = f"It was requeued {units.count(build.requeues, 'time')}; this is the last run."
     report = Report(
         verdict=verdict,

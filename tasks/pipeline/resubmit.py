@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tasks.bot import Bot
-from tasks.pipeline.sizing import SOURCE as SIZING
 from tasks.pipeline.sizing import limits, sized_options, takes_all_memory
 from tools.common import units
 from tools.easybuild.software import split
@@ -13,7 +12,7 @@ from tools.jobdir.job_links import pull_directory
 from tools.model import Attempt, Build, Report
 from tools.sizing.policy import more_memory, more_time
 from tools.slurm.ending import Ending
-from tools.slurm.options import Option, Requested, as_text, merge
+from tools.slurm.options import Layer, Option, Requested, as_text, merge
 from tools.slurm.record import JobRecord
 from tools.slurm.rules import MEMORY_OPTIONS
 
@@ -84,13 +83,13 @@ def _increase(
     if time_s <= had_s if lacks_time else memory_bytes <= had_memory:
         return []
     more = memory_bytes if memory_bytes > had_memory else None, time_s if time_s > had_s else None
-    return sized_options(*more, most, "the retry")
+    return sized_options(*more, most, Layer.RETRY)
 
 
 def _unsized(build: Build) -> Requested:
     if build.attempt:
         return build.attempt.unsized
-    was_sized = any(option.source == SIZING for option in build.options)
+    was_sized = any(option.source == Layer.SIZING for option in build.options)
     return build.sizing.otherwise if build.sizing and was_sized else Requested()
 
 

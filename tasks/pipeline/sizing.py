@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from tasks.analysis.usage import Measured
 from tasks.bot import Bot
-from tasks.pipeline.measure import Measured
 from tools.common.errors import BotError
 from tools.easybuild.log_excerpt import mentions
 from tools.easybuild.software import split
@@ -12,13 +12,11 @@ from tools.model import Build, Sizing
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import predict
 from tools.slurm.ending import Ending
-from tools.slurm.options import Option, parse_options, requested, value_of
+from tools.slurm.options import Layer, Option, parse_options, requested, value_of
 from tools.slurm.sinfo import Limits
 from tools.slurm.values import format_memory, format_time_limit
 
 log = logging.getLogger(__name__)
-
-SOURCE = "sizing"
 
 
 def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
@@ -34,9 +32,9 @@ def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
         return None
     memory = None if takes_all_memory(context) else prediction.memory_bytes
     most = limits(bot, context)
-    options = sized_options(memory, prediction.time_s, most, SOURCE)
+    options = sized_options(memory, prediction.time_s, most, Layer.SIZING)
     evidence = list(prediction.evidence)
-    if options != sized_options(memory, prediction.time_s, Limits(), SOURCE):
+    if options != sized_options(memory, prediction.time_s, Limits(), Layer.SIZING):
         evidence.append("More would be needed than this site allows, so that is its limit.")
     return Sizing(tuple(options), tuple(evidence), requested(context)) if options else None
 

@@ -17,12 +17,11 @@ from tools.hook.job import Job
 from tools.hook.run import run_hook
 from tools.jobdir.job_links import pull_directory
 from tools.model import Build, Profiler, Sizing
-from tools.slurm.options import Option, adopt, as_text, merge, parse_options, value_of
+from tools.slurm.options import Layer, Option, adopt, as_text, merge, parse_options, value_of
 from tools.slurm.rules import largest_win, matching_options
 
 log = logging.getLogger(__name__)
 
-SCRIPT = "the batch script"
 _DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
 
 
@@ -61,13 +60,13 @@ def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
     if result is None:
         return options
     log.info("%s: the %s's hook printed %r", build, result.origin, result.output[-2000:])
-    return adopt(options, result.options, "det_submit_opts")
+    return adopt(options, result.options, Layer.HOOK)
 
 
 def all_options(
     config: Config, build: Build, in_script: list[str], resources: list[Option]
 ) -> list[Option]:
-    """Those whose source is SCRIPT take effect from the script, and are only for the record."""
+    """Those whose source is the script take effect from the script, and are only for the record."""
     site = config.buildenv
     site_options = parse_options(site.slurm_params, "the site")
     hand_over = "--hold"
@@ -76,7 +75,7 @@ def all_options(
         site_options = [option for option in site_options if option.name != "hold"]
     return merge(
         parse_options(_DEFAULTS, "the bot"),
-        parse_options(in_script, SCRIPT),
+        parse_options(in_script, Layer.SCRIPT),
         site_options,
         parse_options(hand_over, "the hand-over"),
         resources,

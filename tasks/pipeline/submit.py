@@ -11,15 +11,13 @@ from tasks.pipeline.pack import allocation, packing_key, write_pack_script
 from tasks.pipeline.paused import tell_of_pause
 from tasks.pipeline.prepare import prepare
 from tasks.pipeline.release import give_up_release, hand_over
-from tasks.pipeline.sizing import SOURCE as SIZING
-from tasks.pipeline.slurm_options import SCRIPT
 from tools.comments.markdown import code
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
 from tools.jobdir import job_links
 from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, JobRef, Pack, State
-from tools.slurm.options import Option, as_text
+from tools.slurm.options import Layer, Option, as_text
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +92,7 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
         return
     first, pack = builds[0], None
     script, directory = first.script, first.directory
-    options = [option for option in first.options if option.source != SCRIPT]
+    options = [option for option in first.options if option.source != Layer.SCRIPT]
     if len(builds) > 1:
         options, slots = allocation(builds, bot.scheduler.limits(first.options))
         directory = job_links.event_directory(first) / f"pack_{first.id}"
@@ -134,7 +132,7 @@ def _taken_all_the_same(
 def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:
     """A limit that the bot can't see, such as that of a QOS, must not cost a build its job."""
     first = builds[0]
-    is_sized = any(option.source == SIZING for option in first.options) and not first.attempt
+    is_sized = any(option.source == Layer.SIZING for option in first.options) and not first.attempt
     if not first.pack and not is_sized:
         asked = as_text(first.options).replace("`", "'")
         hint = f"The options were `{asked}`."

@@ -7,7 +7,7 @@ from tools.comments.markdown import folded, prose
 from tools.comments.report import easyconfig_names, options_table, report_parts, sizing_note
 from tools.model import Build
 from tools.slurm.ending import Ending
-from tools.slurm.options import as_text
+from tools.slurm.options import Layer, as_text
 
 # GitHub refuses more than 65,536 characters.
 MAX_CHARACTERS = 65_000
@@ -58,13 +58,13 @@ def _our_part(build: Build) -> Iterator[str]:
 def _is_disproved(build: Build) -> bool:
     """A mere suggestion from before the job ran out would contradict the advice above it."""
     ran_out = build.report and build.report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
-    return bool(ran_out) and all(option.source != "sizing" for option in build.options)
+    return bool(ran_out) and all(option.source != Layer.SIZING for option in build.options)
 
 
 def _packing(build: Build) -> str:
     if build.pack is None:
         return ""
-    size = as_text([option for option in build.pack.options if option.source == "packing"])
+    size = as_text([option for option in build.pack.options if option.source == Layer.PACKING])
     return "\n\n" + prose(
         f"It is one of {build.pack.builds} builds in job {build.files.job_id}, which runs "
         f"{build.pack.slots} at a time with `{size}`."

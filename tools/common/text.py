@@ -1,10 +1,27 @@
 """Text from other people and programs."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?)")
+
+
+def encoding_of(content: bytes) -> str:
+    """That of a file that a person saved: the first of `_ENCODINGS` in which it can be read."""
+    from charset_normalizer import from_bytes
+
+    # The threshold lets text be as odd as it likes.
+    found = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, language_threshold=1)
+    return min(
+        (each for match in found for each in match.could_be_from_charset), key=_ENCODINGS.index
+    )
+
+
+def decode(content: bytes) -> str:
+    return content.decode(encoding_of(content)).removeprefix("\ufeff")
 
 
 def visible(text: str) -> str:

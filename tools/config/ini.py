@@ -1,15 +1,17 @@
 """An INI file as configparser reads it, with the line of every key."""
 
-import codecs
 import configparser
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tools.common.errors import BotError
+from tools.common.text import decode
 from tools.common.units import MIB
 
 _MAX_BYTES = MIB
+_COMMENT = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[#;][^\0\r\n]*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -79,19 +81,11 @@ def _read_text(path: Path) -> str:
         raise BotError(f"Cannot read `{path}`: {error.strerror}.") from error
     if len(content) > _MAX_BYTES:
         raise BotError(f"`{path}` is larger than 1 MiB.", "Is it the right file?")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", errors="replace").encode()
-    if b"\0" in content:
+    # Without the words of comments: one in Latin-1 must not spoil the UTF-8 in a template.
+    text = decode(_COMMENT.sub(b"#", content))
+    if "\0" in text:
         raise BotError(f"`{path}` is not a text file.", "Is it the right file? Save it as UTF-8.")
-    # Line by line, so that one Latin-1 comment doesn't spoil the UTF-8 in a template.
-    return "\n".join(map(_decode, content.removeprefix(codecs.BOM_UTF8).splitlines()))
-
-
-def _decode(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 class _LocatingParser(configparser.ConfigParser):

@@ -12,6 +12,10 @@ Reaction = Literal["eyes", "confused"]
 StatusState = Literal["pending", "success", "failure", "error"]
 
 
+class RefusedError(BotError):
+    """For a reason that only `doctor` can find."""
+
+
 class NotFoundError(BotError):
     pass
 

@@ -2,19 +2,19 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from tools.common.errors import BotError, TemporaryError
-from tools.common.sqlite import LOCAL_FILE_SYSTEMS, file_system_of
+from tools.common import sqlite
+from tools.common.errors import BotError
 
 IN_MEMORY = ":memory:"
 
 _APPLICATION_ID = int.from_bytes(b"EBhi")
-# Never edit a released version: append one.
 _MIGRATIONS = [
     [
+        f"PRAGMA application_id = {_APPLICATION_ID}",
         # `attempt` tells apart the records of one parent. `at` is the earliest time known.
         """CREATE TABLE jobs (
             id INTEGER PRIMARY KEY, attempt TEXT NOT NULL, at INTEGER,
@@ -41,6 +41,8 @@ _MIGRATIONS = [
     ]
 ]
 
+translated_errors = partial(sqlite.translated_errors, "history")
+
 
 def connect(path: Path, create: bool) -> sqlite3.Connection:
     in_memory = str(path) == IN_MEMORY
@@ -49,77 +51,29 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
             f"There is no history at `{path}`.",
             "Fill one with `eessi-bot history collect` or `eessi-bot history import FILE`.",
         )
-    with translated_errors(path):
-        connection = sqlite3.connect(
-            IN_MEMORY if in_memory else _uri(path, create),
-            uri=True,
-            timeout=30,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-        try:
-            if _version(connection, path, create or in_memory) < len(_MIGRATIONS):
-                _migrate(connection, path)
-            connection.execute("PRAGMA cache_size = -16000")  # KiB
-            if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
-                connection.execute("PRAGMA synchronous = NORMAL")
-        except BaseException:
-            connection.close()
-            raise
+    with translated_errors(path), ExitStack() as after_failure:
+        connection = sqlite.connect(path, "memory" if in_memory else _mode(path, create))
+        after_failure.callback(connection.close)
+        application, tables = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+        ).fetchone()
+        if application != _APPLICATION_ID and (tables or not (create or in_memory)):
+            raise BotError(f"`{path}` is not a job history.", "Name another file with `--db`.")
+        if not tables and sqlite.is_local(path):
+            connection.execute("PRAGMA journal_mode = WAL")
+        sqlite.migrate(connection, path, _MIGRATIONS)
+        connection.execute("PRAGMA cache_size = -16000")  # KiB
+        if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+            connection.execute("PRAGMA synchronous = NORMAL")
+        after_failure.pop_all()
     return connection
 
 
-def _uri(path: Path, create: bool) -> str:
-    uri = path.absolute().as_uri()
+def _mode(path: Path, create: bool) -> str:
     if create:
-        return f"{uri}?mode=rwc"
+        return "rwc"
     if os.access(path, os.W_OK) and os.access(path.absolute().parent, os.W_OK):
-        return f"{uri}?mode=rw"
+        return "rw"
     # Even a reader of a WAL file makes side files. Another user's would lock the owner out.
-    is_idle = file_system_of(path) in LOCAL_FILE_SYSTEMS and not Path(f"{path}-wal").exists()
-    return f"{uri}?mode=ro&immutable={int(is_idle)}"
-
-
-def _version(connection: sqlite3.Connection, path: Path, may_be_empty: bool) -> int:
-    application, version, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if application != _APPLICATION_ID and (tables or not may_be_empty):
-        raise BotError(f"`{path}` is not a job history.", "Name another file with `--db`.")
-    if version > len(_MIGRATIONS):
-        raise BotError(
-            f"`{path}` was written by a newer eessi-bot (format {version}).",
-            "Upgrade eessi-bot. The file has not been changed.",
-        )
-    return int(version)
-
-
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
-    if file_system_of(path) in LOCAL_FILE_SYSTEMS:
-        connection.execute("PRAGMA journal_mode = WAL")
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        for statements in _MIGRATIONS[_version(connection, path, True) :]:
-            for statement in statements:
-                connection.execute(statement)
-        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
-
-
-@contextmanager
-def translated_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        name = getattr(error, "sqlite_errorname", "")
-        message = f"The history `{path}` can't be used: {error}."
-        if name.startswith("SQLITE_BUSY"):
-            raise TemporaryError(message, "Another program holds it. Try again.") from error
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            raise TemporaryError(message, "Check the disk's free space.") from error
-        if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
-            raise BotError(message, "Check its name, or restore it from a backup.") from error
-        if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
-            raise BotError(message, "Check its directory and permissions.") from error
-        raise
+    is_idle = sqlite.is_local(path) and not Path(f"{path}-wal").exists()
+    return f"ro&immutable={int(is_idle)}"

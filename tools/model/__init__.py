@@ -1,6 +1,9 @@
 """A build and its parts: the values that all stages share, and that the store keeps."""
 
 from tools.model.build import (
+    NOT_UPLOADED,
+    TEST_RESULT,
+    UPLOADED,
     Attempt,
     Build,
     Pack,

@@ -56,6 +56,10 @@ class Wishes:
     pack: bool | None = None
 
 
+# Of a status table's rows. Other bots read these words, so they never change.
+TEST_RESULT, UPLOADED, NOT_UPLOADED = "test result", "uploaded", "not uploaded"
+
+
 @dataclass(frozen=True)
 class Row:
     """A line of a job comment's status table. `text` is Markdown."""

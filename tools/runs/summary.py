@@ -18,7 +18,7 @@ def progress(name: str, status: Status, results: Sequence[Result]) -> str:
     """One line, which stays the same while nothing happens."""
     line = f"{name}: {status.state}" if status.parts else name
     if status.reason:
-        why = reasons.explain(status.reason).replace("the bot's account", "its account")
+        why = reasons.explain(status.reason)
         never = " and can never start" if reasons.can_never_start(status.reason) else ""
         line += f"{never}, {why}"
     elif len(status.parts) == 1 and (nodes := status.parts[0].record.node_list):

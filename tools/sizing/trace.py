@@ -1,6 +1,5 @@
 """Reads a trace of builds: a CSV file, as a program or a spreadsheet saves it."""
 
-import codecs
 import csv
 import io
 import math
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tools.common.errors import BotError
+from tools.common.text import decode
 from tools.common.units import GIB, size
 from tools.easybuild.software import Software
 
@@ -43,7 +43,7 @@ def read_trace(path: Path) -> list[Row]:
     except OSError as error:
         raise BotError(f"Cannot read {path}: {error.strerror}.", _HINT) from error
     rows: list[Row] = []
-    for line, cells, delimiter in _records(unicodedata.normalize("NFKC", _decode(data)), path):
+    for line, cells, delimiter in _records(unicodedata.normalize("NFKC", decode(data)), path):
         try:
             rows.append(_row(cells, len(rows) + 1, delimiter))
         except ValueError as error:
@@ -51,15 +51,6 @@ def read_trace(path: Path) -> list[Row]:
     if not any(row.peak_bytes and row.elapsed_s for row in rows):
         raise BotError(f"{path} has no build that took memory and time.", _HINT)
     return rows
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
 
 
 def _records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str], str]]:

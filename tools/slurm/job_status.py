@@ -57,6 +57,10 @@ class Status:
         return min(states, key=lambda state: state == "COMPLETED", default=UNKNOWN)
 
     @property
+    def is_array(self) -> bool:
+        return len(self.parts) > 1 and self.parts[0].record.kind == "array"
+
+    @property
     def reason(self) -> str:
         return next((part.reason for part in self.parts if part.reason), "")
 

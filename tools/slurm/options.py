@@ -5,6 +5,7 @@ import shlex
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from tools.common.errors import BotError
 from tools.slurm import option_table as table
@@ -15,6 +16,16 @@ MAX_CHARACTERS = 16_384
 _LONG_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _SPELLINGS = {name: name for name in table.KNOWN} | table.ALIASES
 _REASONS = {name: reason for reason, names in table.REFUSED.items() for name in names}
+
+
+class Layer(StrEnum):
+    """The sources of options that the bot treats apart. They are stored, so never reword them."""
+
+    SCRIPT = "the batch script"
+    SIZING = "sizing"
+    HOOK = "det_submit_opts"
+    RETRY = "the retry"
+    PACKING = "packing"
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ _MEANINGS = {
     "PartitionConfig": "no node of the partition has what it asks for",
     "PartitionDown": "the partition is down",
     "BadConstraints": "no node has what it asks for",
-    "Invalid": "the bot's account may not run it",
-    "QOS": "a limit of the bot's account applies",
-    "Assoc": "a limit of the bot's account applies",
+    "Invalid": "its account may not run it",
+    "QOS": "a limit of its account applies",
+    "Assoc": "a limit of its account applies",
 }
 
 

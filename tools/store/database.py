@@ -2,43 +2,28 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tools.common.errors import BotError, TemporaryError
-from tools.common.sqlite import LOCAL_FILE_SYSTEMS, file_system_of
+from tools.common import sqlite
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[Sequence[str]]) -> None:
-        """`migrations[n]` holds the statements that lead from schema version n to n + 1."""
-        self._path = path
+    def __init__(self, path: Path, migrations: sqlite.Migrations) -> None:
+        self._translated_errors = partial(sqlite.translated_errors, "store", path)
         self._lock = threading.RLock()
         self._changed = threading.Condition()
         self.changes = 0
         with self._translated_errors():
-            self._connection = sqlite3.connect(
-                path, timeout=30, isolation_level=None, check_same_thread=False
-            )
+            self._connection = sqlite.connect(path, "rwc")
             self._connection.row_factory = sqlite3.Row
-            journal = "WAL" if file_system_of(path) in LOCAL_FILE_SYSTEMS else "TRUNCATE"
+            sqlite.version_of(self._connection, path, migrations)
+            journal = "WAL" if sqlite.is_local(path) else "TRUNCATE"
             self._connection.execute(f"PRAGMA journal_mode = {journal}")
-        self._migrate(migrations)
-
-    def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
-        with self.transaction():
-            version = self.query("PRAGMA user_version")[0][0]
-            if version > len(migrations):
-                raise BotError(
-                    f"`{self._path}` was written by a newer eessi-bot (format {version}).",
-                    "Upgrade eessi-bot. The file has not been changed.",
-                )
-            for number, statements in enumerate(migrations[version:], start=version + 1):
-                for statement in statements:
-                    self.execute(statement)
-                self.execute(f"PRAGMA user_version = {number}")
+            sqlite.migrate(self._connection, path, migrations)
 
     def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         with self._lock, self._translated_errors():
@@ -72,18 +57,3 @@ class Database:
         """Only this process's changes end the wait early."""
         with self._changed:
             self._changed.wait_for(lambda: self.changes != seen, timeout_s)
-
-    @contextmanager
-    def _translated_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            name = getattr(error, "sqlite_errorname", "")
-            message = f"The store `{self._path}` can't be used: {error}."
-            if name.startswith(("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")):
-                raise TemporaryError(message, "Check the disk's free space.") from error
-            if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
-                raise BotError(message, "Restore it from a backup, or move it away.") from error
-            if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
-                raise BotError(message, "Check its directory and permissions.") from error
-            raise

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.forge.events import Event
 from tools.model import Build, PullRef
@@ -75,11 +76,8 @@ class Overview:
                 f"There is no store in `{directory}` yet.",
                 "The bot makes it when it first starts. If it has, check `state_dir` in app.cfg.",
             )
-        try:
-            address = f"{self._path.resolve().as_uri()}?mode=ro"
-            self._connection = sqlite3.connect(address, uri=True, timeout=10, isolation_level=None)
-        except sqlite3.DatabaseError as error:
-            raise self._unreadable(error) from error
+        with sqlite.translated_errors("store", self._path):
+            self._connection = sqlite.connect(self._path, "ro")
         self._connection.row_factory = sqlite3.Row
 
     def __enter__(self) -> Self:
@@ -98,10 +96,8 @@ class Overview:
         self._connection.close()
 
     def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
-        try:
+        with sqlite.translated_errors("store", self._path):
             return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise self._unreadable(error) from error
 
     def build(self, build_id: int) -> Build | None:
         for row in self.query("SELECT data FROM builds WHERE id = ?", build_id):
@@ -194,12 +190,6 @@ class Overview:
         )[0][0]:
             found.append(following)
         return found[1:]
-
-    def _unreadable(self, error: sqlite3.DatabaseError) -> BotError:
-        return BotError(
-            f"The store `{self._path}` can't be read: {error}.",
-            "Try again, as the bot's user and on its host.",
-        )
 
 
 def _condition(wanted: Filter) -> tuple[str, Sequence[object]]:

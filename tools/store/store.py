@@ -13,7 +13,6 @@ from tools.store.metrics import Figures
 from tools.store.outbox import Outbox
 from tools.store.pause import Pause
 
-# Never edit a released version: append one.
 _MIGRATIONS = [
     [
         """CREATE TABLE events (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tools.common.errors import BotError
+from tools.forge.base import RefusedError
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,6 @@ def tried(check: str, probe: Callable[[], str], mend: str = "") -> Finding:
 def finding_for(check: str, error: BotError, mend: str = "") -> Finding:
     found = " ".join(f"{error.message} {error.detail}".split())
     # That hint is meant for the readers of a pull request.
-    hint = "" if "eessi-bot doctor" in error.hint else error.hint
+    hint = "" if isinstance(error, RefusedError) else error.hint
     is_doubt = isinstance(error, DoubtError)
     return Finding(check, "warning" if is_doubt else "failed", found, hint or mend)

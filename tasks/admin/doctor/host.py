@@ -16,7 +16,7 @@ from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.hook.sandbox import sandbox_problem
 from tools.jobdir.batch_script import directives
-from tools.slurm.options import parse_options
+from tools.slurm.options import Layer, parse_options
 
 
 def findings(config: Config) -> Iterator[Finding]:
@@ -82,7 +82,7 @@ def _batch_script(config: Config) -> str:
     if script is None:
         can_fetch(config.buildenv.build_job_script.partition("@")[2])
         return "git can read its repository. The script and its `#SBATCH` lines are not tried."
-    parse_options(directives(script), "the batch script")
+    parse_options(directives(script), Layer.SCRIPT)
     return f"`{script}` can be used."
 
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tools.easybuild.software import TOOLCHAINS, Software, split
+from tools.easybuild.software import Software, split
 
 
 @pytest.mark.parametrize(
@@ -32,11 +32,11 @@ def test_a_file_name_splits_into_its_parts_and_back(file_name, parts):
     assert str(split(file_name)) == file_name.rpartition("/")[2].removesuffix(".eb")
 
 
-def test_the_table_has_every_toolchain_of_easybuild():
+def test_every_toolchain_of_easybuild_is_known():
     # In a process of its own, as the search changes EasyBuild's global state.
     code = (
         "from easybuild.tools.toolchain.utilities import search_toolchain\n"
         "print(*(toolchain.NAME for toolchain in search_toolchain('')[1]))"
     )
     names = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert set(names) - TOOLCHAINS == {"system"}
+    assert [name for name in names if split(f"x-1-{name}-2").toolchain != f"{name}-2"] == ["system"]

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.paths import SHARED_DATA
+from tools.common import sqlite
 from tools.common.errors import BotError
-from tools.history import database
 from tools.history.store import HistoryStore
 from tools.slurm.record import JobRecord
 
@@ -163,7 +163,7 @@ def test_a_writer_does_not_block_a_reader(history):
 
 
 def test_no_wal_on_a_network_file_system(history, monkeypatch):
-    monkeypatch.setattr(database, "file_system_of", lambda _: "nfs")
+    monkeypatch.setattr(sqlite, "file_system_of", lambda _: "nfs")
     history.load(DUMP)
     with closing(sqlite3.connect(history.db)) as reader:
         assert reader.execute("PRAGMA journal_mode").fetchone() == ("delete",)

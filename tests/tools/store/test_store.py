@@ -4,10 +4,10 @@ import time
 
 import pytest
 
+from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.forge.events import Closed, Commented
 from tools.model import PullRef
-from tools.store import database
 from tools.store.outbox import JobComment, Urgency
 from tools.store.store import Store
 
@@ -64,6 +64,6 @@ def test_a_store_from_a_later_version_or_a_damaged_one_is_refused(tmp_path):
 
 @pytest.mark.parametrize(("kind", "journal"), [("ext4", "wal"), ("lustre", "truncate")])
 def test_wal_is_for_local_file_systems(tmp_path, monkeypatch, kind, journal):
-    monkeypatch.setattr(database, "file_system_of", lambda _: kind)
+    monkeypatch.setattr(sqlite, "file_system_of", lambda _: kind)
 
     assert Store(tmp_path).database.query("PRAGMA journal_mode")[0][0] == journal

@@ -4,7 +4,6 @@ Loading it the usual way would turn `1.10` into 1.1, let a second key silently r
 and put no bound on aliases or nesting.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 import yaml
 
 from tools.common import units
+from tools.common.text import decode, encoding_of
 
 MAX_BYTES = 4 * units.MIB
 MAX_DEPTH = 32
@@ -63,7 +63,7 @@ def read(content: bytes) -> Node:
 
 def has_top_level_key(content: bytes, key: str) -> bool:
     """Also answers for a broken file, by the look of its lines."""
-    text = content.decode(_encoding(content), errors="replace")
+    text = decode(content)
     if key not in text:
         return False
     try:
@@ -138,17 +138,11 @@ def _mapping(children: list[Node]) -> dict[str, Node]:
     return inherited | own
 
 
-def _encoding(content: bytes) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "utf-16" if is_utf16 else "utf-8-sig"
-
-
 def _decode(content: bytes) -> str:
-    try:
-        text = content.decode(_encoding(content))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Malformed(line, "the text is not UTF-8; save the file as UTF-8") from None
+    text = decode(content)
+    if not encoding_of(content).startswith("utf"):  # EasyBuild would fail on it
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise Malformed(line, "the text is not UTF-8; save the file as UTF-8")
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise Malformed(line, f"YAML does not allow the character U+{ord(found[0]):04X}")

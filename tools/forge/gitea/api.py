@@ -10,7 +10,7 @@ import requests
 from tools.common.environment import GITEA_TOKEN, take_gitea_token
 from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import Gitea as Settings
-from tools.forge.base import NotFoundError, clock_offset_s
+from tools.forge.base import NotFoundError, RefusedError, clock_offset_s
 from tools.forge.rest import refusal
 
 _PAGE_SIZE = 50
@@ -113,4 +113,4 @@ def _failure(request: str, reply: requests.Response) -> BotError:
         return ForbiddenError(message, hint)
     if status == 404:
         return NotFoundError(message, "Check `[gitea] url`, and that the bot is a collaborator.")
-    return BotError(message, "`eessi-bot doctor` checks the bot's access.")
+    return RefusedError(message, "`eessi-bot doctor` checks the bot's access.")

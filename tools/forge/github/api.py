@@ -15,7 +15,7 @@ import requests
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import GitHub as Settings
-from tools.forge.base import NotFoundError, clock_offset_s
+from tools.forge.base import NotFoundError, RefusedError, clock_offset_s
 from tools.forge.rest import refusal
 
 if TYPE_CHECKING:
@@ -223,7 +223,7 @@ def _failure(request: str, status: int, headers: Mapping[str, Any], reply: str) 
         return UnauthorizedError(message, "Check `app_id`, `private_key` and this host's clock.")
     if status in (404, 410):
         return NotFoundError(message, "Check that the App is installed on the repository.")
-    return BotError(message, "`eessi-bot doctor` checks the App's permissions.")
+    return RefusedError(message, "`eessi-bot doctor` checks the App's permissions.")
 
 
 def _wait_asked_for(headers: Mapping[str, Any]) -> float:

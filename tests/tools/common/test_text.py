@@ -1,0 +1,27 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tools.common.text import decode
+
+LINE = "name = Zoë Müller — «naïve» 5 €\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["", "é", LINE, "# coding: latin-1\n" + LINE, "x\n" * 9999 + LINE])
+def test_a_saved_file_reads_as_it_was_typed(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+@settings(max_examples=500)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
+def test_unicode_is_never_taken_for_anything_else(text):
+    assert decode(text.encode()) == text
+    assert decode(f"\ufeff{text}".encode("utf-16-be")) == text
+
+
+@settings(max_examples=500)
+@given(st.sampled_from([b"\xef\xbb\xbf", b"\xff\xfe", b"+/v8", b""]), st.binary())
+def test_any_bytes_give_text_and_keep_their_ascii(mark, content):
+    assert len(decode(mark + content)) <= len(mark + content)
+    assert decode(b"key = " + content).startswith("key = ")
