@@ -18,7 +18,7 @@ import typer
 
 # What each logs once it is up.
 _READY = {"event-handler": b"listening on", "job-manager": b"following jobs"}
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 _NOT_RUNNING = 3  # as for an init script
 
 
@@ -62,7 +62,7 @@ class Program:
                 start_new_session=True,
             )
             self._record.write_text(f"{child.pid} {_identity(child.pid)}")
-            said, deadline = b"", time.monotonic() + _PATIENCE_S
+            said, deadline = b"", time.monotonic() + _TIMEOUT_S
             while _READY[self.name] not in said and time.monotonic() < deadline:
                 if child.poll() is not None:
                     said += news.read()
@@ -79,7 +79,7 @@ class Program:
             if pid := self.pid():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, number)
-            deadline = time.monotonic() + _PATIENCE_S
+            deadline = time.monotonic() + _TIMEOUT_S
             while self.pid() and time.monotonic() < deadline:
                 time.sleep(0.1)
         self._record.unlink(missing_ok=True)

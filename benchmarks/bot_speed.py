@@ -148,7 +148,7 @@ def requests(slurm):
         pr = site.open_pr({"work.sh": BUILD_OF_200_S})
         before = len(site.github.requests)
         site.say(pr, ONE)
-        site.wait_until(lambda: FINISHED in pr.bot_comments[0].body, "the result", patience_s=300)
+        site.wait_until(lambda: FINISHED in pr.bot_comments[0].body, "the result", timeout_s=300)
         site.settle()
         made = site.github.requests[before:]
         tell("API requests for a 200 s build", len(made), "")

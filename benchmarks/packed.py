@@ -3,7 +3,7 @@
     python benchmarks/packed.py [--count 200] [--seconds 0.2] [--nodes 2] [--tasks 16] [--rounds 3]
 
 Each time runs from the start of the first command until the queue has none of its jobs, so that of
-the packed run includes starting eessi-bot. The separate jobs are bare `sbatch --wrap`, with no
+the run includes starting eessi-bot. The separate jobs are bare `sbatch --wrap`, with no
 profile. Give `--tasks` all CPUs of the cluster, since the separate jobs may use them all.
 """
 

@@ -21,7 +21,7 @@ from eessi_bot.commands.run import run
 from eessi_bot.commands.serve import serve
 from eessi_bot.commands.sizing import sizing_app
 from eessi_bot.commands.try_branch import try_branch
-from tools.common.errors import BotError
+from tools.common.errors import BotError, as_bot_error
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,5 +74,5 @@ def eessi_bot(
 def main() -> None:
     try:
         app(prog_name="eessi-bot")
-    except BotError as error:
-        sys.exit(f"eessi-bot: {error}")
+    except (BotError, OSError) as error:
+        sys.exit(f"eessi-bot: {as_bot_error(error)}")

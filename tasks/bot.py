@@ -13,6 +13,25 @@ from tools.store.store import Store
 
 
 @dataclass(frozen=True)
+class Queue:
+    """Work that keeps its order within a pull request. Pull requests don't wait for each other."""
+
+    # For each pull request that has work now, the id of its next piece.
+    due: Callable[[], dict[PullRef, int]]
+    work: Callable[[int], None]
+    # How many pull requests are worked on at the same time.
+    threads: int = 32
+
+    def __call__(self, pr: PullRef | None = None) -> bool:
+        """Do the oldest piece of work, or that of one pull request. False if none is due."""
+        due = self.due()
+        piece = due.get(pr) if pr else next(iter(due.values()), None)
+        if piece is not None:
+            self.work(piece)
+        return piece is not None
+
+
+@dataclass(frozen=True)
 class Bot:
     # Call it for the present configuration.
     config: Callable[[], Config]
@@ -33,6 +52,11 @@ class Bot:
         if self.chats_at(level):
             self.store.outbox.once(f"reply {pr} {topic}", Reply(pr, body))
 
+    def keep_reply(self, pr: PullRef, topic: str, body: str) -> None:
+        """Like `reply`, but a later call for the same topic edits the comment."""
+        if self.chats_at(ChatLevel.MINIMAL):
+            self.store.outbox.refresh(f"reply {pr} {topic}", Reply(pr, body), Urgency.RESULT)
+
     def react(self, pr: PullRef, comment_id: int, reaction: Reaction) -> None:
         if self.chats_at(ChatLevel.MINIMAL):
             self.store.outbox.once(f"reaction {pr} {comment_id}", React(pr, comment_id, reaction))
@@ -51,7 +75,3 @@ class Bot:
             key = f"status {build.pr} {build.source.head_sha} {build.target}"
             urgency = Urgency.PROGRESS if build.state in UNFINISHED else Urgency.STATUS
             self.store.outbox.refresh(key, CommitStatus(build.id), urgency)
-
-
-def backoff_s(failed_tries: int) -> float:
-    return float(min(2 ** min(failed_tries, 10), 60))

@@ -1,16 +1,59 @@
-"""An error as Markdown, in the site's own words where app.cfg has some."""
+"""What happens after a failure: when to try again, and what the pull request is told."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
 
 from tools.comments.markdown import block, problem
-from tools.common.errors import BotError
+from tools.common.errors import BotError, as_bot_error
 from tools.config.model import Config
 from tools.git.mirror import CheckoutError
+
+log = logging.getLogger(__name__)
 
 UNEXPECTED = BotError(
     "The bot met an error of its own.", "Ask an admin to look in its log, then try again."
 )
 
 
+@dataclass(frozen=True)
+class RetryPolicy:
+    """Each wait is twice the last. It gives up when both `retries` and `for_s` are used up."""
+
+    retries: float
+    for_s: float = 0
+    first_wait_s: float = 1
+    longest_wait_s: float = 60
+
+    def wait_s(self, failed_tries: int) -> float:
+        return min(self.first_wait_s * 2.0 ** min(failed_tries, 20), self.longest_wait_s)
+
+    def gives_up(self, failed_tries: int, since: float = 0) -> bool:
+        return failed_tries >= self.retries and time.time() - since >= self.for_s
+
+
+# For longer than GitHub's rate limit can last.
+EVENT = RetryPolicy(5, for_s=2 * 3600)
+BRIEFLY = RetryPolicy(2)
+# With the last try that is five minutes. A wrong proxy looks the same, and people should know.
+GIT_OUTAGE = RetryPolicy(2, for_s=240)
+SUBMISSION = RetryPolicy(20)
+REPORT = RetryPolicy(2, for_s=12 * 3600)
+FORGE_OUTAGE = RetryPolicy(math.inf)
+# About three days, in which an admin may fix the key or unlock the conversation.
+FORGE_REFUSAL = RetryPolicy(300, first_wait_s=5, longest_wait_s=900)
+
+
+def logged(subject: object, error: Exception) -> BotError:
+    """The error as people may read it. That of a bug stays in the log, with its traceback."""
+    known = as_bot_error(error)
+    log.warning("%s: %s", subject, known or error, exc_info=known is None)
+    return known or UNEXPECTED
+
+
 def explain(config: Config, error: BotError) -> str:
+    """As Markdown, in the site's own words where app.cfg has some."""
     if not isinstance(error, CheckoutError):
         return problem(error)
     failure = getattr(config.download_pr_comments, f"{error.step}_failure")

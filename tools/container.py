@@ -1,4 +1,4 @@
-"""Run a job's work in an image, under Apptainer or Singularity. See docs/containers.md.
+"""Run a job's work in an image, under Apptainer or Singularity. See docs/resources.md.
 
 Before submitting, on the bot's host (either line may raise `BotError`):
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
-from eessi_bot.terminal.lines import console
+from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, site_config
+from eessi_bot.terminal.lines import console, tell
 from eessi_bot.terminal.records import Format, FormatOption, print_records
 from tools.common import units
 from tools.common.errors import BotError
@@ -24,19 +24,15 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list; delete nothing.")] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Delete old job directories, and what has lain long in the trash bin."""
-    from tasks.cleanup.purge import purge
-    from tools.config.load import ConfigFile
-    from tools.store.store import Store
+    """Delete old job directories, also from the trash bin, and old events and git objects."""
+    from tasks.cleanup.purge import prune_state, purge
 
     age = re.fullmatch(r"([0-9]{1,6})([hdw])", older_than)
     if not age:
         raise BotError(f"`--older-than {older_than}` is not an age.", "Write `12h`, `30d` or `8w`.")
-    settings = ConfigFile(config)()
-    builds = Store(settings.state_dir).builds if settings.state_dir.exists() else None
-    purged = []
+    settings, older_than_s, purged = site_config(config), int(age[1]) * _SECONDS[age[2]], []
     with console(stderr=True).status("Looking for old directories") as progress:
-        for each in purge(settings, builds, int(age[1]) * _SECONDS[age[2]], dry_run=dry_run):
+        for each in purge(settings, older_than_s, dry_run=dry_run):
             purged.append(each)
             progress.update(f"Done with {len(purged)}")
 
@@ -51,6 +47,11 @@ def clean(
         print(summary)
     else:
         print(f"Nothing to delete that is older than {older_than}.")
+    if not dry_run and (settings.state_dir / "bot.sqlite").exists():
+        events, posts, size = prune_state(settings, older_than_s)
+        if events or posts or size >= units.MIB:
+            gone = f"{units.count(events, 'event')} and {units.count(posts, 'post')}"
+            tell(f"Removed {gone} from the store, and {units.size(size)} from the git mirrors.")
     if errors := [f"{each.path}: {each.error}" for each in purged if each.error]:
         raise BotError(
             "Some directories could not be deleted.",

@@ -20,7 +20,7 @@ def doctor(
     repo: RepoOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Try the forge, Slurm and all else that the bot needs, and say how to mend what fails."""
+    """Try the forge, Slurm and all else that the bot needs, and say how to fix what fails."""
     from tasks.admin.doctor.examine import examine
     from tools.common import units
 

@@ -13,7 +13,7 @@ def follow(
         int | None, typer.Option(help="Show this task of a run now: usage, output and profile.")
     ] = None,
     wait: Annotated[
-        bool, typer.Option("--wait/--no-wait", help="Wait for the end, or say how it stands.")
+        bool, typer.Option("--wait/--no-wait", help="Wait for the end, or print its state now.")
     ] = True,
     cluster: Annotated[str | None, typer.Option(help="If it is not this host's.")] = None,
     format: FormatOption = Format.TABLE,

@@ -47,9 +47,9 @@ def builds(
 ) -> None:
     """List builds, the newest first."""
     from tools.store.overview import Filter, Overview
-    from tools.store.summary import Standing
+    from tools.store.summary import DisplayState
 
-    known = {each.replace(" ", "-"): each for each in Standing}
+    known = {each.replace(" ", "-"): each for each in DisplayState}
     names = [name.replace(" ", "-") for each in state or () for name in each.split(",")]
     if unknown := [name for name in names if name not in known]:
         raise BotError(f"`--state {unknown[0]}` is not a state.", f"Use {', '.join(known)}.")
@@ -78,7 +78,7 @@ def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
     from tools.model import BEFORE_SBATCH
 
     store = _open_store(config)
-    waiting = units.count(store.figures.builds_in(*BEFORE_SBATCH), "waiting build")
+    waiting = units.count(store.metrics.builds_in(*BEFORE_SBATCH), "waiting build")
     print(f"Resumed, with {waiting}." if store.pause.end() else "Submissions were not paused.")
 
 
@@ -161,7 +161,7 @@ def _list(
 
 
 def _build_record(build: "Build") -> dict[str, object]:
-    from tools.store.summary import standing
+    from tools.store.summary import display_state
 
     return {
         "id": build.id,
@@ -169,7 +169,7 @@ def _build_record(build: "Build") -> dict[str, object]:
         "repo": build.pr.repo,
         "pr": build.pr.number,
         "job_id": build.job_name if build.job else None,
-        "state": standing(build),
+        "state": display_state(build),
         "node_type": build.target.node_type,
         "target": str(build.target),
         "owner": build.owner or None,

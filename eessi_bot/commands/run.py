@@ -17,7 +17,7 @@ class Launcher(StrEnum):
 def run(
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="-- COMMAND", help="Run as it stands, by no shell."),
+        typer.Argument(metavar="-- COMMAND", help="Runs as written, without a shell."),
     ] = None,
     batch_parameter: Annotated[
         list[str] | None,
@@ -111,9 +111,9 @@ def run(
     or for 4,000.
     """
     from eessi_bot.terminal.start_run import start_run
-    from tasks.runs.plan import Wishes, plan_run
+    from tasks.runs.plan import RunRequest, plan_run
 
-    wishes = Wishes(
+    request = RunRequest(
         command=command or (),
         parameters=batch_parameter or (),
         job_file=job_file,
@@ -139,4 +139,4 @@ def run(
         binds=bind or (),
         directory=directory,
     )
-    raise typer.Exit(start_run(plan_run(wishes), format, follow=follow, dry_run=dry_run))
+    raise typer.Exit(start_run(plan_run(request), format, follow=follow, dry_run=dry_run))

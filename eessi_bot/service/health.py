@@ -16,8 +16,8 @@ _BEAT_GAP_S = 5
 # Longer than systemd takes to restart it.
 _GONE_AFTER_S = 45
 _MISSED_POLLS = 5
-_LEAST_POLL_PATIENCE_S = 20
-_FORGE_PATIENCE_S = 900
+_LEAST_POLL_TIMEOUT_S = 20
+_FORGE_TIMEOUT_S = 900
 
 
 def heartbeat_file(store: Store) -> Path:
@@ -55,7 +55,7 @@ class WatchedWorkers(Workers):
         safe_files.write(heartbeat_file(self._store), json.dumps(beat).encode())
 
     def look(self) -> None:
-        stored = self._store.figures.meters()
+        stored = self._store.metrics.meters()
         of_manager = [] if self._has_manager else self._of_manager()
         self._found = [*of_manager, *self._of_watcher(stored), *self._of_poller(stored)]
 
@@ -71,11 +71,11 @@ class WatchedWorkers(Workers):
         return said["stalled"] if time.time() - said["at"] < _GONE_AFTER_S else []
 
     def _of_watcher(self, stored: Mapping[meters.Key, float]) -> list[str]:
-        live = self._store.figures.builds_in(*LIVE)
+        live = self._store.metrics.builds_in(*LIVE)
         polled_at = stored.get(meters.key("slurm_polled_at"))
         blind_s = self._unchanged_s("watcher", (bool(live), polled_at))
         interval_s = self._config().job_manager.poll_interval
-        if not live or blind_s <= max(_MISSED_POLLS * interval_s, _LEAST_POLL_PATIENCE_S):
+        if not live or blind_s <= max(_MISSED_POLLS * interval_s, _LEAST_POLL_TIMEOUT_S):
             return []
         jobs = units.count(live, "live job")
         return [f"watcher: no successful poll for {units.duration(blind_s)}, with {jobs}"]
@@ -84,7 +84,7 @@ class WatchedWorkers(Workers):
         is_needed = self._config().event_handler.source == "poll"
         is_deaf = is_needed and bool(stored.get(meters.key("forge_poll_failed")))
         deaf_s = self._unchanged_s("poller", is_deaf)
-        if not is_deaf or deaf_s <= _FORGE_PATIENCE_S:
+        if not is_deaf or deaf_s <= _FORGE_TIMEOUT_S:
             return []
         return [f"poller: no successful poll of the forge for {units.duration(deaf_s)}"]
 

@@ -49,7 +49,7 @@ def _is_submitting(store: Store) -> bool:
     if store.pause.get() is None:
         return bool(store.builds.in_states(*BEFORE_QUEUE))
     begun = store.builds.in_states(State.SUBMITTING, State.HELD)
-    return bool(begun or store.builds.next_despite_pause())
+    return bool(begun or store.builds.due_despite_pause())
 
 
 def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
@@ -69,9 +69,9 @@ def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
 
 
 def _is_reporting(store: Store) -> bool:
-    """A report that waits for a file system is left for a later run."""
-    soon = time.time() + 10
-    return any(build.not_before < soon for build in store.builds.in_states(State.ENDED))
+    """A report that has failed, as when its file system is away, is left for a later run."""
+    ended = store.builds.in_states(State.ENDED)
+    return any(not build.failed_tries or build.not_before <= time.time() for build in ended)
 
 
 def _finish(bot: Bot, outstanding: Callable[[], object]) -> None:

@@ -10,13 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from eessi_bot.service.workers import Step
 from eessi_bot.terminal import build as terminal
 from eessi_bot.terminal.lines import console, tell
 from tasks.bot import Bot
-from tasks.intake.events import handle_next_event
+from tasks.intake.events import event_queue
 from tasks.pipeline.publish import Publisher
-from tasks.pipeline.report import report_next
-from tasks.pipeline.submit import submit_next
+from tasks.pipeline.report import report_queue
+from tasks.pipeline.submit import submit_queue
 from tasks.pipeline.watch import Watcher
 from tools.comments.commands import find_commands, parse_arguments
 from tools.comments.page import page
@@ -105,11 +106,11 @@ def _has_failed(build: Build) -> bool:
 
 
 def _work_until_done(bot: Bot) -> None:
-    steps = [
-        lambda: handle_next_event(bot),
-        lambda: submit_next(bot),
+    steps: list[Step] = [
+        event_queue(bot),
+        submit_queue(bot),
         Watcher(bot).step,
-        lambda: report_next(bot),
+        report_queue(bot),
         Publisher(bot, Pace.unlimited()).step,
     ]
     store, told = bot.store, set()

@@ -12,12 +12,12 @@ from pathlib import Path
 from eessi_bot.service.health import heartbeat_file
 from eessi_bot.service.workers import Step, every
 from tasks.bot import Bot
-from tasks.intake.events import handle_next_event
+from tasks.intake.events import cancel_queue, event_queue
 from tasks.legacy.adopt import adopt_unreported_jobs
 from tasks.pipeline.publish import Publisher
 from tasks.pipeline.record_history import Historian
-from tasks.pipeline.report import report_next
-from tasks.pipeline.submit import submit_next
+from tasks.pipeline.report import report_queue
+from tasks.pipeline.submit import submit_queue
 from tasks.pipeline.watch import Watcher
 from tools.common.environment import drop_relative_search_paths
 from tools.common.errors import BotError
@@ -44,10 +44,11 @@ def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
 def event_handler_steps(bot: Bot) -> dict[str, Step]:
     RoleLock(bot.store.directory, "event-handler").take()
     return {
-        "inbox": lambda: handle_next_event(bot),
-        "submitter": lambda: submit_next(bot),
-        "deployer": lambda: handle_next_event(bot, ("labeled",)),
-        "cleaner": lambda: handle_next_event(bot, ("closed",)),
+        "inbox": event_queue(bot),
+        "canceller": cancel_queue(bot),
+        "submitter": submit_queue(bot),
+        "deployer": event_queue(bot, ("labeled",)),
+        "cleaner": event_queue(bot, ("closed",)),
     }
 
 
@@ -67,7 +68,7 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
     return {
         "take-over": take_over,
         "watcher": Watcher(bot, only_jobs).step,
-        "reporter": lambda: report_next(bot),
+        "reporter": report_queue(bot),
         "historian": Historian(bot).step,
     }
 
@@ -81,7 +82,7 @@ def shared_steps(bot: Bot) -> dict[str, Step]:
     return {
         "publisher": lambda: lock.try_to_take() and publisher.step(),
         "lease": _holding(bot.store.lease),
-        "meters": every(_METERS_GAP_S, bot.store.figures.save_meters),
+        "meters": every(_METERS_GAP_S, bot.store.metrics.save_meters),
     }
 
 
@@ -103,7 +104,7 @@ def _holding(lease: HostLease) -> Step:
 
 def _save_last_meters(store: Store) -> None:
     with contextlib.suppress(BotError):
-        store.figures.save_meters()
+        store.metrics.save_meters()
 
 
 def stop_gently_on_sigterm(store: Store) -> None:

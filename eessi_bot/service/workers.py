@@ -4,11 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
+from tasks.bot import Queue
 from tools.common import units
-from tools.common.errors import BotError
+from tools.common.errors import as_bot_error
+from tools.model import PullRef
 from tools.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -37,13 +40,19 @@ _LONGEST_STEP_S = {
 
 
 @dataclass
-class _Pulse:
+class _Thread:
+    name: str
+    # For a queue's thread, which ends when this pull request has no more work.
+    pr: PullRef | None
+    thread: threading.Thread = field(init=False)
     step_began_at: float
     # When the present run of failures began, and how many it has had.
     failures: tuple[float, int] = (0, 0)
 
 
 class Workers:
+    """A step that is a `Queue` gets a further thread for each pull request that has work."""
+
     def __init__(
         self,
         database: Database,
@@ -51,17 +60,15 @@ class Workers:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._database = database
+        self._steps = steps
         self._clock = clock
         self._stopping = threading.Event()
-        self._pulses = {name: _Pulse(clock()) for name in steps}
-        self._threads = [
-            threading.Thread(target=self._repeat, args=(name, step), name=name, daemon=True)
-            for name, step in steps.items()
-        ]
+        self._threads: dict[tuple[str, PullRef | None], _Thread] = {}
 
     def __enter__(self) -> Self:
-        for thread in self._threads:
-            thread.start()
+        for name, step in self._steps.items():
+            spread = partial(self._spread, name, step) if isinstance(step, Queue) else None
+            self._start(name, None, spread or step)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -69,40 +76,57 @@ class Workers:
         self._stopping.set()
         self._database.wake()
         deadline = time.monotonic() + _GRACE_S
-        for thread in self._threads:
-            thread.join(max(0, deadline - time.monotonic()))
+        for each in self._threads.copy().values():
+            each.thread.join(max(0, deadline - time.monotonic()))
 
     def stalled(self) -> list[str]:
         """A line for each worker in trouble. Anyone may get to read it, so it quotes no error."""
-        troubles = ((thread.name, self._trouble_of(thread)) for thread in self._threads)
-        return [f"{name}: {trouble}" for name, trouble in troubles if trouble]
+        troubles = ((each.name, self._trouble_of(each)) for each in self._threads.copy().values())
+        return list({name: f"{name}: {trouble}" for name, trouble in troubles if trouble}.values())
 
-    def _trouble_of(self, thread: threading.Thread) -> str:
-        pulse, now = self._pulses[thread.name], self._clock()
-        if thread.ident and not thread.is_alive() and not self._stopping.is_set():
+    def _trouble_of(self, worker: _Thread) -> str:
+        now = self._clock()
+        if not (worker.thread.is_alive() or worker.pr or self._stopping.is_set()):
             return "has died"
-        if (busy_s := now - pulse.step_began_at) > _LONGEST_STEP_S.get(thread.name, _USUAL_STEP_S):
+        if (busy_s := now - worker.step_began_at) > _LONGEST_STEP_S.get(worker.name, _USUAL_STEP_S):
             return f"stuck in one step for {units.duration(busy_s)}"
-        since, tries = pulse.failures
+        since, tries = worker.failures
         if tries >= _FAILING_TRIES and now - since > _FAILING_FOR_S:
             return f"has kept failing for {units.duration(now - since)}"
         return ""
 
-    def _repeat(self, name: str, step: Step) -> None:
-        pulse = self._pulses[name]
+    def _spread(self, name: str, queue: Queue) -> bool:
+        for key, each in self._threads.copy().items():
+            if each.name == name and each.pr and not each.thread.is_alive():
+                del self._threads[key]
+        busy = {pr for its_name, pr in self._threads.copy() if its_name == name and pr}
+        for pr in [pr for pr in queue.due() if pr not in busy][: queue.threads - len(busy)]:
+            self._start(name, pr, partial(queue, pr))
+        return False
+
+    def _start(self, name: str, pr: PullRef | None, step: Step) -> None:
+        worker = _Thread(name, pr, self._clock())
+        worker.thread = threading.Thread(None, self._repeat, name, (worker, step), daemon=True)
+        worker.thread.start()
+        self._threads[name, pr] = worker
+
+    def _repeat(self, worker: _Thread, step: Step) -> None:
         while not self._stopping.is_set():
             seen = self._database.changes
-            pulse.step_began_at = self._clock()
+            worker.step_began_at = self._clock()
             try:
                 was_busy = step()
             except Exception as error:
-                since, tries = pulse.failures
-                pulse.failures = since if tries else self._clock(), tries + 1
-                where = ": ".join([*getattr(error, "__notes__", [])[:1], name])
-                log.error("%s: %s", where, error, exc_info=not isinstance(error, BotError))
+                since, tries = worker.failures
+                worker.failures = since if tries else self._clock(), tries + 1
+                where = ": ".join([*getattr(error, "__notes__", [])[:1], worker.name])
+                known = as_bot_error(error)
+                log.error("%s: %s", where, known or error, exc_info=known is None)
                 self._stopping.wait(_REST_AFTER_ERROR_S)
                 continue
-            pulse.failures = 0, 0
+            worker.failures = 0, 0
+            if not was_busy and worker.pr:
+                return
             if not was_busy:
                 self._database.wait_for_change(seen, _REST_S)
 

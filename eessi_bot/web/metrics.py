@@ -56,14 +56,14 @@ class _StoreCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _present_state(self._store)
-        stored = self._store.figures.meters()
+        stored = self._store.metrics.meters()
         yield from _outside_systems(stored)
         for name, meaning in _LATENCIES.items():
             yield _histogram(name, meaning, stored)
 
 
 def _present_state(store: Store) -> Iterator[Metric]:
-    figures = store.figures
+    figures = store.metrics
     oldest = figures.oldest_waiting_event()
     age_s = max(0, time.time() - oldest) if oldest else 0
     yield _gauge("inbox_waiting", "Events that are still to be handled.", store.inbox.waiting())

@@ -534,7 +534,7 @@ class Record:
             self.write(self.descriptor, "".join(lines))
             os.replace(draft, self.path)
         except OSError:
-            # A full disk may empty again: write everything anew next time.
+            # A full disk may empty again: write everything again next time.
             self.close()
 
     def write(self, descriptor: int, text: str) -> None:

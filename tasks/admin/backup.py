@@ -12,7 +12,7 @@ from tools.common.errors import BotError
 from tools.config.model import HISTORY_FILE as HISTORY
 
 _STORE = "bot.sqlite"
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 def back_up(state_dir: Path, destination: Path) -> list[Path]:
@@ -48,7 +48,7 @@ def back_up(state_dir: Path, destination: Path) -> list[Path]:
 
 
 def _copy(source: Path, draft: Path) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
 
     def give_up_in_time(status: int, *_: int) -> None:
         if status == sqlite3.SQLITE_BUSY and time.monotonic() > deadline:
@@ -60,7 +60,7 @@ def _copy(source: Path, draft: Path) -> None:
             closing(sqlite.connect(source, "ro")) as original,
             closing(sqlite.connect(draft, "rw")) as copy,
         ):
-            # In one step, since each write between two steps would make it start anew.
+            # In one step, since each write between two steps would make it start again.
             original.backup(copy, progress=give_up_in_time)
             # So that it is one file, which can be read on any file system.
             copy.execute("PRAGMA journal_mode = DELETE")

@@ -27,13 +27,9 @@ _MAX_WAITING_TRIES = 900
 
 def clean_up(bot: Bot, received: Received, event: Closed) -> None:
     pr = event.pr
-    if not _unfinished(bot, pr):
-        adopt_unreported_jobs(bot, only_pr=pr)
+    if not cancel_closed(bot, event):
+        return
     unfinished = _unfinished(bot, pr)
-    if to_cancel := [b for b in unfinished if can_be_cancelled(b)]:
-        if bot.forge.pull_request(pr).is_open:
-            return
-        cancel_builds(bot, to_cancel, by=event.sender, because="the pull request was closed")
     if unfinished and received.failed_tries < _MAX_WAITING_TRIES:
         raise NotYetError("Its jobs have not been reported yet.")
     for build in unfinished:
@@ -50,6 +46,17 @@ def clean_up(bot: Bot, received: Received, event: Closed) -> None:
             ) from error
 
 
+def cancel_closed(bot: Bot, event: Closed) -> bool:
+    """False if the pull request turns out to be open again."""
+    if not _unfinished(bot, event.pr):
+        adopt_unreported_jobs(bot, only_pr=event.pr)
+    if to_cancel := list(filter(can_be_cancelled, _unfinished(bot, event.pr))):
+        if bot.forge.pull_request(event.pr).is_open:
+            return False
+        cancel_builds(bot, to_cancel, by=event.sender, because="the pull request was closed")
+    return True
+
+
 def _unfinished(bot: Bot, pr: PullRef) -> list[Build]:
     return [build for build in bot.store.builds.of(pr) if build.state in UNFINISHED]
 
@@ -61,19 +68,14 @@ def _movable(bot: Bot, pr: PullRef) -> dict[Path, list[Build]]:
         event = job_links.event_directory(build)
         if event.parents[2] == bot.config().buildenv.jobs_base_dir:
             by_event[event].append(build)
+    links = job_links.links_by_event({event.parent for event in by_event})
     return {
         event: builds
         for event, builds in by_event.items()
         if all(build.pr == pr and build.state not in UNFINISHED for build in builds)
-        and not _has_unknown_job(event, builds)
+        # A job that could not be taken over may still be running.
+        and links[event] <= {build.link for build in builds}
     }
-
-
-def _has_unknown_job(event: Path, builds: list[Build]) -> bool:
-    """One that could not be taken over may still be running."""
-    known = {build.link for build in builds}
-    links = (link for link in event.parent.glob("[0-9]*") if link not in known)
-    return any(job_links.points_into(link, event) for link in links)
 
 
 def _move_to_bin(bot: Bot, received: Received, movable: dict[Path, list[Build]]) -> None:

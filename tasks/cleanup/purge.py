@@ -1,20 +1,30 @@
-"""Free disk space: delete what has lain long in the trash bin or among the job directories."""
+"""Free disk space: delete old job directories, and what idle pull requests left in the state."""
 
 import contextlib
+import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from tasks.legacy import original_jobs
 from tools.common import trees
 from tools.config.model import Config
+from tools.git.mirror import Mirror
 from tools.jobdir import job_links
-from tools.model import UNFINISHED
-from tools.store.builds import Builds
+from tools.model import UNFINISHED, Source
+from tools.store import pruning
+from tools.store.locks import HostLease
+from tools.store.overview import Overview
+from tools.store.store import Store
 
 _DAY = f"{job_links.MONTH}.[0-9][0-9]"
+# Its place, its path, the job-id links that lead into it, and when it was last used.
+_Candidate = tuple[str, Path, set[Path], float]
 
 
 @dataclass(frozen=True)
@@ -27,51 +37,74 @@ class Purged:
     error: str | None = None
 
 
-def purge(
-    config: Config, builds: Builds | None, older_than_s: float, *, dry_run: bool
-) -> Iterator[Purged]:
-    """`builds` is None at a site that has no store yet."""
-    now = time.time()
+def purge(config: Config, older_than_s: float, *, dry_run: bool) -> Iterator[Purged]:
+    """It writes nothing, so it works on a full disk."""
+    now, store = time.time(), config.state_dir.resolve()
     roots = {"trash": config.trash_bin_dir, "jobs": config.buildenv.jobs_base_dir}
-    for place, path, used_at in (*_in_bin(config), *_job_events(config, builds)):
-        holds_store = config.state_dir.resolve().is_relative_to(path.resolve())
+    for place, path, links, used_at in chain(_in_bin(config), _job_events(config)):
         age_s = max(0, now - used_at)
-        if age_s < older_than_s or holds_store:
+        if age_s < older_than_s or store.is_relative_to(path.resolve()):
             continue
         size, error = trees.disk_usage(path), None
         if not dry_run:
             try:
-                _delete(path, roots[place], config.job_manager.job_ids_dir)
+                _delete(path, links, roots[place], config.job_manager.job_ids_dir)
             except OSError as failure:
                 size, error = size - trees.disk_usage(path), str(failure)
         yield Purged(path, place, int(age_s // 86400), size, error)
 
 
-def _in_bin(config: Config) -> Iterator[tuple[str, Path, float]]:
+def prune_state(config: Config, older_than_s: float) -> tuple[int, int, int]:
+    """How many events, posts and bytes of the git mirrors went."""
+    # Within an hour, polls have found what no webhook brought.
+    store, before = Store(config.state_dir), time.time() - max(older_than_s, 3600)
+
+    def in_use(repo: str) -> tuple[list[int], list[Source]]:
+        numbers = [
+            pr.number for pr in pruning.active_since(store.database, before) if pr.repo == repo
+        ]
+        builds = (each for each in store.builds.in_states(*UNFINISHED) if each.pr.repo == repo)
+        return numbers, [each.source for each in builds if each.source]
+
+    freed, (events, posts) = 0, pruning.prune(store.database, before)
+    for head in store.directory.glob("mirrors/*/*.git/HEAD"):
+        repo = f"{head.parts[-3]}/{head.parent.stem}"
+        size = trees.disk_usage(head.parent)
+        Mirror(store.directory, repo).prune(partial(in_use, repo))
+        freed += max(0, size - trees.disk_usage(head.parent))
+    return events, posts, freed
+
+
+def _in_bin(config: Config) -> Iterator[_Candidate]:
     for path in _directories(config.trash_bin_dir, "*", "*", _DAY, job_links.MONTH, "pr_[0-9]*"):
         with contextlib.suppress(ValueError):
             day = datetime.strptime(path.parent.parent.name, "%Y.%m.%d").replace(tzinfo=UTC)
+            links = set(chain(*job_links.links_by_event([path]).values()))
             # The name gives only the day, so count from its end.
-            yield "trash", path, day.timestamp() + 86400
+            yield "trash", path, links, day.timestamp() + 86400
 
 
-def _job_events(config: Config, builds: Builds | None) -> Iterator[tuple[str, Path, float]]:
-    """The `event_` directories that hold no live job, and when each was last used."""
-    for pull in _directories(config.buildenv.jobs_base_dir, job_links.MONTH, "pr_[0-9]*"):
-        # Before the store is asked, which has every build before its directory exists.
-        events = _directories(pull, "event_*")
-        number = pull.name.removeprefix("pr_")
-        stored = builds.of_number(int(number)) if builds and number.isdecimal() else []
-        for event in events:
-            ours = [b for b in stored if b.directory.resolve().is_relative_to(event.resolve())]
-            links = [link for link in pull.glob("[0-9]*") if job_links.points_into(link, event)]
-            unknown = set(links) - {build.link for build in ours}
-            if any(build.state in UNFINISHED for build in ours) or any(
-                original_jobs.may_be_unreported(config, link) for link in unknown
-            ):
-                continue
-            changes = [path.stat().st_mtime for path in (event, *links) if path.exists()]
-            yield "jobs", event, max([*changes, *(build.over_since or 0 for build in ours)])
+def _job_events(config: Config) -> Iterator[_Candidate]:
+    """The `event_` directories that hold no live job."""
+    # Before the store is asked, which has every build before its directory exists.
+    events = _directories(config.buildenv.jobs_base_dir, job_links.MONTH, "pr_[0-9]*", "event_*")
+    links, stored = job_links.links_by_event({each.parent for each in events}), defaultdict(list)
+    if (config.state_dir / "bot.sqlite").exists():
+        HostLease(config.state_dir).check()
+        with Overview(config.state_dir) as overview:
+            for build in overview.directories():
+                # By name, since `jobs_base_dir` may have been spelled in another way.
+                for name in re.findall(r"/(pr_\d+/event_[^/]*)", build["directory"]):
+                    stored[name].append(build)
+    for event in events:
+        ours = stored[f"{event.parent.name}/{event.name}"]
+        unknown = links[event] - {Path(build["link"]) for build in ours if build["link"]}
+        if not any(build["state"] in UNFINISHED for build in ours) and not any(
+            original_jobs.may_be_unreported(config, link) for link in unknown
+        ):
+            times = [path.stat().st_mtime for path in (event, *links[event]) if path.exists()]
+            times += [build["over_since"] or 0 for build in ours]
+            yield "jobs", event, links[event], max(times, default=0)
 
 
 def _directories(top: Path, *patterns: str) -> list[Path]:
@@ -83,13 +116,11 @@ def _directories(top: Path, *patterns: str) -> list[Path]:
     return found
 
 
-def _delete(path: Path, root: Path, job_ids_dir: Path | None) -> None:
-    # Job-id links lie in `pr_N`, which is the directory itself or its parent.
-    for link in (*path.glob("[0-9]*"), *path.parent.glob("[0-9]*")):
-        if job_links.points_into(link, path):
-            for listed in job_links.listings(job_ids_dir, link.name, path):
-                listed.unlink()
-            link.unlink()
+def _delete(path: Path, links: set[Path], root: Path, job_ids_dir: Path | None) -> None:
+    for link in links:
+        for listed in job_links.listings(job_ids_dir, link.name, path):
+            listed.unlink()
+        link.unlink()
     trees.remove(path)
     with contextlib.suppress(OSError):
         for parent in path.parents:

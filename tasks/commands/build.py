@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.commands.cancel import is_cancelled_already
 from tasks.commands.pinning import pinned_source
-from tasks.commands.request import Answer, Request, command
-from tasks.pipeline.overrides import check_wishes, wishes_in
+from tasks.commands.request import Commit, Request, command
+from tasks.pipeline.overrides import check_overrides, overrides_in
 from tasks.pipeline.targets import native_command, requested_targets
 from tools.comments.commands import refuse_stray_values
 from tools.comments.markdown import code
@@ -16,35 +17,46 @@ from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.repos import read_repositories
-from tools.easybuild.easystack.diff import Problem, diff_trees
-from tools.model import UNFINISHED, Build, Target, Wishes
+from tools.easybuild.easystack.summary import changes_of
+from tools.git.mirror import Mirror
+from tools.model import UNFINISHED, Build, Overrides, Target
+from tools.store.inbox import Outcome
 
-Wanted = Sequence[tuple[Target, Wishes]]
+Wanted = Sequence[tuple[Target, Overrides]]
 
 
 @command("build", example="bot: build for:arch=x86_64/amd/zen4", needs_build_permission=True)
-def build(bot: Bot, request: Request) -> Answer:
+def build(bot: Bot, request: Request) -> Outcome | Commit:
     """Build this pull request: one job for each matching node type and repository."""
     wanted = wanted_builds(bot, request)
-    return wanted if isinstance(wanted, Answer) else start_builds(bot, request, wanted)
+    return wanted if isinstance(wanted, Outcome) else start_builds(bot, request, wanted)
 
 
-def wanted_builds(bot: Bot, request: Request) -> Wanted | Answer:
+def wanted_builds(bot: Bot, request: Request) -> Wanted | Outcome:
     """What the command asks for, or else the answer that says why that is nothing."""
     config, arguments = bot.config(), request.arguments
     if not arguments.build_for:
         refuse_stray_values(arguments)
     if not arguments.build_for and (arguments.build_on or not config.default_targets):
-        return Answer("refused", _choices("Say with `for:` what to build for.", config))
+        return Outcome("refused", _choices("Say with `for:` what to build for.", config))
     targets = requested_targets(config, arguments)
     if not targets:
-        return Answer("not for us", _choices("No node type here matches.", config))
-    return [(target, wishes_in(arguments)) for target in targets]
+        return Outcome("not for us", _choices("No node type here matches.", config))
+    return [(target, overrides_in(arguments)) for target in targets]
 
 
-def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Answer:
-    builds = new_builds(bot, request, wanted)
-    return Answer("accepted", f"{units.count(len(builds), 'job')} to be submitted.", builds)
+def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Commit:
+    wanted = [each for each in wanted if not is_cancelled_already(bot, request, each[0])]
+    builds = new_builds(bot, request, wanted) if wanted else []
+
+    def store() -> Outcome:
+        # A cancel may have come during the fetch.
+        left = [each for each in builds if not is_cancelled_already(bot, request, each.target)]
+        for each in left:
+            bot.store.builds.add(each)
+        return Outcome("accepted", f"{units.count(len(left), 'job')} to be submitted.", len(left))
+
+    return store
 
 
 def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
@@ -56,13 +68,18 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
             f"This command was {units.duration(age_s)} old when the bot got it.",
             f"If it is still wanted, send `{request.line}` again.",
         )
-    for wishes in dict.fromkeys(wishes for _, wishes in wanted):
-        check_wishes(config.buildenv, wishes)
+    for overrides in dict.fromkeys(overrides for _, overrides in wanted):
+        check_overrides(config.buildenv, overrides)
     _check_limits(bot, request, len(wanted))
     bot.react(request.pr, request.comment.comment_id, "eyes")
 
-    mirror, source = pinned_source(bot, request)
-    changes = diff_trees(mirror.path, source.base_sha, source.tree, config.buildenv.easystacks)
+    source = pinned_source(bot, request)
+    changes = changes_of(
+        Mirror(bot.store.directory, request.pr.repo).path,
+        source,
+        config.buildenv.easystacks,
+        tuple(config.submit_rules),
+    )
     directories = _job_directories(config, request, [target for target, _ in wanted])
     return [
         Build(
@@ -71,24 +88,20 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
             target,
             directory,
             source,
-            wishes,
+            overrides,
             asked_at=request.comment.at,
-            warnings=[_warning(problem) for problem in changes.problems],
-            easyconfigs=[*changes.added, *changes.changed],
-            pack_event=request.received.id if _is_packed(bot, target, wishes) else None,
+            warnings=list(changes.warnings),
+            easyconfigs=list(changes.easyconfigs),
+            more_easyconfigs=changes.more,
+            pack_event=request.received.id if _is_packed(bot, target, overrides) else None,
         )
-        for (target, wishes), directory in zip(wanted, directories, strict=True)
+        for (target, overrides), directory in zip(wanted, directories, strict=True)
     ]
 
 
-def _is_packed(bot: Bot, target: Target, wishes: Wishes) -> bool:
+def _is_packed(bot: Bot, target: Target, overrides: Overrides) -> bool:
     by_default = bot.config().node_types[target.node_type].pack
-    return bot.scheduler.has_steps and (by_default if wishes.pack is None else wishes.pack)
-
-
-def _warning(problem: Problem) -> str:
-    place = problem.file.replace("`", "'") + (f":{problem.line}" if problem.line else "")
-    return f"Broken easystack: `{place}`: {problem.cause}"
+    return bot.scheduler.has_steps and (by_default if overrides.pack is None else overrides.pack)
 
 
 def _choices(lead: str, config: Config) -> str:

@@ -1,35 +1,70 @@
 """`bot: cancel`."""
 
+from functools import partial
+
 from tasks.bot import Bot
-from tasks.commands.request import NO_SUCH_BUILD, Answer, Request, command
+from tasks.commands.request import NO_SUCH_BUILD, Commit, Request, command
 from tasks.legacy.adopt import adopt_jobs_of
-from tasks.pipeline.cancel import can_be_cancelled
-from tasks.pipeline.targets import chosen_builds
+from tasks.pipeline.cancel import can_be_cancelled, cancel_builds
+from tasks.pipeline.targets import chosen_builds, passes_filters
+from tools.comments.commands import find_commands, parse_arguments
 from tools.comments.markdown import code
-from tools.model import Build
+from tools.forge.events import Commented
+from tools.model import Build, Target
+from tools.store.inbox import Outcome
+
+START_BUILDS = ("build", "retry")
 
 
 @command("cancel", needs_build_permission=True)
-def cancel(bot: Bot, request: Request) -> Answer:
+def cancel(bot: Bot, request: Request) -> Commit:
     """Stop this pull request's unfinished builds, or with `jobid:N` a job that you started."""
-    sender, arguments = request.comment.sender, request.arguments
     adopt_jobs_of(bot, request.pr)
+    return partial(_cancel, bot, request)
+
+
+def is_cancelled_already(bot: Bot, request: Request, target: Target) -> bool:
+    """Whether a later `bot: cancel`, which did not wait for this command, covers the target."""
+    for later in bot.store.inbox.ahead_of_their_turn(request.received):
+        if isinstance(later.event, Commented) and later.event.at >= request.comment.at:
+            outcomes = bot.store.inbox.outcomes(later)
+            for line in find_commands(later.event.body):
+                is_done = line.number in outcomes and outcomes[line.number].kind == "answered"
+                arguments = parse_arguments(line) if is_done and line.name == cancel.name else None
+                if arguments and not arguments.jobid and passes_filters(target, arguments):
+                    return True
+    return False
+
+
+def _cancel(bot: Bot, request: Request) -> Outcome:
+    sender, arguments = request.comment.sender, request.arguments
     # A cancel that comes late was not meant for what has been asked for since.
     earlier = (b for b in bot.store.builds.of(request.pr) if b.asked_at <= request.comment.at)
     builds = chosen_builds(earlier, arguments)
-    if not builds and arguments.has_filters:
-        return NO_SUCH_BUILD
     chosen = [
         b for b in builds if can_be_cancelled(b) and (b.owner == sender or not arguments.jobid)
     ]
+    cancel_builds(bot, chosen, by=sender)
+    told = [f"Cancelled {', '.join(map(_name, chosen))}. Start again with `bot: retry`."]
+    told = told if chosen else []
+    if not arguments.jobid and _overtakes_a_build(bot, request):
+        which = " for these targets" if arguments.has_filters else ""
+        told.append(f"An earlier command is still being handled. It will start no job{which}.")
     objections = [_why_not(b) for b in builds if arguments.jobid and b not in chosen]
-    if chosen:
-        listed = ", ".join(map(_name, chosen))
-        done = f"Cancelled {listed}. Start again with `bot: retry`."
-        return Answer("answered", " ".join([done, *objections]), cancelled=chosen)
-    if objections:
-        return Answer("refused", " ".join(objections))
-    return Answer("answered", "Nothing to cancel. `bot: status` lists earlier builds.")
+    if told or objections:
+        return Outcome("answered" if told else "refused", " ".join(told + objections))
+    if not builds and arguments.has_filters:
+        return NO_SUCH_BUILD
+    return Outcome("answered", "Nothing to cancel. `bot: status` lists earlier builds.")
+
+
+def _overtakes_a_build(bot: Bot, request: Request) -> bool:
+    return any(
+        line.name in START_BUILDS and line.number not in bot.store.inbox.outcomes(earlier)
+        for earlier in bot.store.inbox.waiting_before(request.received)
+        if isinstance(earlier.event, Commented) and earlier.event.at <= request.comment.at
+        for line in find_commands(earlier.event.body)
+    )
 
 
 def _name(build: Build) -> str:

@@ -1,12 +1,15 @@
 """Carry out the commands of one comment, each once, and answer them together."""
 
 import logging
+from collections import defaultdict
+from itertools import takewhile
+from typing import Any
 
 from tasks.bot import Bot
+from tasks.commands.cancel import START_BUILDS, cancel
 from tasks.commands.help import COMMANDS
-from tasks.commands.request import Answer, Request
-from tasks.failures import UNEXPECTED, explain
-from tasks.pipeline.cancel import cancel_builds
+from tasks.commands.request import Commit, Request
+from tasks.failures import explain, logged
 from tools.comments.commands import CommandLine, find_commands, instance_patterns, parse_arguments
 from tools.comments.markdown import code, prose
 from tools.common.errors import BotError, TemporaryError
@@ -38,46 +41,66 @@ def run_commands(bot: Bot, received: Received, comment: Commented) -> None:
             f"That comment has {len(lines)} commands, and the limit is {MAX_COMMANDS}.",
             "None was carried out.",
         )
+    _carry_out(bot, received, comment, lines)
     outcomes = bot.store.inbox.outcomes(received)
-    for line in lines:
-        if line.number not in outcomes:
-            answer = _answer(bot, received, comment, line, list(outcomes.values()))
-            log.info("%s: %s sent %r: %s", comment.pr, comment.sender, str(line), answer.kind)
-            outcomes[line.number] = Outcome(answer.kind, answer.reply, len(answer.builds))
-            with bot.store.transaction():
-                for build in answer.builds:
-                    bot.store.builds.add(build)
-                cancel_builds(bot, answer.cancelled, by=comment.sender)
-                bot.store.inbox.record_outcome(received, line.number, outcomes[line.number])
     _respond(bot, comment, [(line, outcomes[line.number]) for line in lines])
 
 
-def _answer(
-    bot: Bot, received: Received, comment: Commented, line: CommandLine, earlier: list[Outcome]
-) -> Answer:
+def run_cancels(bot: Bot, received: Received, comment: Commented) -> None:
+    """Ahead of the comment's turn. Not a cancel that follows a build in the same comment."""
+    lines = find_commands(comment.body)
+    before_builds = takewhile(lambda line: line.name not in START_BUILDS, lines)
+    cancels = [line for line in before_builds if line.name == cancel.name]
+    is_permitted = comment.sender in bot.config().bot_control.command_permission
+    if not cancels or not is_permitted or comment.edited or len(lines) > MAX_COMMANDS:
+        return
+    if cancels == lines:
+        run_commands(bot, received, comment)
+        bot.store.inbox.mark_done(received)
+    else:
+        _carry_out(bot, received, comment, cancels)
+
+
+def _carry_out(bot: Bot, received: Received, comment: Commented, lines: list[CommandLine]) -> None:
+    inbox, known = bot.store.inbox, dict[object, Any]()
+    for line in lines:
+        if line.number in inbox.outcomes(received):
+            continue
+        try:
+            decided = _decide(bot, received, comment, line, known)
+            with bot.store.transaction():
+                # `run_cancels` may have been at the same line meanwhile.
+                outcome = inbox.outcomes(received).get(line.number) or (
+                    decided() if callable(decided) else decided
+                )
+                inbox.record_outcome(received, line.number, outcome)
+        except Exception as error:
+            failure = error if isinstance(error, BotError) else logged(comment.pr, error)
+            if isinstance(failure, TemporaryError):
+                raise
+            outcome = Outcome("refused", explain(bot.config(), failure))
+            inbox.record_outcome(received, line.number, outcome)
+        log.info("%s: %s sent %r: %s", comment.pr, comment.sender, str(line), outcome.kind)
+
+
+def _decide(
+    bot: Bot, received: Received, comment: Commented, line: CommandLine, known: dict[object, Any]
+) -> Outcome | Commit:
     config = bot.config()
-    try:
-        if not all_match(instance_patterns(line), config.github.app_name):
-            return Answer("not for us", "This is meant for another instance.")
-        declared = COMMANDS.get(line.name)
-        if declared is None:
-            hint = did_you_mean(line.name.lower(), COMMANDS) or "."
-            raise BotError(
-                f"`bot: {line.name[:50]}` is not a command{hint}", "`bot: help` lists them."
-            )
-        if declared.needs_build_permission and comment.sender not in config.build_permission:
-            refusal = config.buildenv.no_build_permission_comment
-            return Answer("refused", refusal.format(build_labeler=comment.sender))
-        jobs = [outcome.jobs for outcome in earlier if outcome.jobs]
-        request = Request(received, comment, line, parse_arguments(line), len(jobs), sum(jobs))
-        return declared.run(bot, request)
-    except TemporaryError:
-        raise
-    except BotError as error:
-        return Answer("refused", explain(config, error))
-    except Exception:
-        log.exception("%s: %r failed", comment.pr, str(line))
-        return Answer("refused", explain(config, UNEXPECTED))
+    if not all_match(instance_patterns(line), config.github.app_name):
+        return Outcome("not for us", "This is meant for another instance.")
+    declared = COMMANDS.get(line.name)
+    if declared is None:
+        hint = did_you_mean(line.name, COMMANDS) or "."
+        raise BotError(f"`bot: {line.name[:50]}` is not a command{hint}", "`bot: help` lists them.")
+    if declared.needs_build_permission and comment.sender not in config.build_permission:
+        refusal = config.buildenv.no_build_permission_comment
+        return Outcome("refused", refusal.format(build_labeler=comment.sender))
+    jobs = [each.jobs for each in bot.store.inbox.outcomes(received).values() if each.jobs]
+    arguments = parse_arguments(line)
+    return declared.run(
+        bot, Request(received, comment, line, arguments, len(jobs), sum(jobs), known)
+    )
 
 
 def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outcome]]) -> None:
@@ -87,15 +110,15 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
     elif kinds == {"not for us"}:
         bot.react(comment.pr, comment.comment_id, "confused")
 
-    replies = [
-        f"> {_quoted(line)}\n\n{outcome.reply}" if len(results) > 1 else outcome.reply
-        for line, outcome in results
-        if outcome.kind == "answered"
-        or (outcome.kind == "refused" and not bot.chats_at(ChatLevel.CHATTY))
-    ]
-    if replies:
-        bot.reply(comment.pr, f"answer to {comment.comment_id}", "\n\n".join(replies))
-
+    # Lines that get the same reply share it.
+    quotes = defaultdict(list)
+    for line, outcome in results:
+        is_told = outcome.kind == "refused" and not bot.chats_at(ChatLevel.CHATTY)
+        if outcome.kind == "answered" or is_told:
+            quotes[outcome.reply].append(f"> {_quoted(line)}\n")
+    if quotes:
+        parts = [f"{''.join(quotes[each])}\n{each}" if results[1:] else each for each in quotes]
+        bot.reply(comment.pr, f"answer to {comment.comment_id}", "\n\n".join(parts))
     outcomes = [
         f"{_quoted(line)}: {'Answered.' if outcome.kind == 'answered' else outcome.reply}"
         for line, outcome in results

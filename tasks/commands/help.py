@@ -5,16 +5,17 @@ from tasks.commands.build import build
 from tasks.commands.cancel import cancel
 from tasks.commands.plan import plan
 from tasks.commands.profile import profile
-from tasks.commands.request import Answer, Request, command
+from tasks.commands.request import Request, command
 from tasks.commands.retry import retry
 from tasks.commands.show_config import show_config
 from tasks.commands.status import status
 from tools.comments.commands import ARGUMENT_HELP
 from tools.comments.markdown import code
+from tools.store.inbox import Outcome
 
 
 @command("help")
-def show_help(bot: Bot, request: Request) -> Answer:
+def show_help(bot: Bot, request: Request) -> Outcome:
     """List the commands and their arguments."""
     commands = [f"- {code(each.example)}: {each.summary}" for each in COMMANDS.values()]
     arguments = [f"- {code(form)}: {meaning}" for form, meaning in ARGUMENT_HELP.items()]
@@ -25,7 +26,7 @@ def show_help(bot: Bot, request: Request) -> Answer:
         *arguments,
         "\nAn argument's name may be cut short, down to three letters: `repo:`, `inst:`.",
     ]
-    return Answer("answered", "\n".join(lines))
+    return Outcome("answered", "\n".join(lines))
 
 
 COMMANDS = {

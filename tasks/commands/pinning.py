@@ -3,6 +3,7 @@
 import re
 from itertools import takewhile
 
+from tasks import failures
 from tasks.bot import Bot
 from tasks.commands.request import Request
 from tools.common.errors import BotError, TemporaryError
@@ -11,9 +12,6 @@ from tools.git.mirror import CheckoutError, Mirror
 from tools.model import PullRequest, Source
 from tools.store.inbox import Received
 
-_FETCH_RETRIES = 2
-# Five minutes. No longer, since a wrong proxy looks the same and the commenter should hear of it.
-_FETCH_RETRIES_IN_OUTAGE = 10
 _OUTAGE = re.compile(
     r"returned error: (5\d\d|429)|could not resolve|failed to connect|early EOF|RPC failed"
     r"|connection (refused|reset|timed out)",
@@ -21,28 +19,35 @@ _OUTAGE = re.compile(
 )
 
 
-def pinned_source(bot: Bot, request: Request) -> tuple[Mirror, Source]:
-    pull = bot.forge.pull_request(request.pr)
+def pinned_source(bot: Bot, request: Request) -> Source:
+    pull = request.once("pull request", lambda: bot.forge.pull_request(request.pr))
     if not pull.is_open:
         raise BotError("This pull request is closed.", "Reopen it to build it.")
     commit = request.arguments.commit
     if commit is None and (
-        doubt := doubt_about_head(bot, pull, request.received, request.comment.at, "comment")
+        why := head_is_uncertain(bot, pull, request.received, request.comment.at, "comment")
     ):
         raise BotError(
-            f"{doubt}, so nothing was built.",
+            f"{why}, so nothing was built.",
             f"Look at `{pull.head_sha[:12]}`, then send `{request.line} commit:{pull.head_sha}`.",
         )
+    return request.once(("source", commit), lambda: _source(bot, request, pull))
+
+
+def _source(bot: Bot, request: Request, pull: PullRequest) -> Source:
+    received, commit = request.received, request.arguments.commit
     try:
         mirror, base_sha = fetch(bot, pull)
     except CheckoutError as error:
-        retries = _FETCH_RETRIES_IN_OUTAGE if _OUTAGE.search(error.detail) else _FETCH_RETRIES
-        if error.step == "git_clone" and request.received.failed_tries < retries:
+        is_outage = isinstance(error.__cause__, TemporaryError) or _OUTAGE.search(error.detail)
+        policy = failures.GIT_OUTAGE if is_outage else failures.BRIEFLY
+        gives_up = policy.gives_up(received.failed_tries, received.received_at)
+        if error.step == "git_clone" and not gives_up:
             raise TemporaryError("`git fetch` failed.", detail=error.detail) from error
         raise
     head_sha = mirror.commit_between(base_sha, pull.head_sha, commit) if commit else pull.head_sha
     tree = mirror.merged_tree(base_sha, head_sha)
-    return mirror, Source(head_sha, base_sha, pull.base_branch, tree, _url(bot, pull))
+    return Source(head_sha, base_sha, pull.base_branch, tree, _url(bot, pull))
 
 
 def fetch(bot: Bot, pull: PullRequest) -> tuple[Mirror, str]:
@@ -51,7 +56,7 @@ def fetch(bot: Bot, pull: PullRequest) -> tuple[Mirror, str]:
     return mirror, mirror.fetch(pull, _url(bot, pull), bot.forge.git_authorization(pull.ref.repo))
 
 
-def doubt_about_head(bot: Bot, pull: PullRequest, received: Received, at: float, act: str) -> str:
+def head_is_uncertain(bot: Bot, pull: PullRequest, received: Received, at: float, act: str) -> str:
     """Why the head may not be the one that was there at the time of a comment or label.
 
     Only the forge's own times count, since a commit's dates are whatever its author likes.

@@ -1,7 +1,7 @@
 """`bot: profile`."""
 
 from tasks.bot import Bot
-from tasks.commands.request import NO_SUCH_BUILD, Answer, Request, command
+from tasks.commands.request import NO_SUCH_BUILD, Request, command
 from tasks.pipeline.measure import digest_of
 from tasks.pipeline.targets import chosen_builds
 from tools.comments.markdown import code, prose
@@ -10,25 +10,26 @@ from tools.comments.report import easyconfig_table
 from tools.common import units
 from tools.model import Build, State
 from tools.slurm.record import JobRecord
+from tools.store.inbox import Outcome
 
 _MAX_JOBS = 5
 
 
 @command("profile")
-def profile(bot: Bot, request: Request) -> Answer:
+def profile(bot: Bot, request: Request) -> Outcome:
     """Post the charts so far of this pull request's running jobs, or of `jobid:N`."""
     builds = chosen_builds(bot.store.builds.of(request.pr), request.arguments)
     if not builds and request.arguments.has_filters:
         return NO_SUCH_BUILD
     running = [build for build in builds if build.state is State.RUNNING]
     if not running:
-        return Answer(
+        return Outcome(
             "answered", "No such job is running. A finished job's comment has its charts."
         )
     parts = [_so_far(bot, build) for build in running[:_MAX_JOBS]]
     if len(running) > _MAX_JOBS:
         parts.append(f"These are {_MAX_JOBS} of {len(running)} jobs. Name others with `jobid:N`.")
-    return Answer("answered", "\n\n".join(parts))
+    return Outcome("answered", "\n\n".join(parts))
 
 
 def _so_far(bot: Bot, build: Build) -> str:

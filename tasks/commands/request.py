@@ -1,13 +1,17 @@
 """A command as its handler sees it, and how a handler declares itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from tasks.bot import Bot
 from tools.comments.commands import Arguments, CommandLine
+from tools.common.errors import BotError
 from tools.forge.events import Commented
-from tools.model import Build, PullRef
-from tools.store.inbox import OutcomeKind, Received
+from tools.model import PullRef
+from tools.store.inbox import Outcome, Received
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -19,26 +23,30 @@ class Request:
     # What the comment's earlier lines have started.
     earlier_runs: int
     earlier_jobs: int
+    # Shared by all lines of the comment.
+    known: dict[object, Any]
 
     @property
     def pr(self) -> PullRef:
         return self.comment.pr
 
+    def once(self, key: object, find_out: Callable[[], _Value]) -> _Value:
+        """Slow work that all lines of a comment need. They share its failure too."""
+        if key not in self.known:
+            try:
+                self.known[key] = find_out()
+            except BotError as error:
+                self.known[key] = error
+        if isinstance(self.known[key], BotError):
+            raise self.known[key]
+        return cast(_Value, self.known[key])
 
-@dataclass(frozen=True)
-class Answer:
-    """What it starts or cancels is stored together with the fact that it was carried out."""
 
-    kind: OutcomeKind
-    # Markdown.
-    reply: str
-    builds: Sequence[Build] = ()
-    cancelled: Sequence[Build] = ()
+NO_SUCH_BUILD = Outcome("not for us", "This instance has no such build of this pull request.")
 
-
-NO_SUCH_BUILD = Answer("not for us", "This instance has no such build of this pull request.")
-
-Handler = Callable[[Bot, Request], Answer]
+# A command's changes to the store. They are made in the transaction that stores its outcome.
+Commit = Callable[[], Outcome]
+Handler = Callable[[Bot, Request], Outcome | Commit]
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 from tasks.bot import Bot
 from tasks.commands.build import start_builds
-from tasks.commands.request import NO_SUCH_BUILD, Answer, Request, command
+from tasks.commands.request import NO_SUCH_BUILD, Commit, Request, command
 from tasks.legacy.adopt import adopt_jobs_of
-from tasks.pipeline.overrides import wishes_in
+from tasks.pipeline.overrides import overrides_in
 from tasks.pipeline.targets import chosen_builds
-from tools.model import UNFINISHED, Build, Wishes
+from tools.model import UNFINISHED, Build, Overrides
+from tools.store.inbox import Outcome
 
 
 @command("retry", needs_build_permission=True)
-def retry(bot: Bot, request: Request) -> Answer:
+def retry(bot: Bot, request: Request) -> Outcome | Commit:
     """Build again, from the present head, each target whose last build failed or was cancelled."""
     adopt_jobs_of(bot, request.pr)
     arguments, node_types = request.arguments, bot.config().node_types
@@ -24,8 +25,8 @@ def retry(bot: Bot, request: Request) -> Answer:
         if _has_failed(build) and build.target.node_type in node_types
     ]
     if not failed:
-        return Answer("answered", "Nothing to retry. `bot: status` lists earlier builds.")
-    added = wishes_in(arguments)
+        return Outcome("answered", "Nothing to retry. `bot: status` lists earlier builds.")
+    added = overrides_in(arguments)
     return start_builds(bot, request, [(each.target, _with(each.wishes, added)) for each in failed])
 
 
@@ -33,8 +34,8 @@ def _has_failed(build: Build) -> bool:
     return bool(build.cancelled_by) if build.state in UNFINISHED else not build.succeeded
 
 
-def _with(earlier: Wishes, added: Wishes) -> Wishes:
-    return Wishes(
+def _with(earlier: Overrides, added: Overrides) -> Overrides:
+    return Overrides(
         earlier.variables + added.variables,
         earlier.submit_args + added.submit_args,
         earlier.profile if added.profile is None else added.profile,

@@ -1,17 +1,18 @@
 """`bot: show_config`."""
 
 from tasks.bot import Bot
-from tasks.commands.request import Answer, Request, command
+from tasks.commands.request import Request, command
 from tasks.pipeline.targets import native_command
 from tools.comments.markdown import code
 from tools.config.model import Config
 from tools.config.repos import read_repositories
+from tools.store.inbox import Outcome
 
 
 @command("show_config")
-def show_config(bot: Bot, request: Request) -> Answer:
+def show_config(bot: Bot, request: Request) -> Outcome:
     """List this instance's node types, with the command that builds on each."""
-    return Answer("answered", describe_site(bot.config()))
+    return Outcome("answered", describe_site(bot.config()))
 
 
 def describe_site(config: Config) -> str:

@@ -1,7 +1,7 @@
 """`bot: status`: our builds from the store, and other instances' from their comments."""
 
 from tasks.bot import Bot
-from tasks.commands.request import Answer, Request, command
+from tasks.commands.request import Request, command
 from tasks.legacy.adopt import adopt_jobs_of
 from tasks.pipeline.targets import requested_targets
 from tools.comments.commands import Arguments
@@ -9,10 +9,11 @@ from tools.comments.header import node_label
 from tools.comments.other_instances import read_job_comment
 from tools.comments.status import Goal, Listed, coverage, last_builds, status_table
 from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, NOT_UPLOADED, UPLOADED, Build, State, Target
+from tools.store.inbox import Outcome
 
 
 @command("status", example="bot: status [last_build]")
-def status(bot: Bot, request: Request) -> Answer:
+def status(bot: Bot, request: Request) -> Outcome:
     """List all instances' builds, or each target's last, and the targets still to be built."""
     config = bot.config()
     adopt_jobs_of(bot, request.pr)
@@ -35,7 +36,7 @@ def status(bot: Bot, request: Request) -> Answer:
     expected = [_goal(target) for target in requested_targets(config, Arguments())]
     lacking = coverage(jobs, expected, bot.forge.pull_request(request.pr).head_sha)
     table = status_table(shown, "0.8" if config.is_legacy else "0.9")
-    return Answer("answered", f"{table}\n\n{lacking}".strip())
+    return Outcome("answered", f"{table}\n\n{lacking}".strip())
 
 
 def _goal(target: Target) -> Goal:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from tasks.bot import Bot
-from tasks.commands.pinning import doubt_about_head, fetch
+from tasks.commands.pinning import fetch, head_is_uncertain
 from tasks.deploy.policy import artefact_name, newest_of_each_payload, uploaded_before
 from tasks.deploy.upload import FetchBase, upload
 from tasks.legacy.adopt import adopt_jobs_of, with_own_comment
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _WAIT_FOR_COMMENTS_S = 300
 _MAX_JOBS_LISTED = 30
-_AGAIN = "To try again, remove the label and set it anew."
+_AGAIN = "To retry, remove the label and add it again."
 
 
 def deploy(bot: Bot, received: Received, event: Labeled) -> None:
@@ -58,8 +58,8 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
             f"The head moved from `{event.head_sha[:12]}` to `{pull.head_sha[:12]}` after the "
             f"label was set. {_AGAIN}"
         ]
-    if event.polled and (doubt := doubt_about_head(bot, pull, received, event.at, "label")):
-        return [f"{doubt}. {_AGAIN}"]
+    if event.polled and (why := head_is_uncertain(bot, pull, received, event.at, "label")):
+        return [f"{why}. {_AGAIN}"]
     if event.at and received.received_at - event.at > bot.config().event_handler.max_command_age:
         return [f"The label was set too long ago, while the bot was away. {_AGAIN}"]
     adopt_jobs_of(bot, event.pr)
@@ -89,7 +89,7 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     remarks += [f"{why}: {_listed(group)}." for why, group in groups.items() if group]
     if failures:
         return [*remarks, "\n".join(failures), _AGAIN]
-    return remarks if present else [*remarks, "Once it has one, remove the label and set it anew."]
+    return remarks if present else [*remarks, "Once it has one, remove the label and add it again."]
 
 
 def _is_of_head(build: Build, pull: PullRequest, fetch_base: FetchBase) -> bool:

@@ -26,8 +26,8 @@ FetchBase = Callable[[], tuple[Mirror, str]]
 
 
 def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBase) -> None:
-    # There is one deployer, so a fixed name will do, and what a crash leaves is removed next time.
-    scratch = config.state_dir / "upload"
+    # After a crash the same build is uploaded again, which removes what was left.
+    scratch = config.state_dir / f"upload-{build.id}"
     script = config.deploycfg.artefact_upload_script
     try:
         trees.remove(scratch)

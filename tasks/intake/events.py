@@ -1,29 +1,27 @@
 """Work through the inbox. An event that can't be handled is set aside, and blocks no other."""
 
-import logging
 import time
+from functools import partial
 
-from tasks.bot import Bot, backoff_s
-from tasks.cleanup.closed import clean_up
-from tasks.commands.dispatch import run_commands
+from tasks import failures
+from tasks.bot import Bot, Queue
+from tasks.cleanup.closed import cancel_closed, clean_up
+from tasks.commands.dispatch import run_cancels, run_commands
 from tasks.commands.show_config import describe_site
 from tasks.deploy.label import deploy
-from tasks.failures import UNEXPECTED, explain
 from tasks.intake.labelling import confirmed
 from tasks.pipeline.cancel import cancel_outdated
 from tools.common import meters
-from tools.common.errors import BotError, NotYetError, TemporaryError
+from tools.common.errors import NotYetError, TemporaryError
 from tools.common.log_lines import about
 from tools.config.sections import ChatLevel
 from tools.forge.events import DEPLOY_LABEL, Closed, Commented, HeadArrived, Labeled
+from tools.model import PullRef
 from tools.store.inbox import Received
 
-log = logging.getLogger(__name__)
-
-# Longer than GitHub's rate limit can last.
-_GIVE_UP_AFTER_S = 2 * 3600
-_MIN_TRIES = 5
 _NOT_YET_S = 1
+# A cancel keeps its place in the order unless that takes longer.
+_CANCEL_WAITS_S = 0.5
 
 
 # Uploads and moves can take hours, so each kind has a worker of its own, and no command waits.
@@ -31,13 +29,36 @@ QUICK_EVENTS = ("commented", "head_arrived")
 ALL_EVENTS = (*QUICK_EVENTS, "labeled", "closed")
 
 
-def handle_next_event(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> bool:
-    """Handle one event; False if none is due."""
-    received = bot.store.inbox.next_due(
-        kinds, QUICK_EVENTS if kinds == QUICK_EVENTS else ALL_EVENTS
-    )
-    if received is None:
-        return False
+def event_queue(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> Queue:
+    after = QUICK_EVENTS if kinds == QUICK_EVENTS else ALL_EVENTS
+    return Queue(lambda: bot.store.inbox.due(kinds, after), partial(_work_on, bot))
+
+
+def cancel_queue(bot: Bot) -> Queue:
+    """Does now what an event cancels, if slow work holds it up. It still gets its own turn."""
+    seen: set[int] = set()
+
+    def due() -> dict[PullRef, int]:
+        held_up = bot.store.inbox.held_up(_CANCEL_WAITS_S)
+        seen.intersection_update(held_up)
+        return {held_up[each]: each for each in sorted(held_up.keys() - seen, reverse=True)}
+
+    def work(event_id: int) -> None:
+        seen.add(event_id)
+        received = bot.store.inbox.get(event_id)
+        match received.event:
+            case Commented() as comment:
+                run_cancels(bot, received, comment)
+            case HeadArrived(opened=False) as push:
+                cancel_outdated(bot, push)
+            case Closed() as closed:
+                cancel_closed(bot, closed)
+
+    return Queue(due, work)
+
+
+def _work_on(bot: Bot, event_id: int) -> None:
+    received = bot.store.inbox.get(event_id)
     try:
         with about(received.event.pr):
             _handle(bot, received)
@@ -49,7 +70,6 @@ def handle_next_event(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> bool:
         bot.store.inbox.mark_done(received)
         if not received.retries:
             meters.latency("event_seconds", time.time() - received.received_at)
-    return True
 
 
 def _handle(bot: Bot, received: Received) -> None:
@@ -72,14 +92,14 @@ def _handle(bot: Bot, received: Received) -> None:
 
 def _after_failure(bot: Bot, received: Received, error: Exception) -> None:
     pr = received.event.pr
-    known = error if isinstance(error, BotError) else UNEXPECTED
-    log.warning("%s: event %d: %s", pr, received.id, error, exc_info=known is UNEXPECTED)
-    is_stale = time.time() - received.received_at > _GIVE_UP_AFTER_S
-    if isinstance(error, TemporaryError) and (not is_stale or received.failed_tries < _MIN_TRIES):
-        wait_s = error.retry_after_s or backoff_s(received.failed_tries)
+    known, tries = failures.logged(f"{pr}: event {received.id}", error), received.failed_tries
+    if isinstance(known, TemporaryError) and not failures.EVENT.gives_up(
+        tries, received.received_at
+    ):
+        wait_s = known.retry_after_s or failures.EVENT.wait_s(tries)
         bot.store.inbox.postpone(received, wait_s, str(error))
         return
     with bot.store.transaction():
         bot.store.inbox.set_aside(received, str(error))
         topic = f"failure {received.retries} of {received.delivery}"
-        bot.reply(pr, topic, explain(bot.config(), known))
+        bot.reply(pr, topic, failures.explain(bot.config(), known))

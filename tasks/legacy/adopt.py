@@ -66,7 +66,7 @@ def adopt_unreported_jobs(
                 _adopt_unreported(bot, build, seen, _comment_of(bot, build, comments))
         except TemporaryError:
             raise
-        except BotError as error:
+        except (BotError, OSError) as error:
             log.warning("%s: its jobs can't be taken over: %s", pr, error)
 
 
@@ -129,7 +129,7 @@ def _adopt_unreported(bot: Bot, build: Build, seen: Observation, comment: Commen
         build.state, build.over_since = State.ENDED, time.time()
     else:
         build.state = State.RUNNING if "running" in said else State.QUEUED
-        # A hold that came after the release is somebody's wish.
+        # A hold that came after the release is on purpose.
         if seen.reason == "JobHeldUser" and not said & {"released", "received", "running"}:
             _release(bot, build, seen)
     with bot.store.transaction():

@@ -13,7 +13,7 @@ from tools.common import safe_files
 from tools.config.model import Config
 from tools.jobdir import job_links
 from tools.jobdir.result_file import read_section
-from tools.model import Build, JobFiles, JobRef, PullRef, Target, Wishes
+from tools.model import Build, JobFiles, JobRef, Overrides, PullRef, Target
 
 # A job that the original's manager has not listed in all this time is not waited for.
 _FORGOTTEN_AFTER_S = 30 * 86400
@@ -68,7 +68,7 @@ def read_job(config: Config, link: Path) -> Build | None:
         _target(config, directory),
         directory,
         source=None,
-        wishes=Wishes(_variables(directory)),
+        wishes=Overrides(_variables(directory)),
         created_at=created_at,
         submitted_at=created_at,
         job=JobRef(link.name, directory),

@@ -16,7 +16,7 @@ def can_be_cancelled(build: Build) -> bool:
 
 
 def cancel_builds(bot: Bot, builds: Iterable[Build], *, by: str, because: str = "") -> None:
-    """Only the wish is stored. The watcher, which knows if an id is still ours, calls Slurm."""
+    """Only the request is stored. The watcher, which knows if an id is still ours, calls Slurm."""
     for stale in builds:
         with bot.store.builds.edit(stale.id) as build:
             if can_be_cancelled(build):

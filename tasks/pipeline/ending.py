@@ -1,8 +1,12 @@
 """How a job ended, from the scheduler's record and the job's own files."""
 
+import contextlib
+import re
+import shutil
 from dataclasses import replace
 
 from tools.common import safe_files
+from tools.common.units import KIB
 from tools.jobdir.result_file import Result
 from tools.model import Build, Verdict
 from tools.slurm.ending import Ending, ending_of
@@ -43,6 +47,19 @@ def judge(build: Build, record: JobRecord, result: Result | None) -> tuple[Verdi
     if verdict == "UNKNOWN" and (ending or record.exit_status or record.exit_signal):
         verdict = "FAILURE"
     return verdict, ending
+
+
+def disk_was_full(build: Build) -> bool:
+    """It may have room again by now, but an empty marker shows that the job could not write."""
+    if any(
+        safe_files.read_whole(each, 0) == b"" for each in (build.files.started, build.files.done)
+    ):
+        return True
+    log = safe_files.read_tail(build.log_file("error"), 4 * KIB)
+    with contextlib.suppress(OSError):
+        if not shutil.disk_usage(build.directory).free:
+            return True
+    return bool(re.search("No space left on device|Disk quota exceeded", log))
 
 
 def _ending(build: Build, record: JobRecord, verdict: Verdict) -> Ending | None:

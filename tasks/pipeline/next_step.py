@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
-from tasks.pipeline.overrides import check_wishes
+from tasks.pipeline.overrides import check_overrides
 from tasks.pipeline.targets import command_for
 from tools import container
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.easybuild.software import split
-from tools.model import Build, Report, Wishes
+from tools.model import Build, Overrides, Report
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, parse_options, value_of
 from tools.slurm.sinfo import Limits
@@ -44,13 +44,17 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
     usage, again = report.usage, "`bot: retry` builds it again."
     if report.verdict == "SUCCESS":
         return ""
+    if report.disk_was_full and not report.ending:
+        return (
+            f"An admin has to free space, for example with `eessi-bot clean`. After that, {again}"
+        )
     if report.verdict == "UNKNOWN" and not os.path.lexists(build.directory):
         return f"Its directory is gone. {again}"
     if report.verdict == "UNKNOWN":
         return "It is `bot/check-build.sh` that gives one."
     node = config.node_types.get(build.target.node_type)
     if node and node.container and usage and usage.exit_status == container.NOT_STARTED:
-        return f"Its container did not start, which an admin must mend. After that, {again}"
+        return f"Its container did not start, which an admin must fix. After that, {again}"
     if report.ending is None:
         return f"After you have pushed a fix, {again}"
     if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED, Ending.ALLOCATION_ENDED):
@@ -73,7 +77,7 @@ def _how_to_ask(
 ) -> str:
     """By the easiest way that this site offers."""
     try:
-        check_wishes(config.buildenv, Wishes(submit_args=tuple(options)))
+        check_overrides(config.buildenv, Overrides(submit_args=tuple(options)))
     except BotError:
         pass
     else:

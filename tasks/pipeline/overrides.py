@@ -5,7 +5,7 @@ import re
 from tools.comments.commands import Arguments
 from tools.common.errors import BotError
 from tools.config.sections import BuildEnv
-from tools.model import Wishes
+from tools.model import Overrides
 from tools.slurm.options import Option, check_untrusted, parse_options
 
 # Whatever the site's patterns allow: the job's shell reads these variables.
@@ -13,8 +13,8 @@ _SAFE_VARIABLE = re.compile(r"[A-Za-z_]\w*=[\w=:./+,@$-]*", re.ASCII)
 _SAFE_OPTION = re.compile(r"[\w=:./+,@-]+", re.ASCII)
 
 
-def wishes_in(arguments: Arguments) -> Wishes:
-    return Wishes(
+def overrides_in(arguments: Arguments) -> Overrides:
+    return Overrides(
         tuple(arguments.exportvariable),
         tuple(arguments.submit_args),
         arguments.profile,
@@ -22,19 +22,19 @@ def wishes_in(arguments: Arguments) -> Wishes:
     )
 
 
-def check_wishes(site: BuildEnv, wishes: Wishes) -> None:
-    for variable in wishes.variables:
+def check_overrides(site: BuildEnv, overrides: Overrides) -> None:
+    for variable in overrides.variables:
         if not _variable_is_allowed(site, variable):
             raise _not_allowed(f"exportvariable:{variable}", _allowed_variables(site))
     patterns = [allowed.value for allowed in site.allowed_submit_args]
-    for option in wishes.submit_args:
+    for option in overrides.submit_args:
         if not (_SAFE_OPTION.fullmatch(option) and any(re.fullmatch(p, option) for p in patterns)):
             raise _not_allowed(f"submit_args:{option}", patterns)
-    check_untrusted(wished_options(wishes))
+    check_untrusted(override_options(overrides))
 
 
-def wished_options(wishes: Wishes) -> list[Option]:
-    return parse_options(wishes.submit_args, "the command")
+def override_options(overrides: Overrides) -> list[Option]:
+    return parse_options(overrides.submit_args, "the command")
 
 
 def _variable_is_allowed(site: BuildEnv, variable: str) -> bool:

@@ -104,6 +104,6 @@ def _cloned_script(config: Config, job_directory: Path) -> Path:
     trees.remove(clone)
     depth = config.buildenv.clone_depth
     with step("git_clone"):
-        options = ["--quiet", "--no-local", *([f"--depth={depth}"] if depth else [])]
+        options = ["--progress", "--no-local", *([f"--depth={depth}"] if depth else [])]
         git("clone", *options, "--", url, str(clone), cwd=config.directory)
     return clone / path.lstrip("/")

@@ -6,7 +6,8 @@ import logging
 import time
 from dataclasses import replace
 
-from tasks.bot import Bot, backoff_s
+from tasks import failures
+from tasks.bot import Bot
 from tasks.legacy.adopt import with_own_comment
 from tools.comments.job_comment import MAX_CHARACTERS, has_marker, job_comment, marker
 from tools.comments.outcome import headline
@@ -21,14 +22,10 @@ from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency, 
 
 log = logging.getLogger(__name__)
 
-_PLOT_RETRIES = 2
 # GitHub gives a request ten seconds, also when its sender has gone.
 _WRITE_SETTLES_S = 11
-# A refusal may pass too: an admin mends the key, or unlocks the conversation. About three days.
-_GIVE_UP_AFTER_TRIES = 300
 # By then the wait has its full length. Counting on would use up the tries for refusals.
 _COUNTED_OUTAGES = 6
-_WAIT_AFTER_REFUSAL_S = 900
 
 
 class Publisher:
@@ -40,22 +37,22 @@ class Publisher:
         """Publish one post; False if none is due."""
         outbox = self._bot.store.outbox
         waiting = outbox.next_due()
-        if waiting is None or not self._pace.allows(important=waiting.urgency > Urgency.PROGRESS):
+        if waiting is None or not self._pace.allows(
+            important=waiting.urgency > Urgency.PROGRESS,
+            is_answer=waiting.urgency is Urgency.ANSWER,
+        ):
             return False
         try:
             self._publish(waiting)
-        except TemporaryError as error:
-            log.warning("%s: will be tried again: %s", self._name(waiting), error)
-            self._pace.pause(error.retry_after_s or 0)
-            tries = waiting.failed_tries
-            outbox.postpone(waiting, backoff_s(tries), counts=tries < _COUNTED_OUTAGES)
-            return True
         except Exception as error:
-            log.error(
-                "%s: %s", self._name(waiting), error, exc_info=not isinstance(error, BotError)
-            )
-            if not isinstance(waiting.post, React) and waiting.failed_tries < _GIVE_UP_AFTER_TRIES:
-                outbox.postpone(waiting, min(5 * 2**waiting.failed_tries, _WAIT_AFTER_REFUSAL_S))
+            known, tries = failures.logged(self._name(waiting), error), waiting.failed_tries
+            if isinstance(known, TemporaryError):
+                self._pace.pause(known.retry_after_s or 0)
+                wait_s = failures.FORGE_OUTAGE.wait_s(tries)
+                outbox.postpone(waiting, wait_s, counts=tries < _COUNTED_OUTAGES)
+                return True
+            if not isinstance(waiting.post, React) and not failures.FORGE_REFUSAL.gives_up(tries):
+                outbox.postpone(waiting, failures.FORGE_REFUSAL.wait_s(tries))
                 return True
             log.error("%s: given up", self._name(waiting))
         outbox.mark_published(waiting)
@@ -78,15 +75,19 @@ class Publisher:
             case Reply(pr, body):
                 instance = self._bot.config().github.app_name
                 name = hashlib.sha256(f"{instance} {waiting.key}".encode()).hexdigest()[:16]
-                if self._created_earlier(waiting, pr, name) is None:
-                    self._create(waiting, pr, f"{marker(name)}\n{clipped(body, MAX_CHARACTERS)}")
+                body = f"{marker(name)}\n{clipped(body, MAX_CHARACTERS)}"
+                if (posted := self._created_earlier(waiting, pr, name)) is None:
+                    self._create(waiting, pr, body)
+                elif posted.body.strip() != body.strip():
+                    self._pace.count()
+                    self._bot.forge.edit_comment(pr, posted.id, body)
             case JobComment(build_id):
                 self._update_job_comment(waiting, self._bot.store.builds.get(build_id))
             case CommitStatus(build_id):
                 self._set_status(self._bot.store.builds.get(build_id))
 
     def _created_earlier(self, waiting: Waiting, pr: PullRef, name: str) -> Comment | None:
-        """The comment of an attempt whose answer never came."""
+        """The comment of an earlier attempt, whose answer may never have come."""
         if not waiting.attempted:
             return None
         forge, asked_at = self._bot.forge, time.time()
@@ -139,7 +140,7 @@ class Publisher:
                 report = replace(report, plot_url=url)
         except BotError as error:
             may_pass = isinstance(error, TemporaryError)
-            if may_pass and failed_tries < _PLOT_RETRIES:
+            if may_pass and not failures.BRIEFLY.gives_up(failed_tries):
                 raise
             log.warning("%s: its plot could not be published: %s", build, error)
             cause = "" if may_pass else "; the App needs write access there"

@@ -5,6 +5,7 @@ import time
 
 from tasks.bot import Bot
 from tools.comments.header import hand_over_rows, header
+from tools.common import safe_files
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.jobdir import job_links
@@ -26,6 +27,8 @@ def hand_over(bot: Bot, build: Build) -> None:
             job_links.write_metadata(each, config.git.hosting_platform)
             job_links.link(each.link, each.directory)
             job_links.list_as_submitted(config.job_manager.job_ids_dir, each)
+            if each.pack and each.cancelled_by:
+                safe_files.write(each.files.cancel, b"")
         except OSError as error:
             log.warning("%s: its metadata file or a link could not be made: %s", each, error)
     needs_merge_job = build.profiler in ("slurm", "both") and config.profiling.merge == "job"

@@ -1,22 +1,24 @@
 """Make the report of each job that has ended, and act on it: learn, and perhaps try again."""
 
-import errno
 import logging
 import os
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from tasks import failures
 from tasks.analysis.usage import Measured
-from tasks.bot import Bot
-from tasks.pipeline.ending import final_record, has_run, judge
+from tasks.bot import Bot, Queue
+from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge
 from tasks.pipeline.measure import measure
 from tasks.pipeline.next_step import advice_on, next_step
 from tasks.pipeline.resubmit import Decision, decide_on_retry
 from tasks.pipeline.sizing import limits, measurements_of
 from tools.comments import status_table
+from tools.comments.markdown import code, problem
 from tools.common import units
-from tools.common.errors import TemporaryError
+from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
 from tools.config.model import Config
 from tools.easybuild.log_excerpt import failure_excerpts
@@ -30,36 +32,57 @@ from tools.slurm.ending import Ending
 log = logging.getLogger(__name__)
 
 _MERGE_JOB_WAIT_S = 900
-_FILE_SYSTEM_WAIT_S = 12 * 3600
+_TELL_OF_WAIT_AFTER_S = 300
+# Each draws its plots in a process of about 100 MB.
+_REPORTS_AT_ONCE = 4
 # Two of them, and the rest of the comment, must fit the forge's limit.
 _MAX_DESCRIPTION = 24_000
 _MAX_REGRESSIONS = 5
 
 
-def report_next(bot: Bot) -> bool:
-    """Report one job; False if none is due."""
-    build = bot.store.builds.next_due(State.ENDED)
-    if build is None:
-        return False
-    if wait_s := _wait_for_files_s(build):
+def report_queue(bot: Bot) -> Queue:
+    return Queue(
+        lambda: bot.store.builds.due(State.ENDED), partial(_work_on, bot), _REPORTS_AT_ONCE
+    )
+
+
+def _work_on(bot: Bot, build_id: int) -> None:
+    build, result, test = bot.store.builds.get(build_id), None, None
+    is_merging = build.merge_job and not os.path.lexists(build.files.merged)
+    if is_merging and time.time() - (build.over_since or 0) < _MERGE_JOB_WAIT_S:
         with bot.store.builds.edit(build.id) as build:
-            build.not_before = time.time() + wait_s
-        return True
-    # A job that never ran has no results, whatever files the pull request brought along.
-    result = read_result(build.files.result) if has_run(build) else None
-    test = read_result(build.files.test) if has_run(build) else None
+            build.not_before = time.time() + 2
+        return
     try:
         with about(build):
-            report, learnt = _report(bot, build, result, test)
-            _finish(bot, build, report, result, test, learnt, decide_on_retry(bot, build, report))
-    except TemporaryError:
-        raise
-    except Exception:
-        log.exception("%s: its report could not be made", build)
-        note = "The bot failed to measure this job. An admin will find the cause in its log."
+            _check_file_system(build)
+            # A job that never ran has no results, whatever files the pull request brought along.
+            if has_run(build):
+                result, test = read_result(build.files.result), read_result(build.files.test)
+            report, learned = _report(bot, build, result, test)
+            _finish(bot, build, report, result, test, learned, decide_on_retry(bot, build, report))
+    except Exception as error:
+        known = failures.logged(f"{build}: its report could not be made", error)
+        # With its result read, only the store is worth waiting for.
+        may_pass = isinstance(error, TemporaryError) or (isinstance(error, OSError) and not result)
+        gives_up = failures.REPORT.gives_up(build.failed_tries, build.over_since or 0)
+        if may_pass and not gives_up and not build.cancelled_by:
+            _postpone(bot, build, known)
+            return
+        note = (
+            f"The bot failed to measure this job. {known.message} An admin finds more in its log."
+        )
         report = Report(result.verdict if result else "UNKNOWN", notes=(note,))
         _finish(bot, build, report, result, test, [], None)
-    return True
+
+
+def _postpone(bot: Bot, build: Build, error: BotError) -> None:
+    with bot.store.builds.edit(build.id) as build:
+        build.not_before = time.time() + failures.REPORT.wait_s(build.failed_tries)
+        build.failed_tries += 1
+        if time.time() - (build.over_since or 0) > _TELL_OF_WAIT_AFTER_S:
+            lead = f"⏳ Job {code(build.job_name)} has ended, but its report has to wait."
+            bot.reply(build.pr, f"wait of {build.token}", f"{lead} {problem(error)}")
 
 
 def _finish(
@@ -68,7 +91,7 @@ def _finish(
     report: Report,
     result: Result | None,
     test: Result | None,
-    learnt: list[Measurement],
+    learned: list[Measurement],
     retry: Decision | None,
 ) -> None:
     config = bot.config()
@@ -89,31 +112,17 @@ def _finish(
         build.state, build.report = State.FINISHED, report
         build.add_row("finished", f"{report.ending}; {finished}" if report.ending else finished)
         build.add_row(TEST_RESULT, tested)
-        bot.store.measurements.add(learnt)
+        bot.store.measurements.add(learned)
         bot.show(build)
         bot.show_status(build)
     log.info("%s: reported as %s", build, report.ending or report.verdict)
 
 
-def _wait_for_files_s(build: Build) -> float:
-    over_s = time.time() - (build.over_since or 0)
-    if over_s < _FILE_SYSTEM_WAIT_S and _is_file_system_away(build):
-        log.warning("%s: its report waits, since %s can't be reached", build, build.directory)
-        return 60
-    is_merging = build.merge_job and not os.path.lexists(build.files.merged)
-    return 2 if is_merging and over_s < _MERGE_JOB_WAIT_S else 0
-
-
-def _is_file_system_away(build: Build) -> bool:
-    """As opposed to a job that left no result, or whose directory was removed."""
-    try:
-        build.files.result.lstat()
-    except FileNotFoundError:
-        # The link lies in MONTH/pr_N.
-        return build.link is not None and not os.path.lexists(build.link.parents[1])
-    except OSError as error:
-        return error.errno not in (errno.EACCES, errno.ENOTDIR, errno.ELOOP)
-    return False
+def _check_file_system(build: Build) -> None:
+    """Raises if it is away, as opposed to a job whose directory was removed."""
+    # The link lies in MONTH/pr_N.
+    if build.link and not any(map(os.path.lexists, (build.files.result, build.link.parents[1]))):
+        raise TemporaryError(f"`{build.link.parents[1]}` can't be reached.")
 
 
 def _report(
@@ -123,14 +132,15 @@ def _report(
     verdict, ending = judge(build, record, result)
     measured = measure(bot, build, record, ending) if has_run(build) else Measured(record)
     succeeded = verdict == "SUCCESS"
-    learnt = measurements_of(build, measured, succeeded, ending)
-    earlier, regressions = _compared(bot, measured, learnt)
+    learned = measurements_of(build, measured, succeeded, ending)
+    earlier, regressions = _compared(bot, measured, learned)
     charts = measured.charts if config.profiling.plots != "off" else ""
     requeues = f"It was requeued {units.count(build.requeues, 'time')}; this is the last run."
     report = Report(
         verdict=verdict,
         ending=ending,
         usage=measured.usage,
+        disk_was_full=(not result or result.verdict == "UNKNOWN") and disk_was_full(build),
         test_verdict=test.verdict if test else None,
         artefacts=result.artefacts if result else (),
         stopped_at=None if succeeded else _stopped_at(measured),
@@ -144,15 +154,15 @@ def _report(
         notes=tuple(filter(None, [measured.note, requeues if build.requeues else ""])),
     )
     told = next_step(config, build, report, lambda: limits(bot, build.options))
-    return replace(report, next_step=told), learnt
+    return replace(report, next_step=told), learned
 
 
 def _compared(
-    bot: Bot, measured: Measured, learnt: list[Measurement]
+    bot: Bot, measured: Measured, learned: list[Measurement]
 ) -> tuple[dict[str, Earlier], tuple[str, ...]]:
     with bot.store.measurements.history() as history:
-        typical = [comparison(history, each) for each in learnt]
-        worse = list(filter(None, (regression(history, each) for each in learnt)))
+        typical = [comparison(history, each) for each in learned]
+        worse = list(filter(None, (regression(history, each) for each in learned)))
     names = (each.easyconfig for each in measured.easyconfigs)
     earlier = {name: Earlier(*each) for name, each in zip(names, typical, strict=False) if each}
     return earlier, tuple(worse[:_MAX_REGRESSIONS])

@@ -42,7 +42,7 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
         increase = _increase(bot, build, report, usage, retries_left=attempts - number + 1)
         if not increase:
             return Decision("It is not tried again.")
-    # What the job had stays, whatever has been learnt or pushed since.
+    # What the job had stays, whatever has been learned or pushed since.
     kept = [each for each in build.options if each.name in (*MEMORY_OPTIONS, "time")]
     reason = f"job {build.job_name} {_cause(report, usage)}"
     next_build = Build(
@@ -53,6 +53,7 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
         build.source,
         build.wishes,
         easyconfigs=build.easyconfigs,
+        more_easyconfigs=build.more_easyconfigs,
         asked_at=build.asked_at,
         attempt=Attempt(number, attempts, reason, tuple(merge(kept, increase)), _unsized(build)),
     )

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
     """`context` is what the job would get otherwise. None where there is nothing to go by."""
-    if bot.config().sizing.mode == "off" or not build.easyconfigs:
+    if bot.config().sizing.mode == "off" or not build.easyconfigs or build.more_easyconfigs:
         return None
     software = [split(name) for name in build.easyconfigs]
     with bot.store.measurements.history() as history:
@@ -93,8 +93,8 @@ def measurements_of(
 
     if not used:
         # Without EasyBuild's marks, the job's figures can only be those of a sole easyconfig.
-        is_telling = succeeded or ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
-        if len(build.easyconfigs) != 1 or not usage.elapsed_s or not is_telling:
+        is_reliable = succeeded or ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
+        if len(build.easyconfigs) != 1 or not usage.elapsed_s or not is_reliable:
             return []
         # What was skipped took no time and no memory.
         if mentions(build.log_file(), b"is already installed (module found)"):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tasks.bot import Bot
-from tasks.pipeline.overrides import wished_options
+from tasks.pipeline.overrides import override_options
 from tasks.pipeline.sizing import size
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -80,7 +80,7 @@ def all_options(
         parse_options(hand_over, "the hand-over"),
         resources,
         parse_options([f"--job-name={site.job_name}"] if site.job_name else [], "the site"),
-        wished_options(build.wishes),
+        override_options(build.wishes),
         build.attempt.options if build.attempt else (),
     )
 
@@ -88,8 +88,8 @@ def all_options(
 def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Profiler, str]:
     """The profiler, and a warning if it is not the one that the site asked for."""
     settings = bot.config().profiling
-    wishes = build.wishes.profile, bot.profile, settings.mode != "off"
-    if not next(wish for wish in wishes if wish is not None):
+    overrides = build.wishes.profile, bot.profile, settings.mode != "off"
+    if not next(each for each in overrides if each is not None):
         return "off", ""
     # Slurm's profile is of the whole allocation.
     if settings.mode == "sampler" or build.pack_event:
@@ -104,7 +104,7 @@ def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Prof
     if problem is None:
         # Slurm's profile sees every node, but neither GPUs nor the CPU time of brief processes.
         return "slurm" if settings.mode == "slurm" else "both", ""
-    warning = f"The bot's sampler stands in for Slurm's profiler: {problem}."
+    warning = f"The bot's sampler is used instead of Slurm's profiler: {problem}."
     return "sampler", warning if settings.mode == "slurm" else ""
 
 

@@ -3,37 +3,41 @@
 import logging
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from tasks.bot import Bot, backoff_s
-from tasks.failures import UNEXPECTED, explain
+from tasks import failures
+from tasks.bot import Bot, Queue
 from tasks.pipeline.pack import allocation, packing_key, write_pack_script
 from tasks.pipeline.paused import tell_of_pause
 from tasks.pipeline.prepare import prepare
+from tasks.pipeline.refusal import of_same_comment, refuse
 from tasks.pipeline.release import give_up_release, hand_over
-from tools.comments.markdown import code
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
+from tools.hook.run import give_up_on_hanging_hook
 from tools.jobdir import job_links
-from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, JobRef, Pack, State
+from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, JobRef, Pack, PullRef, State
 from tools.slurm.options import Layer, Option, as_text
 
 log = logging.getLogger(__name__)
 
 # An sbatch whose answer was lost may still be on its way. Looking too early would double the job.
 _SBATCH_SETTLES_S = 10
-_GIVE_UP_AFTER_TRIES = 20
-_RELEASE_RETRIES = 2
 _TELL_OF_OUTAGE_AFTER_S = 300
 
 
-def submit_next(bot: Bot) -> bool:
-    """Move one build a step on; False if none is due."""
-    builds, paused = bot.store.builds, bot.store.pause.get()
-    build = builds.next_despite_pause() if paused else builds.next_due(*BEFORE_QUEUE)
-    if build is None:
-        return False
+def submit_queue(bot: Bot) -> Queue:
+    def due() -> dict[PullRef, int]:
+        builds = bot.store.builds
+        return builds.due_despite_pause() if bot.store.pause.get() else builds.due(*BEFORE_QUEUE)
+
+    return Queue(due, partial(_next_step, bot))
+
+
+def _next_step(bot: Bot, build_id: int) -> None:
+    build, paused = bot.store.builds.get(build_id), bot.store.pause.get()
     steps = {
         State.NEW: _prepare,
         State.PACKING: _pack,
@@ -42,24 +46,21 @@ def submit_next(bot: Bot) -> bool:
     }
     try:
         with about(build):
-            if not paused or build.state not in BEFORE_SBATCH:
-                steps[build.state](bot, build)
-            elif build.cancelled_by:
-                with builds.edit(build.id) as build:
-                    _withdraw(bot, build)
-            else:
+            if build.state in BEFORE_SBATCH and build.cancelled_by:
+                _withdraw(bot, build)
+            elif build.state in BEFORE_SBATCH and paused:
                 tell_of_pause(bot, build, paused)
+            else:
+                steps[build.state](bot, build)
     except Exception as error:
         _after_failure(bot, build, error)
-    return True
 
 
 def _prepare(bot: Bot, build: Build) -> None:
-    prepared = None if build.cancelled_by else prepare(bot, build)
+    earlier = [each for each in of_same_comment(bot, build) if each.id < build.id]
+    give_up_on_hanging_hook([each.hook_timed_out for each in earlier])
+    prepared = prepare(bot, build)
     with bot.store.builds.edit(build.id) as build:
-        if prepared is None or build.cancelled_by:
-            _withdraw(bot, build)
-            return
         build.script, build.options = prepared.script, prepared.options
         build.sizing, build.profiler, build.pack = prepared.sizing, prepared.profiler, None
         if prepared.warning and prepared.warning not in build.warnings:
@@ -70,9 +71,10 @@ def _prepare(bot: Bot, build: Build) -> None:
     _submit(bot, [build])
 
 
-def _withdraw(bot: Bot, edited: Build) -> None:
-    edited.state, edited.refusal = State.NOT_SUBMITTED, f"Cancelled by {edited.cancelled_by}."
-    bot.show_status(edited)
+def _withdraw(bot: Bot, build: Build) -> None:
+    with bot.store.builds.edit(build.id) as build:
+        build.state, build.refusal = State.NOT_SUBMITTED, f"Cancelled by {build.cancelled_by}."
+        bot.show_status(build)
 
 
 def _pack(bot: Bot, build: Build) -> None:
@@ -82,8 +84,9 @@ def _pack(bot: Bot, build: Build) -> None:
         with bot.store.builds.edit(build.id) as build:
             build.not_before = time.time() + 0.5
         return
-    ready = (each for each in of_comment if each.state is State.PACKING)
-    _submit(bot, [each for each in ready if packing_key(each) == packing_key(build)])
+    ready = (each for each in of_comment if each.state is State.PACKING and not each.cancelled_by)
+    if together := [each for each in ready if packing_key(each) == packing_key(build)]:
+        _submit(bot, together)
 
 
 def _submit(bot: Bot, builds: list[Build]) -> None:
@@ -99,6 +102,8 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
         script = write_pack_script(directory, builds, slots)
         pack = Pack(directory, 0, len(builds), slots, tuple(options))
     with bot.store.builds.edit_all(builds) as builds:
+        if any(build.cancelled_by for build in builds):  # the next step withdraws it
+            return
         for number, build in enumerate(builds):
             build.pack = pack and replace(pack, number=number)
             build.state, build.submitted_at = State.SUBMITTING, time.time()
@@ -138,7 +143,7 @@ def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:
         hint = f"The options were `{asked}`."
         if first.attempt:
             hint += " With `[sizing] max_mem` and `max_time` an admin can keep retries below that."
-        _refuse(bot, first, BotError(error.message, hint, error.detail))
+        refuse(bot, first, BotError(error.message, hint, error.detail))
         return
     what = "the shared allocation" if first.pack else "what sizing chose"
     with bot.store.builds.edit_all(builds) as builds:
@@ -155,13 +160,13 @@ def _look_for_job(bot: Bot, build: Build) -> None:
     job = bot.scheduler.find(directory, build.options, build.submitted_at)
     if job:
         _record_job(bot, builds, job)
-    elif build.failed_tries >= _GIVE_UP_AFTER_TRIES:
+    elif failures.SUBMISSION.gives_up(build.failed_tries):
         error = BotError(
             "Slurm takes no jobs at present.", "Try `bot: retry` later.", build.refusal
         )
         with bot.store.transaction():
             for each in builds:
-                _refuse(bot, each, error)
+                refuse(bot, each, error)
     else:
         with bot.store.builds.edit_all(builds) as builds:
             for each in builds:
@@ -181,21 +186,22 @@ def _record_job(bot: Bot, builds: list[Build], job: JobRef) -> None:
 
 
 def _after_failure(bot: Bot, before: Build, error: Exception) -> None:
-    known = error if isinstance(error, BotError) else UNEXPECTED
-    log.warning("%s: %s", before, error, exc_info=known is UNEXPECTED)
-    build, is_temporary = bot.store.builds.get(before.id), isinstance(error, TemporaryError)
-    wait_s = backoff_s(build.failed_tries)
+    known, build = failures.logged(before, error), bot.store.builds.get(before.id)
+    is_temporary = isinstance(known, TemporaryError)
+    wait_s = failures.SUBMISSION.wait_s(build.failed_tries)
     # While a job may exist, giving up would lose it.
     if build.state is before.state is State.SUBMITTING:
         _wait_for_slurm(bot, build, known)
     elif build.state is State.SUBMITTING:
         _postpone(bot, build, known, max(wait_s, _SBATCH_SETTLES_S))
-    elif build.job and not is_temporary and build.failed_tries >= _RELEASE_RETRIES:
+    elif build.job and not is_temporary and failures.BRIEFLY.gives_up(build.failed_tries):
         give_up_release(bot, build, known)
-    elif build.job or (is_temporary and build.failed_tries < _GIVE_UP_AFTER_TRIES):
+    elif build.cancelled_by and not build.job:
+        _withdraw(bot, build)
+    elif build.job or (is_temporary and not failures.SUBMISSION.gives_up(build.failed_tries)):
         _postpone(bot, build, known, wait_s)
     else:
-        _refuse(bot, build, known)
+        refuse(bot, build, known)
 
 
 def _wait_for_slurm(bot: Bot, build: Build, error: BotError) -> None:
@@ -212,14 +218,3 @@ def _postpone(bot: Bot, build: Build, error: BotError, wait_s: float, tries: int
         for each in builds:
             each.failed_tries, each.refusal = each.failed_tries + tries, str(error)
             each.not_before = time.time() + wait_s
-
-
-def _refuse(bot: Bot, build: Build, error: BotError) -> None:
-    log.info("%s: not submitted: %s", build, error)
-    with bot.store.builds.edit(build.id) as build:
-        build.state, build.refusal = State.NOT_SUBMITTED, str(error)
-        lead = f"❌ **No job** for {code(str(build.target))} on {code(build.target.node_type)}."
-        if build.attempt:
-            lead += f" This was attempt {build.attempt.number}, since {build.attempt.reason}."
-        bot.reply(build.pr, build.token, f"{lead}\n\n{explain(bot.config(), error)}")
-        bot.show_status(build)

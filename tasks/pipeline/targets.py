@@ -36,13 +36,13 @@ def chosen_builds(builds: Iterable[Build], arguments: Arguments) -> list[Build]:
     return [
         build
         for build in builds
-        if _passes_filters(build.target, arguments)
+        if passes_filters(build.target, arguments)
         if not arguments.jobid
         or (build.job and {build.job.id, build.job_name} & {*arguments.jobid})
     ]
 
 
-def _passes_filters(target: Target, arguments: Arguments) -> bool:
+def passes_filters(target: Target, arguments: Arguments) -> bool:
     on, wanted = arguments.build_on or Platform(), arguments.build_for
     accelerator = target.accelerator or target.node_accelerator
     return (

@@ -13,6 +13,8 @@ from tools.common import meters, safe_files
 from tools.common.errors import BotError, TemporaryError
 from tools.model import LIVE, Build, State
 from tools.scheduler.base import Observation
+from tools.slurm.client import CLOCK_MARGIN_S
+from tools.slurm.record import JobRecord
 from tools.slurm.states import is_final, is_running
 
 log = logging.getLogger(__name__)
@@ -78,8 +80,10 @@ class Watcher:
 
     def _update(self, build: Build, seen: Observation) -> None:
         # Only now is it certain that the id still names our job.
-        if build.cancelled_by and not seen.over:
-            self._cancel(build)
+        is_known = self._cancel(build) if build.cancelled_by and not seen.over else True
+        if seen.unlisted and (not is_known or _has_ended(build, seen.record)):
+            # Accounting is behind, or will never hear of the end.
+            seen = Observation(JobRecord(seen.record.job_id), requeues=seen.requeues, over=True)
         for twin in seen.twins:
             log.warning("%s: cancelling job %s, a second submission of it", build, twin.id)
             with contextlib.suppress(BotError):  # the next poll sees it again
@@ -100,16 +104,18 @@ class Watcher:
                 build.progress = progress_of(build, seen)
                 self._bot.show(build)
 
-    def _cancel(self, build: Build) -> None:
+    def _cancel(self, build: Build) -> bool:
+        """False if the scheduler knows no such job."""
         assert build.job
-        sharing = self._bot.store.builds.sharing_a_job(build)
+        sharing, is_known = self._bot.store.builds.sharing_a_job(build), True
         try:
             if all(each.cancelled_by or each.state not in LIVE for each in sharing):
-                self._bot.scheduler.cancel(build.job)
+                is_known = self._bot.scheduler.cancel(build.job)
             if build.pack:
                 safe_files.write(build.files.cancel, b"")
         except (BotError, OSError) as error:
             log.warning("%s: could not be cancelled: %s", build, error)
+        return is_known
 
     def _follow(self, build: Build, seen: Observation) -> None:
         record = seen.record
@@ -128,11 +134,20 @@ class Watcher:
             build.add_row("running", text.format(job_id=build.job_name), at)
         build.over_since = (build.over_since or time.time()) if seen.over else None
         if build.over_since:
-            is_known = is_final(build.record.state) or os.path.lexists(build.files.done)
-            patience_s = _ACCOUNTING_WAIT_S if is_known else _ACCOUNTING_WAIT_IF_UNKNOWN_S
-            if seen.settled or time.time() - build.over_since > patience_s:
+            is_known = build.cancelled_by or _has_ended(build, build.record)
+            timeout_s = _ACCOUNTING_WAIT_S if is_known else _ACCOUNTING_WAIT_IF_UNKNOWN_S
+            if seen.settled or time.time() - build.over_since > timeout_s:
                 build.state = State.ENDED
                 log.info("%s: ended as %s", build, build.record.state)
+
+
+def _has_ended(build: Build, record: JobRecord) -> bool:
+    """By what the controller said earlier, by the job's own marker, or by its time limit."""
+    if (build.record and is_final(build.record.state)) or os.path.lexists(build.files.done):
+        return True
+    if not (record.start and record.time_limit_s and is_running(record.state)):
+        return False
+    return time.time() > record.start + record.time_limit_s + CLOCK_MARGIN_S
 
 
 def _summary(build: Build) -> tuple[str | None, str, int]:

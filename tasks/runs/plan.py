@@ -20,7 +20,7 @@ from tools.slurm.options import Option, merge, parse_options, value_of
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RunRequest:
     command: Sequence[str] = ()
     parameters: Sequence[str] = ()
     job_file: Path | None = None
@@ -50,18 +50,18 @@ class Plan:
     notes: Sequence[str]
 
 
-def plan_run(wishes: Wishes) -> Plan:
+def plan_run(request: RunRequest) -> Plan:
     """Refuses what contradicts itself, or could never start."""
-    given = allocation.given_options(wishes.flags, wishes.slurm_params)
-    directory = wishes.directory
-    if wishes.rerun is not None:
-        directory, tasks, before = _left_over(wishes, wishes.rerun)
+    given = allocation.given_options(request.flags, request.slurm_params)
+    directory = request.directory
+    if request.rerun is not None:
+        directory, tasks, before = _left_over(request, request.rerun)
     else:
-        tasks, before = _new_tasks(wishes)
+        tasks, before = _new_tasks(request)
     asked = merge(parse_options(before.options, "the earlier run"), given)
-    mode = _mode(wishes, before.mode)
+    mode = _mode(request, before.mode)
     allocation.check_options(asked, mode)
-    image = _container(wishes, before)
+    image = _container(request, before)
     if image:
         container.check(image, (directory or DEFAULT_PARENT).absolute())
 
@@ -72,15 +72,15 @@ def plan_run(wishes: Wishes) -> Plan:
     notes = [
         f"The command does not use `{{p[{name}]}}`, so its tasks only repeat each other."
         for name in (
-            task_list.unused_parameters(wishes.command, tasks[0]) if wishes.command else ()
+            task_list.unused_parameters(request.command, tasks[0]) if request.command else ()
         )
     ]
     settings: dict[str, str] = {}
-    if wishes.local or not capacity.has_slurm():
+    if request.local or not capacity.has_slurm():
         mode, cores = "local", len(os.sched_getaffinity(0))
         by_default = max(1, cores // (shape.cpus_per_task or 1))
         slots = min(len(tasks), shape.slots if shape.tasks or shape.per_node else by_default)
-        why = "" if wishes.local else "There is no Slurm here. "
+        why = "" if request.local else "There is no Slurm here. "
         notes.append(f"{why}The tasks run on this machine, without limits on time or memory.")
     elif tasks:
         settings = _check_cluster(options, numbers, mode)
@@ -98,21 +98,21 @@ def plan_run(wishes: Wishes) -> Plan:
     return Plan(tasks, submission, options, image, directory, slots, notes)
 
 
-def _new_tasks(wishes: Wishes) -> tuple[list[Task], Submission]:
+def _new_tasks(request: RunRequest) -> tuple[list[Task], Submission]:
     """With a submission number 0 for the first to start from."""
     start = Submission(0, "packed", 0, str(Path.cwd()))
-    if wishes.job_file is None:
-        if not wishes.command:
+    if request.job_file is None:
+        if not request.command:
             raise BotError(
                 "There is nothing to run.", "Give a command after `--`, `--job-file` or `--rerun`."
             )
-        return task_list.from_command(wishes.command, wishes.parameters), start
-    if wishes.command or wishes.parameters:
-        other = "a command" if wishes.command else "`--batch-parameter`"
+        return task_list.from_command(request.command, request.parameters), start
+    if request.command or request.parameters:
+        other = "a command" if request.command else "`--batch-parameter`"
         raise BotError(
             f"`--job-file` lists whole commands, so it can't go with {other}.", "Keep one."
         )
-    path = wishes.job_file
+    path = request.job_file
     try:
         content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
@@ -126,8 +126,8 @@ def _new_tasks(wishes: Wishes) -> tuple[list[Task], Submission]:
     return tasks, replace(start, variables=variables)
 
 
-def _left_over(wishes: Wishes, target: str) -> tuple[Path, list[Task], Submission]:
-    if wishes.command or wishes.parameters or wishes.job_file or wishes.directory:
+def _left_over(request: RunRequest, target: str) -> tuple[Path, list[Task], Submission]:
+    if request.command or request.parameters or request.job_file or request.directory:
         raise BotError(
             "`--rerun` takes its tasks and its directory from the earlier run.",
             "Leave out the command, `--batch-parameter`, `--job-file` and `--directory`.",
@@ -143,15 +143,15 @@ def _left_over(wishes: Wishes, target: str) -> tuple[Path, list[Task], Submissio
     return run.path, left, results.submission
 
 
-def _mode(wishes: Wishes, before: Mode) -> Mode:
-    ways = {"--array": wishes.array, "--launcher": wishes.launcher, "--local": wishes.local}
+def _mode(request: RunRequest, before: Mode) -> Mode:
+    ways = {"--array": request.array, "--launcher": request.launcher, "--local": request.local}
     if len(chosen := [flag for flag, is_given in ways.items() if is_given]) > 1:
         raise BotError(
             f"`{chosen[0]}` and `{chosen[1]}` are two ways to run the tasks.", "Keep one."
         )
-    if wishes.array or (before == "array" and not chosen and wishes.array is None):
+    if request.array or (before == "array" and not chosen and request.array is None):
         return "array"
-    if wishes.launcher == "tacc" or (before == "tacc" and not chosen):
+    if request.launcher == "tacc" or (before == "tacc" and not chosen):
         home = os.environ.get("LAUNCHER_DIR")
         if not home or not os.access(Path(home, "paramrun"), os.X_OK):
             cause = f"there is no `paramrun` in `{home}`" if home else "`LAUNCHER_DIR` is not set"
@@ -163,21 +163,21 @@ def _mode(wishes: Wishes, before: Mode) -> Mode:
     return "packed"
 
 
-def _container(wishes: Wishes, before: Submission) -> Container | None:
+def _container(request: RunRequest, before: Submission) -> Container | None:
     chosen = Container(**known_fields(Container, before.container)) if before.container else None
-    if wishes.image is not None:
-        image = container.find_image(wishes.image, Path.cwd())
+    if request.image is not None:
+        image = container.find_image(request.image, Path.cwd())
         chosen = replace(chosen, image=image) if chosen else Container(image)
     if chosen is None:
-        if wishes.binds or wishes.image_cache:
-            flag = "--bind" if wishes.binds else "--container-cachedir"
+        if request.binds or request.image_cache:
+            flag = "--bind" if request.binds else "--container-cachedir"
             raise BotError(f"`{flag}` means nothing without `--container`.", "Name an image.")
         return None
     binds = [
         each if each.startswith(("/", "$", "~")) else f"{Path.cwd()}/{each}"
-        for each in wishes.binds
+        for each in request.binds
     ]
-    cache = wishes.image_cache.expanduser().absolute() if wishes.image_cache else None
+    cache = request.image_cache.expanduser().absolute() if request.image_cache else None
     return replace(
         chosen,
         binds=tuple(map(os.path.expanduser, binds)) or tuple(chosen.binds),

@@ -2,7 +2,7 @@
 
 The examples are the same on every run. For more and other ones, name a count and a seed:
 
-    EESSI_BOT_FUZZ=20000 pytest tests/test_fuzz.py --hypothesis-seed=7
+    EESSI_BOT_FUZZ=20000 pytest tests/faults/test_fuzz.py --hypothesis-seed=7
 """
 
 import configparser
@@ -16,7 +16,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from tasks.pipeline.overrides import check_wishes, wishes_in
+from tasks.pipeline.overrides import check_overrides, overrides_in
 from tasks.pipeline.targets import requested_targets
 from tests.support.paths import PROJECT
 from tools.comments import status_table
@@ -89,7 +89,7 @@ def test_a_command_gives_targets_that_stay_below_a_directory(words):
         for target in requested_targets(CONFIG, arguments):
             assert all(part[0].isalnum() for part in str(target).split("/"))
             assert not set(str(target)) & set(" \n$`*(")
-        check_wishes(CONFIG.buildenv, wishes_in(arguments))
+        check_overrides(CONFIG.buildenv, overrides_in(arguments))
 
 
 PATTERN = r"""

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from eessi_bot.service.wiring import open_bot
-from tasks.intake.events import handle_next_event
+from tasks.intake.events import event_queue
 from tests.support.original_bot import OriginalBot
 from tests.support.site import FINISHED, SCRIPTED, visible_text
 from tools.common import trees
@@ -45,7 +45,7 @@ def handle_close(site, delivery="closed"):
     """In this process, which starts faster than the program."""
     bot = open_bot(site.config_path)
     bot.store.inbox.add(delivery, Closed(PullRef("centre/stack", 1), "maintainer"))
-    assert handle_next_event(bot, ("closed",))
+    assert event_queue(bot, ("closed",))()
     return bot
 
 

@@ -65,4 +65,4 @@ def test_the_comment_says_why_the_container_did_not_start(site, tmp_path):
 
     assert "exit status 125" in comment.body
     assert "cannot read the image /absent.sif" in comment.body
-    assert "an admin must mend" in comment.body
+    assert "an admin must fix" in comment.body

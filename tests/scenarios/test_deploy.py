@@ -133,6 +133,6 @@ def test_uploaded_is_said_only_when_every_object_arrived_and_never_of_an_old_com
         "`eessi-bot` uploaded nothing.\n\n"
         f"It has no successful build of `{head[:12]}`.\n\n"
         f"Passed over as outdated: job `{site.job_id(comment)}` of `{built[:12]}`.\n\n"
-        "Once it has one, remove the label and set it anew."
+        "Once it has one, remove the label and add it again."
     )
     assert len(s3.objects(bucket)) == 1

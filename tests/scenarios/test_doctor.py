@@ -1,4 +1,4 @@
-"""`eessi-bot doctor` tries the real things, changes none, and says how to mend each."""
+"""`eessi-bot doctor` tries the real things, changes none, and says how to fix each."""
 
 import json
 

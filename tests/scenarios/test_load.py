@@ -47,7 +47,11 @@ def test_comments_stay_within_githubs_limits_and_results_go_first(site, monkeypa
     site.slurm.run("git", "clone", "-q", repository.clone_url, site.directory / "clone")
     forge = LocalBranch(site.directory / "clone", None, site.directory)
     bot = bot_with_jobs(site, 700, forge)
-    with bot.store.builds.edit_all(bot.store.builds.in_states(State.QUEUED)) as builds:
+    queued = bot.store.builds.in_states(State.QUEUED)
+    with bot.store.builds.edit_all(queued[-100:]) as builds:
+        for build in builds:
+            build.state = State.ENDED
+    with bot.store.builds.edit_all(queued) as builds:
         for build in builds[-100:]:
             build.state, build.report = State.FINISHED, Report("SUCCESS")
         for build in builds:

@@ -1,4 +1,4 @@
-"""What an admin does with a running bot: watch it, pause it, mend it and back it up."""
+"""What an admin does with a running bot: watch it, pause it, fix it and back it up."""
 
 import json
 import logging
@@ -21,7 +21,7 @@ from eessi_bot import cli
 from eessi_bot.service import workers
 from eessi_bot.service.health import WatchedWorkers, heartbeat_file
 from eessi_bot.web import metrics
-from tasks.admin.doctor import pause
+from tasks.admin.doctor import host
 from tests.support.site import FINISHED, visible_text
 from tools.common import meters
 from tools.common.errors import BotError
@@ -89,7 +89,7 @@ def test_a_pause_outlasts_a_restart_and_builds_what_was_asked_for(site):
     assert f"This build waits, at commit `{asked_for[:12]}`, until an admin resumes" in notice[0]
     assert len(site.queue()) == 1
     assert (scrape(site)["paused"], scrape(site)["builds new"]) == (1, 2)
-    (finding,) = pause.findings(load_config(site.config_path))
+    *_, finding = host.findings(load_config(site.config_path))
     assert (finding.status, "disks" in finding.found) == ("warning", True)
 
     pr.push({"notes.txt": "Not what was asked for.\n"})
@@ -261,16 +261,16 @@ class Clock:
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_health_names_stuck_failing_and_dead_workers(offline, monkeypatch):
     monkeypatch.setattr(workers, "_REST_AFTER_ERROR_S", 0.01)
-    clock, mended, entered, tries = Clock(), threading.Event(), threading.Barrier(3), []
+    clock, fixed, entered, tries = Clock(), threading.Event(), threading.Barrier(3), []
 
     def hang():
-        if not mended.is_set():
+        if not fixed.is_set():
             entered.wait()
-            mended.wait()
+            fixed.wait()
 
     def fail():
         tries.append(1)
-        if not mended.is_set():
+        if not fixed.is_set():
             raise BotError("A secret path.")
 
     steps = {"watcher": hang, "deployer": hang, "inbox": fail, "reporter": sys.exit}
@@ -284,7 +284,7 @@ def test_health_names_stuck_failing_and_dead_workers(offline, monkeypatch):
             "inbox: has kept failing",
             "reporter: has died",
         ]
-        mended.set()
+        fixed.set()
         until(lambda: running.stalled() == ["reporter: has died"])
 
 
@@ -296,7 +296,7 @@ def test_health_misses_polls_and_a_manager_only_after_they_had_their_time(offlin
     handler = WatchedWorkers(lambda: config, store, {"inbox": bool}, clock)
 
     def after(seconds):
-        store.figures.save_meters()
+        store.metrics.save_meters()
         handler.look()
         clock.now += seconds
         handler.look()

@@ -53,7 +53,7 @@ def test_without_the_plugin_the_sampler_stands_in(site):
     comment = site.build(site.open_pr(LASTS))
 
     assert "--profile=task" not in comment.body
-    assert "sampler stands in for Slurm's profiler" in comment.body
+    assert "sampler is used instead of Slurm's profiler" in comment.body
     assert "```mermaid" in comment.body
 
 

@@ -219,8 +219,8 @@ class Site:
         self.wait_until(lambda: text in comment.body, f"{text!r} in a comment")
         return comment
 
-    def wait_until(self, condition, what, patience_s=200):
-        deadline = time.monotonic() + patience_s
+    def wait_until(self, condition, what, timeout_s=200):
+        deadline = time.monotonic() + timeout_s
         while not condition():
             if any(process.poll() for process in self._processes):
                 pytest.fail(f"The bot died while waiting for {what}:\n{self.log}")

@@ -103,7 +103,7 @@ class Storm:
             self.github.redeliver(self._late.pop())
         # The catch-up at a start finds what was never delivered.
         self._restart()
-        self._keep_up(self._is_all_reported, patience_s=600)
+        self._keep_up(self._is_all_reported, timeout_s=600)
 
     def check(self):
         """The first few ways in which the promise was broken."""
@@ -153,9 +153,9 @@ class Storm:
         self.expected.append((pr, command, [(n, arch) for n in nodes for arch in archs]))
         self.tally.update(["commands", f"deliveries {fate}"], targets=len(nodes) * len(archs))
 
-    def _keep_up(self, until, patience_s=300):
+    def _keep_up(self, until, timeout_s=300):
         """Be the bot's supervisor, and Slurm's, until the condition holds."""
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         while True:
             if self._bot is None or self._bot.poll() is not None:
                 status = self._bot.returncode if self._bot else None

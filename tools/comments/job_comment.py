@@ -44,7 +44,7 @@ def _our_part(build: Build) -> Iterator[str]:
     if attempt := build.attempt:
         yield prose(f"Attempt {attempt.number} of {attempt.of}, since {attempt.reason}.")
     if not (report and report.easyconfigs):
-        yield easyconfig_names(build.easyconfigs)
+        yield easyconfig_names(build)
     for warning in build.warnings[:_MAX_WARNINGS]:
         yield f"⚠️ {prose(warning)}"
     if report:

@@ -138,6 +138,8 @@ def _ended(build: Build, report: Report) -> Headline:
         return Headline("🚫", "Cancelled", who + after + during)
     if report.ending:
         return stopped(report.ending, usage, during)
+    if report.disk_was_full:
+        return Headline("❌", "The disk was full", f": the job ended{after} and left no result")
     if report.verdict == "FAILURE" and at:
         return Headline("❌", "Failed", f"{during}{after and f',{after}'}")
     if report.verdict == "FAILURE":

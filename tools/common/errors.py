@@ -1,8 +1,10 @@
 """The errors that people get to read."""
 
+import errno
+
 
 class BotError(Exception):
-    """Something that a person can mend: what happened and where, and what to do about it.
+    """Something that a person can fix: what happened and where, and what to do about it.
 
     All three parts are plain text, in which `backticks` mark code. `detail` is another program's
     own output.
@@ -26,3 +28,15 @@ class TemporaryError(BotError):
 
 class NotYetError(BotError):
     """Nothing is wrong, but the step waits for something. Whoever raises it sets a deadline."""
+
+
+def as_bot_error(error: BaseException) -> BotError | None:
+    """None for an error that only a bug can cause. A disk can fail under any call."""
+    if not isinstance(error, OSError):
+        return error if isinstance(error, BotError) else None
+    message = f"{error.strerror or error}" + (f": `{error.filename}`." if error.filename else ".")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return TemporaryError(message, "An admin can free space with `eessi-bot clean`.")
+    if error.errno in (errno.EIO, errno.ESTALE):
+        return TemporaryError(message, "An admin has to check that file system.")
+    return BotError(message)

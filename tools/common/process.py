@@ -4,8 +4,10 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 from tools.common.errors import BotError, TemporaryError
 
@@ -23,8 +25,12 @@ def run(
     env: Mapping[str, str] | None = None,
     pass_fds: Sequence[int] = (),
     stdout: int = subprocess.PIPE,
+    silence_s: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """The finished program, whatever its exit status."""
+    """The finished program, whatever its exit status.
+
+    With `silence_s`, it is also stopped when it has written nothing to stderr for that long.
+    """
     try:
         child = subprocess.Popen(
             argv,
@@ -43,14 +49,30 @@ def run(
         ) from error
     with child:
         try:
-            output, stderr = child.communicate(stdin, timeout=timeout_s)
-        except BaseException as error:
+            output, stderr = _wait(child, stdin, timeout_s, silence_s)
+        except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-            if isinstance(error, subprocess.TimeoutExpired):
-                raise TemporaryError(f"`{argv[0]}` did not finish in {timeout_s:g} s.") from error
             raise
     return subprocess.CompletedProcess(argv, child.returncode, output, stderr)
+
+
+def _wait(
+    child: "subprocess.Popen[bytes]", stdin: bytes | None, timeout_s: float, silence_s: float | None
+) -> tuple[bytes, bytes]:
+    name = cast(Sequence[object], child.args)[0]
+    began = heard_at = time.monotonic()
+    heard = 0
+    while (left_s := began + timeout_s - time.monotonic()) > 0:
+        try:
+            return child.communicate(stdin, timeout=min(left_s, 1) if silence_s else left_s)
+        except subprocess.TimeoutExpired as so_far:
+            stdin = None
+            if len(so_far.stderr or b"") > heard:
+                heard, heard_at = len(so_far.stderr or b""), time.monotonic()
+        if silence_s and time.monotonic() - heard_at >= silence_s:
+            raise TemporaryError(f"`{name}` got no answer for {silence_s:g} s.")
+    raise TemporaryError(f"`{name}` did not finish in {timeout_s:g} s.")
 
 
 def text(output: bytes) -> str:

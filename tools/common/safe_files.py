@@ -4,6 +4,7 @@ Any name there may be a symlink to the bot's key, a pipe or a huge file, so noth
 link in the last part of a path, blocks, or reads without a bound.
 """
 
+import errno
 import os
 import shutil
 import stat
@@ -16,7 +17,10 @@ def open_regular(path: Path) -> BinaryIO | None:
     """The file opened for reading, or None if it is missing or not a regular file."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
+    except OSError as error:
+        # A file system that fails says nothing about the file.
+        if error.errno in (errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ESHUTDOWN):
+            raise
         return None
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)

@@ -15,7 +15,7 @@ from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
 from tools.config.model import RULES, SECTIONS, Config
 from tools.config.values import UnsetVariableError
-from tools.config.warnings import doubts, written_map
+from tools.config.warnings import find_warnings, written_map
 from tools.slurm.rules import split_rule
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def check_config(path: Path, *, any_host: bool = False) -> Checked:
     rules = ini.values.get(RULES, {})
     values[RULES] = {key: value for key, value in rules.items() if (RULES, key) in ini.lines}
     errors = [*ini.problems, *_unreadable(ini), *_missing(ini, values), *_unknown_targets(ini)]
-    warnings = list(doubts(ini))
+    warnings = list(find_warnings(ini))
     config, invalid = _validate(values, path.absolute(), keep_variables=False)
     if any_host and (unset := list(filter(_is_unset_variable, invalid))):
         warnings += [explain(ini, error) for error in unset]
@@ -77,7 +77,7 @@ def load_config(path: Path) -> Config:
     if checked.config is None:
         raise BotError(
             f"`{path}` has errors:",
-            "Mend them, and see with `eessi-bot check-config` that none is left.",
+            "Fix them, and see with `eessi-bot check-config` that none is left.",
             "\n".join(problem.at(path) for problem in checked.errors),
         )
     for warning in checked.warnings:

@@ -1,4 +1,4 @@
-"""repos.cfg: the software repositories that builds are for. It is read anew for each command."""
+"""repos.cfg: the software repositories that builds are for. It is read again for each command."""
 
 from dataclasses import dataclass
 
@@ -53,7 +53,7 @@ def read_repositories(config: Config) -> Repositories:
     if problems:
         raise BotError(
             "The site's repos.cfg has errors.",
-            "An admin has to mend them.",
+            "An admin has to fix them.",
             "\n".join(problem.at(path) for problem in problems),
         )
     return Repositories(ini.values)

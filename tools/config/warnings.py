@@ -20,7 +20,7 @@ _LEGACY_TARGETS = "architecturetargets", "arch_target_map"
 _LOGIN = re.compile(r"[\w.-]+(\[bot\])?")
 
 
-def doubts(ini: Ini) -> Iterator[Problem]:
+def find_warnings(ini: Ini) -> Iterator[Problem]:
     yield from _unknown_names(ini)
     if ini.values.get("gitea", {}).get("url") and not ini.values.get("git", {}).get(
         "hosting_platform"
@@ -31,8 +31,8 @@ def doubts(ini: Ini) -> Iterator[Problem]:
         if section in SECTIONS and key in SECTIONS[section].model_fields:
             for line, text in lines:
                 continues = line != ini.line(section, key)
-                if doubt := _doubt_about_line(section, key, text, continues):
-                    yield Problem(line, f"[{section}] {key}: {doubt}")
+                if warning := _warning_about_line(section, key, text, continues):
+                    yield Problem(line, f"[{section}] {key}: {warning}")
     yield from _unknown_members(ini, *_NODE_TYPES, NodeType.model_fields)
     yield from _unknown_members(ini, "deploycfg", "signing", Signing.model_fields)
     yield from _repeated_node_types(ini)
@@ -64,7 +64,7 @@ def _unknown_names(ini: Ini) -> Iterator[Problem]:
             yield Problem(line, f"[{section}] `{key}` is unknown and ignored{hint}")
 
 
-def _doubt_about_line(section: str, key: str, text: str, continues: bool) -> str | None:
+def _warning_about_line(section: str, key: str, text: str, continues: bool) -> str | None:
     start = re.match(r"(\w+) *[=:]", text)
     if continues and start and start[1].lower() in SECTIONS[section].model_fields:
         return f"`{start[1]}` is indented, so it is part of this value and not a key"

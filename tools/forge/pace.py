@@ -20,7 +20,7 @@ class Pace:
     def unlimited(cls) -> "Pace":
         return cls(math.inf, math.inf)
 
-    def allows(self, *, important: bool) -> bool:
+    def allows(self, *, important: bool, is_answer: bool = False) -> bool:
         now = time.monotonic()
         self._allowance = min(self._burst, self._allowance + now - self._updated_at)
         self._updated_at = now
@@ -28,7 +28,9 @@ class Pace:
             self._writes.popleft()
         # Mere progress gets half of the hour's writes at most, which leaves room for results.
         budget = self._per_hour if important else self._per_hour / 2
-        return now >= self._paused_until and self._allowance >= 1 and len(self._writes) < budget
+        # A few writes on credit, so that an answer does not wait for a burst of job comments.
+        least = -2 if is_answer else 1
+        return now >= self._paused_until and self._allowance >= least and len(self._writes) < budget
 
     def count(self, writes: int = 1) -> None:
         self._allowance -= writes

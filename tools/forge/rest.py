@@ -118,7 +118,7 @@ def polled_pull(repo: str, pull: Any) -> PolledPull:
 
 
 def _pull_at(url: str) -> PullRef | None:
-    """With the repository spelt as webhooks spell it, whatever app.cfg has."""
+    """With the repository spelled as webhooks spell it, whatever app.cfg has."""
     found = re.search(r"/([^/]+/[^/]+)/pulls?/(\d+)(#|$)", url)
     return PullRef(found[1], int(found[2])) if found else None
 

@@ -1,10 +1,12 @@
 """The bot's own bare copy of a repository, and the job directories that are made from it."""
 
+import fcntl
 import re
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +20,7 @@ Step = Literal["git_clone", "git_checkout", "pr_diff", "git_apply", "make_dirs"]
 
 MAX_DIFF_BYTES = 256 * units.MIB
 _STALE_LOCK_S = 60
+_creating = threading.Lock()
 
 
 class CheckoutError(BotError):
@@ -43,16 +46,20 @@ class Mirror:
     def fetch(self, pull: PullRequest, url: str, authorization: str = "") -> str:
         """Get both sides of the pull request, and return the tip of its base branch."""
         here = f"refs/pr/{pull.ref.number}"
-        with step("git_clone"):
-            if not (self.path / "HEAD").exists():
-                self.path.mkdir(parents=True, exist_ok=True)
-                git("init", "--quiet", "--bare", "--template=", cwd=self.path)
+        with step("git_clone"), self._locked(fcntl.LOCK_SH):
+            with _creating:
+                if not (self.path / "HEAD").exists():
+                    git("init", "--quiet", "--bare", "--template=", cwd=self.path)
             self._remove_stale_locks(here)
             refspecs = f"+{pull.base_ref}:{here}/base", f"+{pull.head_ref}:{here}/head"
             try:
-                options = "--quiet", "--no-tags", "--update-shallow"
+                # Without `--keep`, git shows no progress while it gets a few large files.
+                options = "--progress", "--keep", "--no-tags", "--update-shallow"
                 env = with_authorization(url, authorization)
-                git("fetch", *options, "--", url, *refspecs, cwd=self.path, env=env)
+                words = "fetch", *options, "--no-write-fetch-head", "--", url, *refspecs
+                git(*words, cwd=self.path, env=env)
+            except TemporaryError as error:
+                raise CheckoutError("git_clone", error.message) from error
             except GitError as error:
                 if f"remote ref {pull.base_ref}" in error.detail:
                     raise CheckoutError("git_checkout", error.detail) from error
@@ -125,6 +132,30 @@ class Mirror:
         with step("git_checkout"), self._work_tree(commit, directory):
             pass
 
+    def prune(self, in_use: Callable[[], tuple[Collection[int], Collection[Source]]]) -> None:
+        """Delete all that the pull requests and sources from `in_use` don't need."""
+        # During a fetch it is left for the next time.
+        with suppress(BlockingIOError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            numbers, sources = in_use()
+            refs = self._git("for-each-ref", "--sort=-committerdate", "--format=%(refname)").split()
+            # The newest base stays, so that the next fetch is not that of the whole history.
+            kept = [ref for ref in refs if ref.endswith("/base")][:1]
+            kept += [f"refs/pr/{number}/{side}" for number in numbers for side in ("base", "head")]
+            # No other ref leads to a merged tree, or to a head that was pushed over.
+            needed = (sha for each in sources for sha in (each.head_sha, each.base_sha, each.tree))
+            changes = dict.fromkeys(set(refs) - set(kept), "delete {}")
+            changes |= {f"refs/keep/{sha}": f"update {{}} {sha}" for sha in needed}
+            script = "".join(f"{change.format(ref)}\n" for ref, change in changes.items())
+            git("update-ref", "--stdin", cwd=self.path, stdin=script.encode())
+            self._git("gc", "--quiet", "--prune=1.hour.ago")
+
+    @contextmanager
+    def _locked(self, kind: int) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / "in-use").open("a+") as file:
+            fcntl.flock(file, kind)
+            yield
+
     @contextmanager
     def _work_tree(self, commit: str, directory: Path) -> Iterator[dict[str, str]]:
         """The environment in which git takes the directory, filled from the commit, as its own."""
@@ -147,8 +178,9 @@ class Mirror:
     def _remove_stale_locks(self, refs: str) -> None:
         """A git that was killed leaves them, and no later fetch would get past."""
         for lock in (*self.path.glob("*.lock"), *(self.path / refs).glob("*.lock")):
-            if time.time() - lock.stat().st_mtime > _STALE_LOCK_S:
-                lock.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                if time.time() - lock.stat().st_mtime > _STALE_LOCK_S:
+                    lock.unlink()
 
     def _diff(self, before: str, after: str, renames: str) -> bytes:
         with step("pr_diff"), tempfile.NamedTemporaryFile(dir=self.path) as file:

@@ -1,6 +1,7 @@
 """Run git."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from tools.common import process
 from tools.common.errors import BotError
 
 _TIMEOUT_S = 1800  # a first fetch of a large repository
+_SILENCE_S = 60
+_PROGRESS = re.compile(rb"(?m)^(remote: )?(\w+ (objects|deltas):|Total \d|Cloning into).*\n?")
 # Inherited from a git hook or alias, these would point every call at another repository.
 _REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
 
@@ -19,6 +22,7 @@ class GitError(BotError):
 def git(
     *args: str, cwd: Path, stdin: bytes | None = None, env: Mapping[str, str] | None = None
 ) -> bytes:
+    """Give `--progress` to a command that talks to a server, so that silence is noticed."""
     inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
     done = process.run(
         ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *args],
@@ -26,10 +30,13 @@ def git(
         stdin=stdin,
         env={**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **(env or {})},
         timeout_s=_TIMEOUT_S,
+        silence_s=_SILENCE_S if "--progress" in args else None,
     )
     if done.returncode:
         command = next(word for word in args if word.replace("-", "").isalpha() and word[0] != "-")
-        raise GitError(f"`git {command}` failed.", detail=process.text(done.stderr))
+        raise GitError(
+            f"`git {command}` failed.", detail=process.text(_PROGRESS.sub(b"", done.stderr))
+        )
     return done.stdout
 
 

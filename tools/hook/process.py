@@ -26,6 +26,7 @@ class Ending:
     output: bytes
     answer: bytes
     overrun: str | None
+    timed_out: bool
 
 
 def converse(
@@ -58,10 +59,12 @@ def converse(
             with suppress(BrokenPipeError):  # it did not start, and its output says why
                 process.stdin.write(json.dumps({**request, "answer_fd": writing}).encode() + b"\n")
                 process.stdin.flush()
+            began = time.monotonic()
             overrun = _listen({process.stdout.fileno(): output, reading: answer}, timeout_s)
+            timed_out = time.monotonic() - began >= timeout_s
         finally:
             _stop(process)
-    return Ending(process.returncode, bytes(output), bytes(answer), overrun)
+    return Ending(process.returncode, bytes(output), bytes(answer), overrun, timed_out)
 
 
 def _listen(pipes: Mapping[int, bytearray], timeout_s: float) -> str | None:

@@ -37,6 +37,10 @@ class HookError(BotError):
     """The hook gave no options, so the job must not be submitted."""
 
 
+class HookTimeoutError(HookError):
+    pass
+
+
 @dataclass(frozen=True)
 class HookResult:
     """`options` is unchecked text; `output` is all that the hook printed."""
@@ -53,13 +57,13 @@ class _Hook:
     directory: Path
     file: Path
 
-    def error(self, cause: str, detail: str = "") -> HookError:
+    def error(self, cause: str, detail: str = "", kind: type[HookError] = HookError) -> HookError:
         hints = {
             "site": "The bot's administrator has to correct it.",
             "repository": "Correct the hook, then repeat the command.",
         }
         message = f"The {self.origin}'s hook `det_submit_opts` {cause}."
-        return HookError(message, hints[self.origin], detail)
+        return kind(message, hints[self.origin], detail)
 
 
 def run_hook(
@@ -100,6 +104,15 @@ def run_hook(
             raise HookError(f"The hook could not be started: {error}.") from None
     output = ending.output.decode(errors="replace")
     return HookResult(_options(hook, ending, output), output, hook.origin, sandboxed)
+
+
+def give_up_on_hanging_hook(earlier_timeouts: Sequence[bool]) -> None:
+    """Takes a value for each earlier target of a comment. One alone may have its own reason."""
+    if list(earlier_timeouts[-2:]) == [True, True]:
+        raise HookTimeoutError(
+            "The hook `det_submit_opts` was not run again after it had timed out twice.",
+            "Fix the hook, then repeat the command.",
+        )
 
 
 def _outside(paths: Sequence[Path], *directories: Path) -> list[Path]:
@@ -170,7 +183,8 @@ def _options(hook: _Hook, ending: process.Ending, output: str) -> str:
     cause = ending.overrun or answer.get("cause", "")[:500] or _sudden_end(ending.status)
     tail = "\n".join(output[-_TAIL_LENGTH:].strip().splitlines()[-_TAIL_LINES:])
     parts = [answer.get("traceback", "")[:_TAIL_LENGTH], tail and f"Its last output:\n{tail}"]
-    raise hook.error(cause, "\n\n".join(filter(None, parts)))
+    kind = HookTimeoutError if ending.timed_out else HookError
+    raise hook.error(cause, "\n\n".join(filter(None, parts)), kind)
 
 
 def _decode(answer: bytes) -> dict[str, str]:

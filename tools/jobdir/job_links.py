@@ -1,6 +1,8 @@
 """The metadata file and the links by which people and scripts find a job. All can be made again."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from tools.common import safe_files
@@ -58,6 +60,18 @@ def points_into(path: Path, directory: Path) -> bool:
     """Whether this is a link to the directory or to something in it, which need not exist."""
     real = os.path.realpath
     return path.is_symlink() and Path(real(path)).is_relative_to(real(directory))
+
+
+def links_by_event(pulls: Iterable[Path]) -> defaultdict[Path, set[Path]]:
+    """The job-id links in these `pr_N` directories, by the `event_` directory that they lead to."""
+    found = defaultdict(set)
+    for pull in pulls:
+        real_pull = Path(os.path.realpath(pull))
+        for path in filter(Path.is_symlink, pull.glob("[0-9]*")):
+            real = Path(os.path.realpath(path))
+            if real.parent.is_relative_to(real_pull):
+                found[pull / real.parts[len(real_pull.parts)]].add(path)
+    return found
 
 
 def listings(job_ids_dir: Path | None, job_id: str, directory: Path) -> list[Path]:

@@ -6,6 +6,7 @@ from tools.model.build import (
     UPLOADED,
     Attempt,
     Build,
+    Overrides,
     Pack,
     Profiler,
     Progress,
@@ -13,7 +14,6 @@ from tools.model.build import (
     Sizing,
     Source,
     Target,
-    Wishes,
 )
 from tools.model.job_files import JobFiles
 from tools.model.refs import JobRef, PullRef, PullRequest
@@ -26,4 +26,4 @@ from tools.model.report import (
     StoppedAt,
     Verdict,
 )
-from tools.model.state import BEFORE_QUEUE, BEFORE_SBATCH, LIVE, UNFINISHED, State
+from tools.model.state import BEFORE_QUEUE, BEFORE_SBATCH, LIVE, TRANSITIONS, UNFINISHED, State

@@ -47,7 +47,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Overrides:
     """What a command asks of its jobs, apart from the targets."""
 
     variables: tuple[str, ...] = ()
@@ -122,7 +122,8 @@ class Build:
     directory: Path
     # None for a job that was taken over from the original bot.
     source: Source | None
-    wishes: Wishes = Wishes()
+    # The name is stored.
+    wishes: Overrides = Overrides()
     # Unguessable, so that no comment can claim to be this build's before it exists.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
@@ -138,6 +139,8 @@ class Build:
     warnings: list[str] = field(default_factory=list)
     easyconfigs: list[str] = field(default_factory=list)
 
+    # How many of a very large change are not listed there.
+    more_easyconfigs: int = 0
     attempt: Attempt | None = None
 
     options: list[Option] = field(default_factory=list)
@@ -160,6 +163,9 @@ class Build:
     cancelled_because: str = ""
     # Why it was not submitted, or has not reached the queue yet, as plain text.
     refusal: str = ""
+    # Why it was not submitted, as Markdown.
+    explanation: str = ""
+    hook_timed_out: bool = False
     submitted_at: float = 0
 
     pending_reason: str = ""

@@ -49,6 +49,8 @@ class Report:
     # Accounting's record, corrected by the profile.
     usage: JobRecord | None = None
     test_verdict: Verdict | None = None
+    # That is why there is no result file, or only a part of it.
+    disk_was_full: bool = False
     artefacts: tuple[str, ...] = ()
     stopped_at: StoppedAt | None = None
     excerpts: tuple[Excerpt, ...] = ()

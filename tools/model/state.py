@@ -4,11 +4,6 @@ from enum import StrEnum
 
 
 class State(StrEnum):
-    """
-    NEW -> [PACKING] -> SUBMITTING -> HELD -> QUEUED <-> RUNNING -> ENDED -> FINISHED
-     '---------'------------'-> NOT_SUBMITTED   '-----------------------^
-    """
-
     NEW = "new"
     PACKING = "packing"  # prepared, and waiting for the builds that will share its allocation
     SUBMITTING = "submitting"  # sbatch was called, or is about to be; its answer is not stored
@@ -24,3 +19,17 @@ BEFORE_SBATCH = (State.NEW, State.PACKING)
 BEFORE_QUEUE = (*BEFORE_SBATCH, State.SUBMITTING, State.HELD)
 LIVE = (State.QUEUED, State.RUNNING)
 UNFINISHED = (*BEFORE_QUEUE, *LIVE, State.ENDED)
+
+# The store refuses any other change of state. docs/architecture.md shows this table.
+TRANSITIONS = {
+    State.NEW: (State.PACKING, State.SUBMITTING, State.NOT_SUBMITTED),
+    State.PACKING: (State.SUBMITTING, State.NOT_SUBMITTED),
+    # Back to NEW if Slurm did not get the job, or rejected what sizing or packing had chosen.
+    State.SUBMITTING: (State.HELD, State.NEW, State.NOT_SUBMITTED),
+    State.HELD: (State.QUEUED,),
+    State.QUEUED: (State.RUNNING, State.ENDED),
+    State.RUNNING: (State.QUEUED, State.ENDED),
+    State.ENDED: (State.FINISHED,),
+    State.FINISHED: (),
+    State.NOT_SUBMITTED: (),
+}

@@ -51,7 +51,7 @@ class Scheduler(Protocol):
         """False if the scheduler has no such job, or it has ended."""
 
     def poll(self, jobs: Sequence[JobRef], since: float) -> dict[JobRef, Observation]:
-        """A job about which nothing could be learnt is left out."""
+        """A job about which nothing could be learned is left out."""
 
     def locate(
         self, jobs: Sequence[JobRef], since: float

@@ -145,7 +145,13 @@ def _observation(job: JobRef, listed: list[QueueEntry], accounted: list[JobRecor
     entries = [each for each in listed if _is_in(each.record, job.directory)]
     parts = parts_of([each for each in accounted if _is_in(each, job.directory)], entries[:1])
     # If the id is another job's by now, ours is gone, even if accounting never hears of its end.
-    if not parts or (listed and not entries and not parts[-1].is_over):
+    newest = (
+        listed[0].record
+        if listed
+        else max(accounted, key=lambda each: each.submit or 0, default=None)
+    )
+    is_reused = not entries and newest and not _is_in(newest, job.directory)
+    if not parts or (is_reused and not parts[-1].is_over):
         return Observation(JobRecord(job.id), over=True)
     part = parts[-1]
     return Observation(

@@ -1,1 +1,1 @@
-"""Memory and time for a build, learnt from earlier builds. No I/O but the trace reader."""
+"""Memory and time for a build, learned from earlier builds. No I/O but the trace reader."""

@@ -43,12 +43,12 @@ class Measurement:
         return self.peak_bytes >= _NEAR_LIMIT * self.limit_bytes
 
     @property
-    def telling_peak(self) -> int | None:
+    def reliable_peak(self) -> int | None:
         """The peak, if it says what the build needs."""
         return None if self.filled_by_cache else self.peak_bytes or None
 
 
-class History:
+class MeasurementIndex:
     """The latest builds of each easyconfig, each software and the site, oldest first.
 
     A `node_type` of None means any. Not safe to use from several threads at once.
@@ -76,7 +76,7 @@ class History:
                 if node_type not in self._site:
                     self._site[node_type] = deque(maxlen=BUILDS_PER_SITE)
                 self._site[node_type].append(measurement)
-        if measurement.complete and (peak := measurement.telling_peak):
+        if measurement.complete and (peak := measurement.reliable_peak):
             self._peaks.append(peak)
         spent = measurement.duration_s if measurement.was_dependency else 0
         self._dependency_s[measurement.job] = self._dependency_s.get(measurement.job, 0) + spent
@@ -98,7 +98,7 @@ class History:
         return self._site.get(node_type, ())
 
     def site_peaks(self) -> Sequence[int]:
-        """The telling peaks of finished builds of any software, on any node type."""
+        """The reliable peaks of finished builds of any software, on any node type."""
         return self._peaks
 
     def dependency_times(self) -> Sequence[float]:

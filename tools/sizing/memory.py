@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from tools.common.units import GIB, MIB, count, size
 from tools.easybuild.software import Software
 from tools.sizing.arithmetic import percentile, round_up
-from tools.sizing.measurements import BUILDS_PER_GROUP, History, Measurement
+from tools.sizing.measurements import BUILDS_PER_GROUP, Measurement, MeasurementIndex
 from tools.sizing.similar import Similar, memory_factor, similar, unfinished
 
 MIN_MEMORY = 256 * MIB
 _STEPS = ((4 * GIB, 128 * MIB), (16 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (math.inf, GIB))
 
-# docs/sizing-policy.md says how these were chosen, and what they achieve.
+# docs/measurements.md says what these achieve.
 _MARGIN = 1.04
 _MARGIN_OVER_BUILDS = 0.2
 _OTHER_VERSION = 1.1
@@ -32,7 +32,7 @@ class Need:
 
 
 def memory_for(
-    history: History, software: Software, node_type: str, cores: int | None
+    history: MeasurementIndex, software: Software, node_type: str, cores: int | None
 ) -> Need | None:
     """None if neither this software nor the site has a peak that tells anything."""
     found = similar(history, software, node_type, _measured)
@@ -61,7 +61,7 @@ def memory_for(
 
 
 def more_memory(
-    history: History,
+    history: MeasurementIndex,
     software: Software | None,
     node_type: str,
     failed_bytes: int,
@@ -77,10 +77,10 @@ def more_memory(
 
 
 def _measured(build: Measurement) -> bool:
-    return build.complete and build.telling_peak is not None
+    return build.complete and build.reliable_peak is not None
 
 
-def _peaks(history: History, software: Software, node_type: str) -> list[int]:
+def _peaks(history: MeasurementIndex, software: Software, node_type: str) -> list[int]:
     groups = (history.of_software(software.name, where) for where in (node_type, None))
     return [build.peak_bytes or 0 for group in groups for build in group if _measured(build)]
 
@@ -93,12 +93,12 @@ def _rounded(size_bytes: float) -> int:
     return round_up(max(size_bytes, MIN_MEMORY), _STEPS)
 
 
-def _common(history: History) -> float:
+def _common(history: MeasurementIndex) -> float:
     return percentile(history.site_peaks(), _COMMON_SHARE)
 
 
 def _from_similar(
-    history: History, software: Software, node_type: str, cores: int | None, found: Similar
+    history: MeasurementIndex, software: Software, node_type: str, cores: int | None, found: Similar
 ) -> Need:
     peaks = [(build.peak_bytes or 0) * memory_factor(build.cores, cores) for build in found.builds]
     peak = _without_spikes(peaks) if found.same_version else max(peaks)
@@ -130,7 +130,7 @@ def _without_spikes(peaks: Sequence[float]) -> float:
     return usual if peaks[-1] <= far_above < highest else highest
 
 
-def _from_site(history: History, software: Software) -> Need | None:
+def _from_site(history: MeasurementIndex, software: Software) -> Need | None:
     peaks = history.site_peaks()
     if not peaks:
         return None
@@ -148,14 +148,14 @@ def _from_unfinished(build: Measurement, cores: int | None) -> Need:
         reached, margin = build.limit_bytes or build.peak_bytes or 0, _RETRY
         sentence = f"`{build.software.label}` ran out of memory at {size(reached)} before."
     else:
-        reached, margin = build.telling_peak or 0, _margin(1)
+        reached, margin = build.reliable_peak or 0, _margin(1)
         sentence = f"An unfinished build of `{build.software.label}` reached {size(reached)}."
     wanted = reached * margin * memory_factor(build.cores, cores)
     return Need(_rounded(wanted) if reached else 0, (sentence,))
 
 
 def _latest_if_filled_by_cache(
-    history: History, software: Software, node_type: str
+    history: MeasurementIndex, software: Software, node_type: str
 ) -> Measurement | None:
     groups = (
         history.of_version(software, node_type),
@@ -163,13 +163,13 @@ def _latest_if_filled_by_cache(
         history.of_software(software.name, node_type),
         history.of_software(software.name, None),
     )
-    telling = (
+    reliable = (
         build
         for group in groups
         for build in reversed(group)
         if build.killed_for_memory or (build.complete and build.peak_bytes)
     )
-    latest = next(telling, None)
+    latest = next(reliable, None)
     return latest if latest and latest.complete and latest.filled_by_cache else None
 
 

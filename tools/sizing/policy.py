@@ -1,10 +1,10 @@
-"""What to request for a job and for its retry. docs/sizing-policy.md explains the policy."""
+"""What to request for a job and for its retry. docs/resources.md explains the policy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.easybuild.software import Software
-from tools.sizing.measurements import History
+from tools.sizing.measurements import MeasurementIndex
 from tools.sizing.memory import memory_for, more_memory
 from tools.sizing.trend import comparison, regression
 from tools.sizing.walltime import more_time, time_for
@@ -22,7 +22,7 @@ class Prediction:
 
 
 def predict(
-    history: History, easyconfigs: Sequence[Software], node_type: str, cores: int | None
+    history: MeasurementIndex, easyconfigs: Sequence[Software], node_type: str, cores: int | None
 ) -> Prediction | None:
     """The request for a job that builds these one after the other. None without any history."""
     if not history:

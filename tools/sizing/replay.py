@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tools.sizing.measurements import History, Measurement
+from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.sizing.policy import more_memory, predict
 from tools.sizing.trace import LARGEST_REQUEST, Row
 
@@ -37,7 +37,7 @@ def sparse(rows: Iterable[Row]) -> list[Row]:
 
 def replay(rows: Iterable[Row]) -> Score:
     """Size each row from those before it. A failed attempt is charged its whole duration."""
-    history = History()
+    history = MeasurementIndex()
     used = reserved = 0.0
     requests = []
     for job, row in enumerate(rows):
@@ -51,7 +51,7 @@ def replay(rows: Iterable[Row]) -> Score:
     return Score(used, reserved, requests)
 
 
-def _attempts(history: History, row: Row) -> list[int]:
+def _attempts(history: MeasurementIndex, row: Row) -> list[int]:
     prediction = predict(history, [row.software], row.arch, None)
     # The cap stands in for the site's own request, which holds where nothing is known.
     first = (prediction and prediction.memory_bytes) or LARGEST_REQUEST

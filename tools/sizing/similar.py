@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tools.common.units import count
 from tools.easybuild.software import Software
-from tools.sizing.measurements import History, Measurement
+from tools.sizing.measurements import Measurement, MeasurementIndex
 
 _ENOUGH = 3
 # EasyBuild's default for --max-parallel: further cores change nothing.
@@ -32,7 +32,9 @@ class Similar:
         return f"{builds} on {'other node types' if len(self.builds) > 1 else 'another node type'}"
 
 
-def similar(history: History, software: Software, node_type: str, usable: Filter) -> Similar | None:
+def similar(
+    history: MeasurementIndex, software: Software, node_type: str, usable: Filter
+) -> Similar | None:
     """The latest usable builds, from ever wider groups until there are enough of them."""
     same_version = (
         history.of_easyconfig(software, node_type),
@@ -47,7 +49,7 @@ def similar(history: History, software: Software, node_type: str, usable: Filter
 
 
 def unfinished(
-    history: History, software: Software, node_type: str, usable: Filter
+    history: MeasurementIndex, software: Software, node_type: str, usable: Filter
 ) -> list[Measurement]:
     """The lower bounds that no later usable build has replaced."""
     groups = [history.of_version(software, node_type), history.of_version(software, None)]
@@ -74,7 +76,7 @@ def time_factor(then: int | None, now: int | None) -> float:
 
 
 def _any_version(
-    history: History, software: Software, node_type: str
+    history: MeasurementIndex, software: Software, node_type: str
 ) -> list[Sequence[Measurement]]:
     return [history.of_software(software.name, where) for where in (node_type, None)]
 

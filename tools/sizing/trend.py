@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from tools.common.units import MIB, count, duration, size
-from tools.sizing.measurements import History, Measurement
+from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.sizing.similar import memory_factor, time_factor
 
 _TIMES_TYPICAL, _TIMES_WORST = 2, 1.5
@@ -16,17 +16,17 @@ _FEW, _TIMES_WORST_OF_FEW = 2, 2.5
 _NOTICEABLE_S, _NOTICEABLE_BYTES = 120, 512 * MIB
 
 
-def comparison(history: History, measurement: Measurement) -> tuple[float, int] | None:
+def comparison(history: MeasurementIndex, measurement: Measurement) -> tuple[float, int] | None:
     """The median earlier duration and peak. The peak is 0 if none was recorded."""
     earlier = _earlier(history, measurement)
     if not earlier:
         return None
-    peaks = [peak for build in earlier if (peak := build.telling_peak)]
+    peaks = [peak for build in earlier if (peak := build.reliable_peak)]
     peaks = peaks or [build.peak_bytes for build in earlier if build.peak_bytes] or [0]
     return median(build.duration_s for build in earlier), round(median(peaks))
 
 
-def regression(history: History, measurement: Measurement) -> str | None:
+def regression(history: MeasurementIndex, measurement: Measurement) -> str | None:
     """A sentence, if a finished build is slower or hungrier than cores and noise explain."""
     earlier = _earlier(history, measurement)
     if not (earlier and measurement.complete):
@@ -39,11 +39,11 @@ def regression(history: History, measurement: Measurement) -> str | None:
         findings.append(f"took {duration(measurement.duration_s)} instead of {duration(usual)}")
     # A peak with page cache is above one without, whatever the build does.
     peaks = [
-        (build.telling_peak, memory_factor(build.cores, cores))
+        (build.reliable_peak, memory_factor(build.cores, cores))
         for build in earlier
-        if build.telling_peak and build.includes_page_cache >= measurement.includes_page_cache
+        if build.reliable_peak and build.includes_page_cache >= measurement.includes_page_cache
     ]
-    peak = measurement.telling_peak or 0
+    peak = measurement.reliable_peak or 0
     if _stands_out(peak, [old * factor for old, factor in peaks], _NOTICEABLE_BYTES):
         findings.append(
             f"peaked at {size(peak)} instead of {size(median(old for old, _ in peaks))}"
@@ -56,7 +56,7 @@ def regression(history: History, measurement: Measurement) -> str | None:
     )
 
 
-def _earlier(history: History, measurement: Measurement) -> list[Measurement]:
+def _earlier(history: MeasurementIndex, measurement: Measurement) -> list[Measurement]:
     software = measurement.software
     # A CUDA variant is another kind of build than the plain one.
     return [

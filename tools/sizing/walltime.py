@@ -7,7 +7,7 @@ from statistics import fmean
 from tools.common.units import count, duration
 from tools.easybuild.software import Software
 from tools.sizing.arithmetic import percentile, round_up
-from tools.sizing.measurements import History, Measurement
+from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.sizing.similar import similar, time_factor, unfinished
 
 _MINUTE, _HOUR = 60, 3600
@@ -23,7 +23,7 @@ _RETRY, _LAST_RETRY = 2, 4
 
 
 def time_for(
-    history: History, easyconfigs: Sequence[Software], node_type: str, cores: int | None
+    history: MeasurementIndex, easyconfigs: Sequence[Software], node_type: str, cores: int | None
 ) -> tuple[int, tuple[str, ...]] | None:
     """The seconds to request and why; None if the site has never finished a build."""
     site = history.of_site(node_type) or history.of_site(None)

@@ -1,4 +1,4 @@
-"""The options of sbatch, Slurm 20.11 to 25.11. docs/slurm-options.md describes these tables."""
+"""The options of sbatch, Slurm 20.11 to 25.11. docs/resources.md describes these tables."""
 
 
 def _names(text: str) -> frozenset[str]:
@@ -97,7 +97,7 @@ REFUSED = {
         "wrap array bb bbf container container-id external ignore-pbs"
     ),
     "changes the job's environment": _names("export export-file get-user-env"),
-    "changes as whom the job runs": _names("uid gid context mcs-label"),
+    "changes the user that the job runs as": _names("uid gid context mcs-label"),
     "changes where the job runs": _names("chdir clusters cluster-constraint"),
     "changes which files are read or written": _names("output error input open-mode nodefile"),
     "changes how the bot submits and follows the job": _names(

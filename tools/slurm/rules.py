@@ -14,16 +14,19 @@ def split_rule(key: str) -> tuple[str, str]:
     return pattern, node_type
 
 
+def matches(key: str, easyconfig: str) -> bool:
+    pattern, name = split_rule(key.lower())[0], easyconfig.lower()
+    return fnmatchcase(name, pattern) or fnmatchcase(name.removesuffix(".eb"), pattern)
+
+
 def matching_options(
     rules: Mapping[str, str], easyconfigs: Sequence[str], node_type: str
 ) -> list[Option]:
     """Those of every rule that matches, in the file's order. Letter case doesn't matter."""
-    names = [name for each in easyconfigs for name in (each, each.removesuffix(".eb"))]
     options = []
     for key, written in rules.items():
-        pattern, only_on = split_rule(key.lower())
-        applies = only_on in ("", node_type.lower())
-        if applies and any(fnmatchcase(name.lower(), pattern) for name in names):
+        applies = split_rule(key.lower())[1] in ("", node_type.lower())
+        if applies and any(matches(key, name) for name in easyconfigs):
             options += parse_options(written, f"the rule {key}")
     return options
 

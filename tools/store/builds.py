@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from pydantic import TypeAdapter
 
-from tools.model import BEFORE_QUEUE, Build, PullRef, State
+from tools.model import BEFORE_QUEUE, TRANSITIONS, Build, PullRef, State
 from tools.store.database import Database
 from tools.store.summary import summary_row
 
@@ -35,7 +35,10 @@ class Builds:
         the block must not wait for anything."""
         with self._database.transaction():
             build = self.get(build_id)
+            before = build.state
             yield build
+            if build.state not in (before, *TRANSITIONS[before]):
+                raise ValueError(f"{build} can't go from `{before}` to `{build.state}`")
             self._database.execute(
                 "UPDATE builds SET state = ?, not_before = ?, data = ? WHERE id = ?",
                 *(build.state, build.not_before, _as_json(build), build_id),
@@ -65,19 +68,23 @@ class Builds:
     def in_states(self, *states: State) -> list[Build]:
         return self._select(f"{_is_one_of(states)} ORDER BY id", *states)
 
-    def next_due(self, *states: State) -> Build | None:
-        condition = f"{_is_one_of(states)} AND not_before <= ? ORDER BY id LIMIT 1"
-        return next(iter(self._select(condition, *states, time.time())), None)
-
-    def next_despite_pause(self) -> Build | None:
-        """One that may have a job already, is cancelled, or has not been told of the pause."""
-        condition = (
-            f"{_is_one_of(BEFORE_QUEUE)} AND not_before <= ? AND (state IN (?, ?)"
-            " OR json_extract(data, '$.cancelled_by') != ''"
-            " OR json_extract(data, '$.told_of_pause') IS NOT 1) ORDER BY id LIMIT 1"
+    def due(self, *states: State, condition: str = "1") -> dict[PullRef, int]:
+        """For each pull request, its oldest build in these states whose wait is over."""
+        rows = self._database.query(
+            f"SELECT repo, pr, min(id) FROM builds WHERE {_is_one_of(states)} AND not_before <= ?"
+            f" AND ({condition}) GROUP BY repo, pr ORDER BY 3",
+            *(*states, time.time()),
         )
-        values = *BEFORE_QUEUE, time.time(), State.SUBMITTING, State.HELD
-        return next(iter(self._select(condition, *values)), None)
+        return {PullRef(repo, number): build_id for repo, number, build_id in rows}
+
+    def due_despite_pause(self) -> dict[PullRef, int]:
+        """Those that may have a job already, are cancelled, or have not been told of the pause."""
+        condition = (
+            f"state IN ('{State.SUBMITTING}', '{State.HELD}')"
+            " OR json_extract(data, '$.cancelled_by') != ''"
+            " OR json_extract(data, '$.told_of_pause') IS NOT 1"
+        )
+        return self.due(*BEFORE_QUEUE, condition=condition)
 
     def next_for_history(self) -> Build | None:
         condition = "state = ? AND in_history = 0 ORDER BY id LIMIT 1"

@@ -2,6 +2,9 @@
 
 from tools.store.database import Database
 
+# The time of the newest event that was pruned.
+PRUNED = "pruned events"
+
 
 class Cursors:
     def __init__(self, database: Database) -> None:

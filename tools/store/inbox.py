@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from tools.common.errors import BotError
 from tools.forge.events import Commented, Event, HeadArrived, Labeled
 from tools.model import PullRef
+from tools.store.cursors import PRUNED, Cursors
 from tools.store.database import Database
 
 # An accepted command shows its effect elsewhere; an answered one is done with its reply.
@@ -52,6 +53,8 @@ class Inbox:
         if isinstance(event, Commented):
             key = f"comment {event.comment_id}"
         with self._database.transaction():
+            if isinstance(event, Commented | Labeled) and self._may_have_been_pruned(event.at):
+                return False
             if isinstance(event, Labeled) and self._came_by_other_route(event):
                 return False
             if isinstance(event, Commented) and event.edited:
@@ -66,6 +69,11 @@ class Inbox:
                 *(EVENT_JSON.dump_json(event).decode(), time.time()),
             )
         return added.rowcount == 1
+
+    def _may_have_been_pruned(self, at: float) -> bool:
+        """A poll or a redelivery must not bring it back, since it would be carried out again."""
+        newest = Cursors(self._database).get(PRUNED)
+        return newest is not None and 0 < at <= newest + _SAME_LABELLING_S
 
     def _came_by_other_route(self, event: Labeled) -> bool:
         """A webhook has no id for a labelling, and its time may differ a little from a poll's."""
@@ -86,18 +94,40 @@ class Inbox:
         )
         return changed.rowcount == 1
 
-    def next_due(self, kinds: Sequence[str], after: Sequence[str]) -> Received | None:
-        """The oldest event of these kinds that may be handled now.
+    def due(self, kinds: Sequence[str], after: Sequence[str]) -> dict[PullRef, int]:
+        """For each pull request, the event of these kinds that may be handled now.
 
         An event waits for its pull request's earlier ones of the kinds in `after`.
         """
-        due = self._select(
-            "id IN (SELECT min(id) FROM events WHERE state = 'waiting'"
-            f" AND kind IN ({', '.join('?' * len(after))}) GROUP BY repo, pr)"
-            f" AND kind IN ({', '.join('?' * len(kinds))}) AND not_before <= ? ORDER BY id LIMIT 1",
+        rows = self._database.query(
+            "SELECT repo, pr, id FROM events WHERE id IN (SELECT min(id) FROM events"
+            f" WHERE state = 'waiting' AND kind IN ({', '.join('?' * len(after))})"
+            " GROUP BY repo, pr)"
+            f" AND kind IN ({', '.join('?' * len(kinds))}) AND not_before <= ? ORDER BY id",
             *(*after, *kinds, time.time()),
         )
-        return due[0] if due else None
+        return {PullRef(repo, number): event_id for repo, number, event_id in rows}
+
+    def held_up(self, for_s: float) -> dict[int, PullRef]:
+        """The events that have waited so long behind an earlier one of their pull request."""
+        rows = self._database.query(
+            "SELECT id, repo, pr FROM events WHERE state = 'waiting' AND received_at < ? AND id"
+            " NOT IN (SELECT min(id) FROM events WHERE state = 'waiting' GROUP BY repo, pr)",
+            time.time() - for_s,
+        )
+        return {event_id: PullRef(repo, number) for event_id, repo, number in rows}
+
+    def get(self, event_id: int) -> Received:
+        return self._select("id = ?", event_id)[0]
+
+    def waiting_before(self, received: Received) -> list[Received]:
+        condition = "repo = ? AND pr = ? AND id < ? AND state = 'waiting'"
+        return self._select(condition, *astuple(received.event.pr), received.id)
+
+    def ahead_of_their_turn(self, received: Received) -> list[Received]:
+        """Its pull request's later events of which something has been carried out already."""
+        condition = "repo = ? AND pr = ? AND id IN (SELECT event FROM commands WHERE event > ?)"
+        return self._select(condition, *astuple(received.event.pr), received.id)
 
     def waiting(self) -> int:
         return int(
@@ -161,7 +191,7 @@ class Inbox:
 
     def record_outcome(self, received: Received, line: int, outcome: Outcome) -> None:
         self._database.execute(
-            "INSERT INTO commands VALUES (?, ?, ?)",
+            "INSERT OR IGNORE INTO commands VALUES (?, ?, ?)",
             *(received.id, line, _OUTCOME.dump_json(outcome).decode()),
         )
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pydantic import TypeAdapter
 
-from tools.sizing.measurements import History, Measurement
+from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.store.database import Database
 
 _MEASUREMENT = TypeAdapter(Measurement)
@@ -18,7 +18,7 @@ class Measurements:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lock = threading.Lock()
-        self._history = History()
+        self._history = MeasurementIndex()
         self._last_id = 0
 
     def add(self, measurements: Iterable[Measurement]) -> None:
@@ -29,7 +29,7 @@ class Measurements:
             )
 
     @contextmanager
-    def history(self) -> Iterator[History]:
+    def history(self) -> Iterator[MeasurementIndex]:
         """Up to date, also with another process's additions. Not for use inside a transaction."""
         with self._lock:
             for row in self._database.query(

@@ -5,7 +5,7 @@ from tools.model import State
 from tools.store.database import Database
 
 
-class Figures:
+class Metrics:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -1,4 +1,4 @@
-"""What is still to be written to the forge. Wishes for the same post merge into one write."""
+"""What is still to be written to the forge. Pending updates to one post are merged."""
 
 import time
 from dataclasses import dataclass
@@ -48,6 +48,7 @@ class Urgency(IntEnum):
     STATUS = 1
     NEWS = 2
     RESULT = 3
+    ANSWER = 4
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Outbox:
     def once(self, key: str, post: Post) -> None:
         self._database.execute(
             "INSERT OR IGNORE INTO posts (key, data, urgency) VALUES (?, ?, ?)",
-            *(key, _POST.dump_json(post).decode(), Urgency.RESULT),
+            *(key, _POST.dump_json(post).decode(), Urgency.ANSWER),
         )
 
     def refresh(self, key: str, post: Post, urgency: Urgency) -> None:

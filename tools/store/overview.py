@@ -20,7 +20,7 @@ from tools.store.builds import BUILD_JSON
 from tools.store.inbox import EVENT_JSON
 from tools.store.pause import Paused
 from tools.store.store import VERSION
-from tools.store.summary import Amounts, Standing
+from tools.store.summary import Amounts, DisplayState
 
 LARGEST_ID = 2**63 - 1
 
@@ -32,7 +32,7 @@ _SUMS = ", ".join(f"total({each.name})" for each in fields(Amounts))
 class Filter:
     """What is empty lets everything through."""
 
-    standings: tuple[Standing, ...] = ()
+    states: tuple[DisplayState, ...] = ()
     repo: str = ""
     pr: int | None = None
     node_type: str = ""
@@ -76,20 +76,31 @@ class Overview:
                 f"There is no store in `{directory}` yet.",
                 "The bot makes it when it first starts. If it has, check `state_dir` in app.cfg.",
             )
+        self._connection = self._connect()
+
+    def _connect(self, mode: str = "ro") -> sqlite3.Connection:
         with sqlite.translated_errors("store", self._path):
-            self._connection = sqlite.connect(self._path, "ro")
-        self._connection.row_factory = sqlite3.Row
+            connection = sqlite.connect(self._path, mode)
+            connection.row_factory = sqlite3.Row
+            try:
+                version = connection.execute("PRAGMA user_version").fetchone()[0]
+            except sqlite3.OperationalError:
+                connection.close()
+                # On a full disk SQLite can't make its side files. With an empty log it needs none.
+                log = Path(f"{self._path}-wal")
+                is_whole = sqlite.is_local(self._path) and not (log.exists() and log.stat().st_size)
+                if mode == "ro" and is_whole:
+                    return self._connect("ro&immutable=1")
+                raise
+        if version != VERSION:
+            connection.close()
+            raise BotError(
+                f"`{self._path}` has format {version}, and this program reads {VERSION}.",
+                "Run the same version of eessi-bot as the bot does.",
+            )
+        return connection
 
     def __enter__(self) -> Self:
-        try:
-            if (version := self.query("PRAGMA user_version")[0][0]) != VERSION:
-                raise BotError(
-                    f"`{self._path}` has format {version}, and this program reads {VERSION}.",
-                    "Run the same version of eessi-bot as the bot does.",
-                )
-        except BotError:
-            self._connection.close()
-            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -122,7 +133,15 @@ class Overview:
             top -= _SEARCHED_AT_ONCE
         return [build for each in ids if (build := self.build(each))]
 
-    def count(self, standing: Standing) -> int:
+    def directories(self) -> list[sqlite3.Row]:
+        """Of every build: `state`, `directory`, `link` and `over_since`."""
+        names = ("directory", "link", "over_since")
+        columns = ", ".join(f"json_extract(data, '$.{name}') AS {name}" for name in names)
+        newest = self.query("SELECT max(id) FROM builds")[0][0] or 0
+        sql = f"SELECT state, {columns} FROM builds WHERE id > ?1 AND id <= ?1 + 1000"
+        return [row for start in range(0, newest, 1000) for row in self.query(sql, start)]
+
+    def count(self, standing: DisplayState) -> int:
         return int(self.query("SELECT count(*) FROM summaries WHERE standing = ?", standing)[0][0])
 
     def repositories(self) -> list[str]:
@@ -199,9 +218,9 @@ def _condition(wanted: Filter) -> tuple[str, Sequence[object]]:
     ]
     terms += [("instr(words, ?)", word) for word in wanted.text.casefold().split()[:20]]
     parts, values = [sql for sql, _ in terms], [value for _, value in terms]
-    if wanted.standings:
-        parts.append(f"standing IN ({', '.join('?' * len(wanted.standings))})")
-        values += wanted.standings
+    if wanted.states:
+        parts.append(f"standing IN ({', '.join('?' * len(wanted.states))})")
+        values += wanted.states
     return " AND ".join(parts) or "1", values
 
 

@@ -9,7 +9,7 @@ from tools.store.database import Database
 from tools.store.inbox import Inbox
 from tools.store.locks import HostLease
 from tools.store.measurements import Measurements
-from tools.store.metrics import Figures
+from tools.store.metrics import Metrics
 from tools.store.outbox import Outbox
 from tools.store.pause import Pause
 
@@ -118,4 +118,4 @@ class Store:
         self.cursors = Cursors(self.database)
         self.outbox = Outbox(self.database)
         self.pause = Pause(self.database)
-        self.figures = Figures(self.database)
+        self.metrics = Metrics(self.database)

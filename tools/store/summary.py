@@ -9,7 +9,7 @@ from tools.slurm.options import Option, Requested, requested
 from tools.slurm.record import JobRecord
 
 
-class Standing(StrEnum):
+class DisplayState(StrEnum):
     """A build's state and result in one word."""
 
     WAITING = "waiting"
@@ -21,7 +21,7 @@ class Standing(StrEnum):
     NOT_SUBMITTED = "not submitted"
 
 
-UNDER_WAY = (Standing.WAITING, Standing.RUNNING)
+UNDER_WAY = (DisplayState.WAITING, DisplayState.RUNNING)
 
 
 @dataclass(frozen=True)
@@ -78,23 +78,31 @@ def summary_row(build: Build) -> dict[str, object]:
         "repo": build.pr.repo,
         "pr": build.pr.number,
         "node_type": build.target.node_type,
-        "standing": standing(build),
+        "standing": display_state(build),
         "words": " ".join([build.owner, *names]).casefold(),
         "ended_at": ended_at if build.report else None,
         **vars(amounts(build, usage) if usage else Amounts()),
     }
 
 
-def standing(build: Build) -> Standing:
+def display_state(build: Build) -> DisplayState:
     if report := build.report:
         if report.verdict == "SUCCESS":
-            return Standing.BUILT
+            return DisplayState.BUILT
         if report.ending is Ending.CANCELLED:
-            return Standing.CANCELLED
-        return Standing.FAILED if report.ending or report.verdict == "FAILURE" else Standing.UNKNOWN
+            return DisplayState.CANCELLED
+        return (
+            DisplayState.FAILED
+            if report.ending or report.verdict == "FAILURE"
+            else DisplayState.UNKNOWN
+        )
     if build.state is State.NOT_SUBMITTED:
-        return Standing.NOT_SUBMITTED
-    return Standing.RUNNING if build.state in (State.RUNNING, State.ENDED) else Standing.WAITING
+        return DisplayState.NOT_SUBMITTED
+    return (
+        DisplayState.RUNNING
+        if build.state in (State.RUNNING, State.ENDED)
+        else DisplayState.WAITING
+    )
 
 
 def amounts(build: Build, usage: JobRecord) -> Amounts:

@@ -90,5 +90,5 @@ def _sign(order: Order, file: Path) -> Path:
     run_script("signing", argv, file.parent, order.container)
     signature = Path(f"{file}.sig")
     if not signature.is_file() or signature.stat().st_size == 0:
-        raise BotError("The signing script left no signature.", "An admin has to mend it.")
+        raise BotError("The signing script left no signature.", "An admin has to fix it.")
     return signature

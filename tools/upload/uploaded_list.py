@@ -1,5 +1,6 @@
 """`uploaded.txt`, in each month's directory of a pull request: one `JOB ID/FILE NAME` a line."""
 
+import threading
 from pathlib import Path
 
 from tools.common import safe_files
@@ -7,13 +8,15 @@ from tools.common.units import MIB
 
 _NAME = "uploaded.txt"
 _MAX_BYTES = 16 * MIB
+# Pull requests of several repositories may share the file.
+_appending = threading.Lock()
 
 
 def record(pull_directory: Path, job_id: str, name: str) -> None:
     path, line = pull_directory / _NAME, f"{job_id}/{name}"
-    lines = _lines(path)
-    if line not in lines:
-        _write(path, [*lines, line])
+    with _appending:
+        if line not in (lines := _lines(path)):
+            _write(path, [*lines, line])
 
 
 def prepend(pull_directory: Path, earlier_directory: Path) -> None:

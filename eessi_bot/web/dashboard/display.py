@@ -11,7 +11,7 @@ from tools.comments.outcome import headline
 from tools.common import units
 from tools.common.scrub import scrubbed
 from tools.common.text import clipped, visible
-from tools.store.summary import standing
+from tools.store.summary import display_state
 
 HOUR_S = 3600
 _MAX_TEXT = 4000
@@ -69,5 +69,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "gib_hours": lambda byte_s: amount(byte_s / units.GIB / HOUR_S),
     "software": lambda easyconfig: visible(clipped(easyconfig, 200)).removesuffix(".eb"),
     "headline": headline,
-    "standing": standing,
+    "display_state": display_state,
 }

@@ -16,12 +16,14 @@ from tools.comments.report import easyconfig_rows
 from tools.config.model import Config
 from tools.model import Build
 from tools.store.overview import LARGEST_ID, Filter, Overview, Trouble
-from tools.store.summary import UNDER_WAY, Standing
+from tools.store.summary import UNDER_WAY, DisplayState
 
 PAGE_SIZE = 50
 _QUEUE_SHOWN = 15
-_OVER = tuple(each for each in Standing if each not in UNDER_WAY)
-_STANDINGS = {"under way": UNDER_WAY, "over": _OVER} | {each.value: (each,) for each in Standing}
+_OVER = tuple(each for each in DisplayState if each not in UNDER_WAY)
+_STANDINGS = {"under way": UNDER_WAY, "over": _OVER} | {
+    each.value: (each,) for each in DisplayState
+}
 _BUILD = f"/builds/<int(max={LARGEST_ID}):build_id>"
 
 
@@ -33,9 +35,9 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
         wanted, before = _filter(), _number("before")
         queue: list[Build] = []
         with Overview(state_dir) as store:
-            if not wanted.standings and before is None:
-                queue = store.builds(replace(wanted, standings=UNDER_WAY), _QUEUE_SHOWN + 1)
-            listed = replace(wanted, standings=wanted.standings or _OVER)
+            if not wanted.states and before is None:
+                queue = store.builds(replace(wanted, states=UNDER_WAY), _QUEUE_SHOWN + 1)
+            listed = replace(wanted, states=wanted.states or _OVER)
             found = store.builds(listed, PAGE_SIZE + 1, before)
             return render_template(
                 "builds.html",

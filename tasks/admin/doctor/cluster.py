@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import DoubtError, Finding, tried
+from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import nearest_existing
 from tasks.pipeline import slurm_options
 from tasks.pipeline.prepare import local_script
@@ -50,7 +50,7 @@ def _commands(config: Config) -> str:
     if missing := {key: name for key, name in programs.items() if not shutil.which(name)}:
         raise BotError(
             f"There is no program `{'`, `'.join(missing.values())}`.",
-            f"Mend the `PATH`, or give the full path in `{'`, `'.join(missing)}`.",
+            f"Fix the `PATH`, or give the full path in `{'`, `'.join(missing)}`.",
         )
     return f"Found `{'`, `'.join(dict.fromkeys(programs.values()))}`."
 
@@ -75,8 +75,8 @@ def _node_type(config: Config, slurm: Client, name: str) -> str:
             Path(script.name).chmod(0o644)  # `submit_command` may switch to another account
             partition = slurm.test_submission(options, directory, Path(script.name))
     except BotError as error:
-        mend = f"Correct its `slurm_params`, or the site's. The options were `{as_text(options)}`."
-        raise BotError(error.message, error.hint or mend, error.detail) from error
+        fix = f"Correct its `slurm_params`, or the site's. The options were `{as_text(options)}`."
+        raise BotError(error.message, error.hint or fix, error.detail) from error
     _check_partition(slurm, options, value_of(options, "partition") or partition)
     return f"Slurm accepts `{as_text(options)}`."
 
@@ -105,7 +105,7 @@ def _check_partition(slurm: Client, options: list[Option], partitions: str) -> N
         groups = slurm.node_groups(value_of(options, "clusters") or "")
     except BotError as error:
         message = f"Slurm accepts the job, but its partition's limit is unknown: {error.message}"
-        raise DoubtError(message, "Check that `sinfo` works.", error.detail) from error
+        raise CheckWarning(message, "Check that `sinfo` works.", error.detail) from error
     groups = [group for group in groups if group.partition in partitions.split(",")]
     least = value_of(options, "time-min")
     asked_s = parse_time_limit(least) if least else requested(options).time_limit_s
@@ -114,25 +114,25 @@ def _check_partition(slurm: Client, options: list[Option], partitions: str) -> N
         source = next(option.source for option in options if option.name == "time")
         limit = format_time_limit(max(limits))
         # A QOS can lift the limit, and sinfo does not tell.
-        raise (DoubtError if value_of(options, "qos") else BotError)(
+        raise (CheckWarning if value_of(options, "qos") else BotError)(
             f"The job would wait for ever: {source} asks for {format_time_limit(asked_s)}, "
             f"and partition `{partitions}` allows {limit}.",
             f"Set `--time={limit}` in the node type's `slurm_params`, unless a QOS allows more.",
         )
     if groups and not any(group.is_up for group in groups):
-        raise DoubtError(f"Partition `{partitions}` is not up.", "Jobs will wait until it is.")
+        raise CheckWarning(f"Partition `{partitions}` is not up.", "Jobs will wait until it is.")
 
 
 def _accounting(slurm: Client) -> str:
     try:
         list(slurm.records(slurm.own_jobs, since=time.time()))
     except NoAccountingError:
-        raise DoubtError(
+        raise CheckWarning(
             "There is no `sacct` or no accounting, so reports say less about a job's end and use.",
             "Ask the cluster's admins for slurmdbd, and put `sacct` on the `PATH`.",
         ) from None
     if slurm.settings().get("JobAcctGatherType", "").endswith(("/none", "(null)")):
-        raise DoubtError(
+        raise CheckWarning(
             "`sacct` answers, but the cluster does not measure the CPU and memory that jobs use.",
             "Ask the cluster's admins to set `JobAcctGatherType`.",
         )
@@ -148,9 +148,9 @@ def _profiling(config: Config) -> str:
         return f"{sampler}."
     problem = _profiler_problem(config)
     if problem and mode == "slurm":
-        raise DoubtError(
+        raise CheckWarning(
             f"{sampler}, since {problem}.",
-            "Mend that, or under `[profiling]` set `merge = job` or `mode = auto`.",
+            "Fix that, or under `[profiling]` set `merge = job` or `mode = auto`.",
         )
     return f"{sampler}, since {problem}." if problem else "Slurm's HDF5 profiles can be used."
 

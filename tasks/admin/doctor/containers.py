@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import DoubtError, Finding, tried
+from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.pipeline.prepare import container_of
 from tools.config.model import Config
 from tools.container import Container, check, is_local
@@ -24,10 +24,10 @@ def _container(config: Config, container: Container) -> str:
     paths = [bind.partition(":")[0] for bind in container.binds]
     for path in [container.image, *paths] if is_local(container.image) else paths:
         if "$" not in path and not Path(path).exists():
-            raise DoubtError(f"There is no `{path}` on this host.", _ON_NODES)
+            raise CheckWarning(f"There is no `{path}` on this host.", _ON_NODES)
     may_be_set_up = container.site_script or container.modules
     if not (may_be_set_up or shutil.which("apptainer") or shutil.which("singularity")):
-        raise DoubtError(
+        raise CheckWarning(
             "This host has neither `apptainer` nor `singularity`.",
             f"{_ON_NODES} Else set `load_modules` or `site_config_script`.",
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import DoubtError, Finding, tried
+from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.deploy.upload import STOCK_SIGNING, STOCK_UPLOAD
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -67,11 +67,11 @@ def _bucket(endpoint_url: str | None, bucket: str) -> str:
     except ClientError as error:
         code = error.response["Error"].get("Code")
         if code == "AccessDenied":
-            raise DoubtError(
+            raise CheckWarning(
                 "The credentials may not list the bucket.", "That is fine if they may write to it."
             ) from error
-        mend = "Create it, or correct `bucket_name`." if code == "NoSuchBucket" else _CREDENTIALS
-        raise BotError(f"The server answers `{code}`.", mend) from error
+        fix = "Create it, or correct `bucket_name`." if code == "NoSuchBucket" else _CREDENTIALS
+        raise BotError(f"The server answers `{code}`.", fix) from error
     except (BotoCoreError, ValueError) as error:
         raise BotError(str(error), "Check `endpoint_url` and `bucket_name`.") from error
     return "The credentials can list it. Nothing was written."

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tasks.admin.doctor import cluster, containers, deploy, gitea, github, host, pause
-from tasks.admin.doctor.finding import Finding
+from tasks.admin.doctor import cluster, containers, deploy, gitea, github, host
+from tasks.admin.doctor.finding import Finding, finding_for
 from tools.config.load import check_config
 
 
@@ -18,11 +18,17 @@ def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
         yield Finding("everything else", "skipped", "It needs a valid configuration.")
         return
     yield Finding("configuration", "ok", f"`{path}` is valid.")
-    polled = checked.config.event_handler.repositories
-    of_forge = gitea if checked.config.git.hosting_platform == "gitea" else github
-    yield from of_forge.findings(checked.config, repositories or polled)
-    yield from host.findings(checked.config)
-    yield from pause.findings(checked.config)
-    yield from cluster.findings(checked.config)
-    yield from containers.findings(checked.config)
-    yield from deploy.findings(checked.config)
+    config = checked.config
+    forge = gitea if config.git.hosting_platform == "gitea" else github
+    groups = {
+        "forge": forge.findings(config, repositories or config.event_handler.repositories),
+        "this host": host.findings(config),
+        "Slurm": cluster.findings(config),
+        "containers": containers.findings(config),
+        "deploy": deploy.findings(config),
+    }
+    for name, findings in groups.items():
+        try:
+            yield from findings
+        except Exception as error:
+            yield finding_for(name, error)

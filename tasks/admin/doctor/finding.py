@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from tools.common.errors import BotError
+from tools.common.errors import BotError, as_bot_error
 from tools.forge.base import RefusedError
 
 
@@ -13,26 +13,29 @@ class Finding:
     check: str
     status: Literal["ok", "warning", "failed", "skipped"]
     found: str
+    # What to do about it. The name is a public JSON field.
     mend: str = ""
 
 
-class DoubtError(BotError):
+class CheckWarning(BotError):
     """The bot works in spite of it."""
 
 
-def tried(check: str, probe: Callable[[], str], mend: str = "") -> Finding:
-    """A probe says what it found, or raises. `mend` serves for errors that bring no hint."""
+def tried(check: str, probe: Callable[[], str], fix: str = "") -> Finding:
+    """A probe says what it found, or raises. `fix` serves for errors that bring no hint."""
     try:
         return Finding(check, "ok", probe())
-    except BotError as error:
-        return finding_for(check, error, mend)
-    except OSError as error:
-        return Finding(check, "failed", f"{error.strerror}: `{error.filename}`.", mend)
+    except Exception as error:
+        return finding_for(check, error, fix)
 
 
-def finding_for(check: str, error: BotError, mend: str = "") -> Finding:
+def finding_for(check: str, failure: Exception, fix: str = "") -> Finding:
+    error = as_bot_error(failure) or BotError(
+        f"The check met something unexpected: {failure!r:.300}.",
+        f"{fix} If all is right there, report this as a bug.".strip(),
+    )
     found = " ".join(f"{error.message} {error.detail}".split())
     # That hint is meant for the readers of a pull request.
     hint = "" if isinstance(error, RefusedError) else error.hint
-    is_doubt = isinstance(error, DoubtError)
-    return Finding(check, "warning" if is_doubt else "failed", found, hint or mend)
+    is_warning = isinstance(error, CheckWarning)
+    return Finding(check, "warning" if is_warning else "failed", found, hint or fix)

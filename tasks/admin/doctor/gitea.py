@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tasks.admin.doctor.finding import DoubtError, Finding, finding_for, tried
+from tasks.admin.doctor.finding import CheckWarning, Finding, finding_for, tried
 from tasks.admin.doctor.github import REPOSITORIES_TRIED, can_fetch, check_private, webhook_secret
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -46,7 +46,9 @@ def _account(api: GiteaApi) -> str:
     user = api.request("GET", "/user")
     check_private(api.settings().token_file)
     if user["is_admin"]:
-        raise DoubtError(f"`{user['login']}` is an administrator.", "Give the bot its own account.")
+        raise CheckWarning(
+            f"`{user['login']}` is an administrator.", "Give the bot its own account."
+        )
     version = api.request("GET", "/version")["version"]
     return f"The server, version {version}, knows the token as that of `{user['login']}`."
 
@@ -55,7 +57,7 @@ def _attachments(api: GiteaApi) -> str:
     allowed = api.request("GET", "/settings/attachment")
     types = set(allowed["allowed_types"].replace("|", ",").replace(" ", "").lower().split(","))
     if not allowed["enabled"] or not types & {"", "*/*", "image/*", "image/png", ".png"}:
-        raise DoubtError(
+        raise CheckWarning(
             "The server takes no PNG attachments, so Mermaid charts will stand in.",
             "Allow `.png` under `[attachment]` in its app.ini, or set `plots = mermaid`.",
         )
@@ -75,5 +77,5 @@ def _repository(api: GiteaApi, config: Config, name: str) -> str:
         "Check that this host can reach the server's `ROOT_URL`, or with SSH that it has a key.",
     )
     if not repository["permissions"]["push"]:
-        raise DoubtError("The account may only read it, so it will set no commit statuses.", _ADD)
+        raise CheckWarning("The account may only read it, so it will set no commit statuses.", _ADD)
     return f"{found} The account may write there."

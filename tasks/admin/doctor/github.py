@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tasks.admin.doctor.finding import DoubtError, Finding, finding_for, tried
+from tasks.admin.doctor.finding import CheckWarning, Finding, finding_for, tried
 from tools.common import process, units
 from tools.common.environment import WEBHOOK_SECRET
 from tools.common.errors import BotError
@@ -64,7 +64,7 @@ def webhook_secret() -> str:
             "Set it to the forge's webhook secret, or use `[event_handler] source = poll`.",
         )
     if secret != secret.strip():
-        raise DoubtError(
+        raise CheckWarning(
             f"`{WEBHOOK_SECRET}` starts or ends with white space.",
             "Remove that, unless the forge's secret has it too.",
         )
@@ -79,7 +79,7 @@ def _key(config: Config) -> str:
 
 def check_private(path: Path | None) -> None:
     if path and path.stat().st_mode & 0o044:
-        raise DoubtError(f"Other users may read `{path}`.", f"Run `chmod 600 {path}`.")
+        raise CheckWarning(f"Other users may read `{path}`.", f"Run `chmod 600 {path}`.")
 
 
 def _events(app: Any) -> str:
@@ -173,7 +173,7 @@ def _git_access(api: _Api, config: Config, repository: Any) -> str:
 
 
 def can_fetch(url: str, authorization: str = "", hint: str = "") -> str:
-    # Not through tools.git, which has the patience for a first fetch.
+    # Not through tools.git, which waits long enough for a first fetch.
     done = process.run(
         ["git", "ls-remote", "--", url, "HEAD"],
         env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **with_authorization(url, authorization)},

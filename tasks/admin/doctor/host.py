@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import DoubtError, Finding, tried
+from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.github import can_fetch
 from tasks.pipeline.prepare import local_script
 from tools.common import units
@@ -17,6 +17,8 @@ from tools.config.repos import read_repositories
 from tools.hook.sandbox import sandbox_problem
 from tools.jobdir.batch_script import directives
 from tools.slurm.options import Layer, parse_options
+from tools.store.locks import HostLease
+from tools.store.overview import Overview
 
 
 def findings(config: Config) -> Iterator[Finding]:
@@ -26,14 +28,14 @@ def findings(config: Config) -> Iterator[Finding]:
         "trash_bin_dir": config.trash_bin_dir,
         "job_ids_dir": config.job_manager.job_ids_dir,
     }
-    mend = "Make it writable for this account, or name another in app.cfg."
+    fix = "Make it writable for this account, or name another in app.cfg."
     for key, directory in places.items():
         if directory:
-            yield tried(key, partial(_directory, directory), mend)
+            yield tried(key, partial(_directory, directory), fix)
     for log in dict.fromkeys([config.event_handler.log_path, config.job_manager.log_path]):
         if log:
-            yield tried("log_path", partial(_log, log), mend)
-    yield tried("free space", partial(_free_space, config), mend)
+            yield tried("log_path", partial(_log, log), fix)
+    yield tried("free space", partial(_free_space, config), fix)
     yield tried("batch script", partial(_batch_script, config))
     if config.repo_targets.repos_cfg_dir:
         yield tried("repos.cfg", partial(_repositories, config), "Correct `repos_cfg_dir`.")
@@ -43,6 +45,17 @@ def findings(config: Config) -> Iterator[Finding]:
         yield tried("sandbox", partial(_sandbox, config))
     else:
         yield Finding("sandbox", "skipped", "No hook runs: `allow_update_submit_opts` is off.")
+    if os.path.lexists(config.state_dir / "bot.sqlite"):
+        yield tried("submissions", partial(_submissions, config.state_dir))
+
+
+def _submissions(state_dir: Path) -> str:
+    """A pause that was forgotten looks like a bot that doesn't work."""
+    HostLease(state_dir).check()
+    with Overview(state_dir) as overview:
+        if paused := overview.paused():
+            raise CheckWarning(str(paused), "`eessi-bot resume` ends the pause.")
+    return "They are not paused."
 
 
 def nearest_existing(path: Path) -> Path:
@@ -95,22 +108,22 @@ def _repositories(config: Config) -> str:
         built |= {repo_id: repositories.settings(repo_id) for repo_id in known}
         undefined |= {repo_id: None for repo_id in node_type.repo_targets if repo_id not in known}
     lacks = f" It has no section for `{'`, `'.join(undefined)}`." if undefined else ""
-    mend = "Give each id in a node type's `repo_targets` a section in repos.cfg."
+    fix = "Give each id in a node type's `repo_targets` a section in repos.cfg."
     if not built:
-        raise BotError(f"No node type builds for any of its repositories.{lacks}", mend)
+        raise BotError(f"No node type builds for any of its repositories.{lacks}", fix)
     found = f"Builds are for `{'`, `'.join(built)}`."
     if undefined:
-        raise DoubtError(found + lacks, mend)
+        raise CheckWarning(found + lacks, fix)
     for repo_id, settings in built.items():
         for key, value in settings.items():
             if not value or re.search(r"[\s'\"]", value):
-                raise DoubtError(
+                raise CheckWarning(
                     f"Jobs for `{repo_id}` get `{key} = {value}` just as it is written.",
                     "Give it a value without quotes, and put comments on lines of their own.",
                 )
         bundle = (repositories.sections or {}).get(repo_id.lower(), {}).get("config_bundle")
         if bundle and not Path(config.repo_targets.repos_cfg_dir or "", bundle).is_file():
-            raise DoubtError(
+            raise CheckWarning(
                 f"The `config_bundle` of `{repo_id}`, `{bundle}`, does not exist.",
                 "Put it beside repos.cfg.",
             )
@@ -121,11 +134,13 @@ def _sandbox(config: Config) -> str:
     mode = config.buildenv.submit_opts_sandbox
     exposed = "A hook can read the App's key"
     if mode == "off":
-        raise DoubtError(f"{exposed}: the sandbox is off.", "Set `submit_opts_sandbox = required`.")
+        raise CheckWarning(
+            f"{exposed}: the sandbox is off.", "Set `submit_opts_sandbox = required`."
+        )
     problem = sandbox_problem()
-    mend = "Install bubblewrap, and allow unprivileged user namespaces."
+    fix = "Install bubblewrap, and allow unprivileged user namespaces."
     if problem and mode == "required":
-        raise BotError(f"No hook can run: {problem}.", mend)
+        raise BotError(f"No hook can run: {problem}.", fix)
     if problem:
-        raise DoubtError(f"{exposed}: {problem}.", mend)
+        raise CheckWarning(f"{exposed}: {problem}.", fix)
     return "Hooks run under bubblewrap."

@@ -27,7 +27,7 @@ def test_a_hook_does_not_pay_for_the_rest():
 
 
 def test_a_command_starts_without_loading_what_the_bot_needs():
-    code = "import eessi_bot.cli, eessi_bot.running, sys; print(*sys.modules)"
+    code = "import eessi_bot.cli, eessi_bot.terminal.start_run, sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"tools.config.model", "yaml", "sqlite3"} & set(loaded)
 

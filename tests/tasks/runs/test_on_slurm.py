@@ -38,11 +38,11 @@ def test_tasks_spread_over_the_nodes_in_one_step(bot, cluster):
 
 
 def test_an_array_runs_the_same_tasks_and_reruns_by_number(bot, cluster):
-    script = "echo $0 $SLURM_ARRAY_TASK_ID; [ $0 != b -o -e mended ]"
+    script = "echo $0 $SLURM_ARRAY_TASK_ID; [ $0 != b -o -e fixed ]"
     words = "run --follow --format json --directory r --array --tasks 2 --batch-parameter x=a,b"
 
     first = bot(words, "sh", "-c", script, "{p[x]}")
-    Path("mended").touch()
+    Path("fixed").touch()
     second = bot("run --follow --format json --rerun r")
 
     assert (first.status, first.column("state")) == (1, ["succeeded", "failed"])

@@ -12,7 +12,7 @@ MINIMAL = {
 
 @pytest.fixture
 def write(tmp_path):
-    """Writes a minimal app.cfg plus these lines. A key of the minimal file may be set anew."""
+    """Writes a minimal app.cfg plus these lines. A key of the minimal file may be set again."""
 
     def write(**added):
         text = ""

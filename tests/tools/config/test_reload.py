@@ -17,8 +17,8 @@ def test_a_bad_edit_keeps_the_last_good_version_and_is_logged_once(write, caplog
     assert caplog.text.count("app.cfg:7: [bot_control] chatlevel") == 1
     path.unlink()
     assert config() is good
-    write(github="app_name = mended")
-    assert config().github.app_name == "mended"
+    write(github="app_name = fixed")
+    assert config().github.app_name == "fixed"
 
 
 def test_a_change_that_needs_a_restart_says_so(write, caplog):

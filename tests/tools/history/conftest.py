@@ -39,7 +39,7 @@ def _command():
 
 @pytest.fixture
 def history(tmp_path, _command, monkeypatch):
-    # Typer would build the command anew for each call.
+    # Typer would build the command again for each call.
     monkeypatch.setattr("typer.testing._get_command", lambda _: _command)
     thresholds = gc.get_threshold()
     yield History(tmp_path)

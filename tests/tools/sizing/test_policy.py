@@ -3,7 +3,7 @@ import pytest
 from tools.common.units import GIB, MIB
 from tools.easybuild.software import Software, split
 from tools.sizing import measurements as history_module
-from tools.sizing.measurements import History, Measurement
+from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.sizing.policy import comparison, more_memory, more_time, predict, regression
 
 TORCH = split("PyTorch-2.6.0-foss-2024a.eb")
@@ -25,7 +25,7 @@ def filled(software, gib):
 
 
 def ask(builds, *easyconfigs, cores=16):
-    return predict(History(builds), easyconfigs, "zen4", cores)
+    return predict(MeasurementIndex(builds), easyconfigs, "zen4", cores)
 
 
 def gib(builds, *easyconfigs, cores=16):
@@ -86,7 +86,10 @@ def test_a_rare_large_spike_is_left_to_the_retry_unless_it_is_the_latest():
     assert gib([built(TORCH, 21), *usual], TORCH) == 12.75
     assert "apart from 1 of up to 21 GiB" in ask([built(TORCH, 21), *usual], TORCH).evidence[0]
     assert gib([*usual, built(TORCH, 21)], TORCH) == 22.5
-    assert more_memory(History([built(TORCH, 21), *usual]), TORCH, "zen4", 12 * GIB, 2) > 21 * GIB
+    assert (
+        more_memory(MeasurementIndex([built(TORCH, 21), *usual]), TORCH, "zen4", 12 * GIB, 2)
+        > 21 * GIB
+    )
 
 
 def test_core_counts_only_ever_raise_a_request():
@@ -145,16 +148,16 @@ def test_time_has_room_for_the_dependencies_of_earlier_jobs():
 
 
 def test_the_last_retry_is_generous():
-    history = History([built(ZLIB, 1), built(TORCH, 20)])
+    history = MeasurementIndex([built(ZLIB, 1), built(TORCH, 20)])
     assert more_memory(history, ZLIB, "zen4", 2 * GIB, 2) == 3 * GIB
     assert more_memory(history, ZLIB, "zen4", 2 * GIB, 1) == 21 * GIB
     assert more_memory(history, NEW, "zen4", 2 * GIB, 2) == 21 * GIB
-    assert more_memory(History(), None, "zen4", 128 * MIB, 2) == 640 * MIB
+    assert more_memory(MeasurementIndex(), None, "zen4", 128 * MIB, 2) == 640 * MIB
     assert [more_time(3600, 2), more_time(3600, 1), more_time(60, 2)] == [7200, 14400, 600]
 
 
 def test_a_clear_regression_is_named():
-    history = History(built(OLD_TORCH, 10, minutes) for minutes in (50, 60, 70))
+    history = MeasurementIndex(built(OLD_TORCH, 10, minutes) for minutes in (50, 60, 70))
     assert comparison(history, built(TORCH, 25)) == (3600, 10 * GIB)
     assert comparison(history, built(TORCH, 25, node="a64fx")) is None
     assert regression(history, built(TORCH, 25, 180)) == (
@@ -175,13 +178,13 @@ def test_a_clear_regression_is_named():
     ],
 )
 def test_what_has_another_explanation_is_no_regression(build):
-    history = History([built(OLD_TORCH, 10), built(ZLIB, 0.01, 0.1)] * 3)
+    history = MeasurementIndex([built(OLD_TORCH, 10), built(ZLIB, 0.01, 0.1)] * 3)
     assert regression(history, build) is None
 
 
 def test_history_forgets_the_oldest(monkeypatch):
     monkeypatch.setattr(history_module, "MAX_GROUPS", 50)
-    history = History(built(Software(f"s{n}"), 1, job=n) for n in range(300))
+    history = MeasurementIndex(built(Software(f"s{n}"), 1, job=n) for n in range(300))
     assert not history.of_software("s0", None)
     assert history.of_software("s299", None)
     assert (len(history.site_peaks()), len(history.dependency_times())) == (200, 100)

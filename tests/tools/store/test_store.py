@@ -21,9 +21,9 @@ def test_a_postponed_event_holds_back_only_its_own_pull_request(tmp_path):
     inbox.add("b", Closed(ONE, "alice"))
     inbox.add("c", Closed(TWO, "alice"))
 
-    inbox.postpone(inbox.next_due(KINDS, KINDS), 60, "GitHub is down")
+    inbox.postpone(inbox.get(inbox.due(KINDS, KINDS)[ONE]), 60, "GitHub is down")
 
-    assert inbox.next_due(KINDS, KINDS).delivery == "c"
+    assert inbox.due(KINDS, KINDS) == {TWO: inbox.find("c").id}
     assert not inbox.add("another delivery", Commented(ONE, "alice", 7, "bot: build", 0))
 
 

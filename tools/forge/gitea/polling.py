@@ -2,7 +2,7 @@
 
 from tools.forge.base import Labelling, PolledComment, PolledPull
 from tools.forge.gitea.api import GiteaApi
-from tools.forge.gitea.timeline import standing_labelling, timeline
+from tools.forge.gitea.timeline import timeline
 from tools.forge.rest import polled_comments, polled_pull, stamp
 from tools.model import PullRef
 

@@ -95,9 +95,9 @@ class Table:
     def _without_surplus(self, row: list[str]) -> list[str]:
         for at in self._text:
             end = at + len(row) - self.width + 1
-            mended = [*row[:at], self.delimiter.join(row[at:end]), *row[end:]]
-            if self._is_aligned(mended):
-                return mended
+            fixed = [*row[:at], self.delimiter.join(row[at:end]), *row[end:]]
+            if self._is_aligned(fixed):
+                return fixed
         return row
 
     def _is_aligned(self, row: list[str]) -> bool:

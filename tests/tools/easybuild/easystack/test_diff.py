@@ -70,8 +70,8 @@ def test_a_rebuild_is_added_although_another_touched_file_lists_it(repo):
 
 
 def test_a_broken_file_is_a_problem_and_the_others_still_count(repo):
-    before = {"breaks.yml": stack("a"), "mended.yml": BROKEN, "untouched.yml": BROKEN}
-    found = diff(repo, before, {"breaks.yml": BROKEN, "mended.yml": stack("b")})
+    before = {"breaks.yml": stack("a"), "fixed.yml": BROKEN, "untouched.yml": BROKEN}
+    found = diff(repo, before, {"breaks.yml": BROKEN, "fixed.yml": stack("b")})
     assert (found.added, found.removed) == (("b.eb",), ())
     assert [str(problem)[:26] for problem in found.problems] == ["breaks.yml:3: invalid YAML"]
 

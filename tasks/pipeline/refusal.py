@@ -1,0 +1,53 @@
+"""Builds that get no job. One reply lists all those of a comment, and grows with each."""
+
+import logging
+from collections import defaultdict
+
+from tasks.bot import Bot
+from tasks.failures import explain
+from tools.comments.markdown import code
+from tools.common.errors import BotError
+from tools.hook.run import HookTimeoutError
+from tools.jobdir.job_links import event_directory
+from tools.model import Build, State
+
+log = logging.getLogger(__name__)
+
+
+def refuse(bot: Bot, build: Build, error: BotError) -> None:
+    log.info("%s: not submitted: %s", build, error)
+    with bot.store.transaction():
+        with bot.store.builds.edit(build.id) as build:
+            build.state, build.refusal = State.NOT_SUBMITTED, str(error)
+            build.explanation = explain(bot.config(), error)
+            build.hook_timed_out = isinstance(error, HookTimeoutError)
+        refused = [each for each in of_same_comment(bot, build) if each.explanation]
+        topic = build.token if build.attempt else f"no job for {event_directory(build).name}"
+        bot.keep_reply(build.pr, topic, _reply(refused))
+        bot.show_status(build)
+
+
+def of_same_comment(bot: Bot, build: Build) -> list[Build]:
+    """The build itself too. One that the bot started by itself stands alone."""
+    if build.attempt:
+        return [build]
+    first_attempts = (each for each in bot.store.builds.of(build.pr) if not each.attempt)
+    event = event_directory(build)
+    return [each for each in first_attempts if each.directory.is_relative_to(event)]
+
+
+def _reply(builds: list[Build]) -> str:
+    targets = defaultdict(list)
+    for each in builds:
+        targets[each.explanation].append(
+            f"{code(str(each.target))} on {code(each.target.node_type)}"
+        )
+    parts = []
+    for explanation, names in targets.items():
+        lead = f"❌ **No job** for {names[0]}."
+        if names[1:]:
+            lead = f"❌ **No job** for {len(names)} targets: {', '.join(names)}."
+        if attempt := builds[0].attempt:
+            lead += f" This was attempt {attempt.number}, since {attempt.reason}."
+        parts += [lead, explanation]
+    return "\n\n".join(parts)
