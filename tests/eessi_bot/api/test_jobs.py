@@ -9,7 +9,7 @@ from eessi_bot import BotError, Filters, JobRecord, SlurmJob, list_jobs, list_re
 from tests.support.paths import PROJECT
 from tools.history.store import HistoryStore
 
-PAGE = (PROJECT / "docs" / "python-api.md").read_text()
+PAGE = (PROJECT / "docs" / "history.md").read_text()
 
 
 def test_the_documented_examples_run(sbatch):

@@ -21,7 +21,7 @@ from tools.slurm.options import (
 )
 
 REFUSED = sorted(name for names in table.REFUSED.values() for name in names)
-DOCS = PROJECT / "docs" / "slurm-options.md"
+DOCS = PROJECT / "docs" / "resources.md"
 
 
 def parse(text):
@@ -198,7 +198,7 @@ def test_the_tables_name_only_known_options():
 
 
 def test_the_docs_list_what_is_refused_and_what_replaces_what():
-    replacing, refused = DOCS.read_text().split("## What is refused")
+    replacing, refused = DOCS.read_text().split("### Rejected options")
     rows = re.findall(r"^\| (.+?) \| (`--.+) \|$", refused, re.MULTILINE)
     assert {why: set(re.findall(r"`--(.+?)`", names)) for why, names in rows} == table.REFUSED
     rows = [set(re.findall(r"`--(.+?)`", row)) for row in replacing.splitlines() if row[:1] == "|"]
