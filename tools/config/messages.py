@@ -28,11 +28,11 @@ class SubmittedJobComments(Section):
     commit_sha: Header = "Commit: `{commit_sha}`"
     """Line 5: the commit that is built."""
     initial_comment: Header = ""
-    """The 0.8 format: stands in for lines 1 to 4 unless `new_job_instance_repo` is set."""
+    """The 0.8 format. It replaces lines 1 to 4, unless `new_job_instance_repo` is set."""
     with_accelerator: Annotated[str, placeholders("accelerator")] = (
         "&nbsp;and accelerator `{accelerator}`"
     )
-    """Fills `{on_accelerator}`, `{for_accelerator}` and `{accelerator_spec}`, if there is one."""
+    """The text of `{on_accelerator}`, `{for_accelerator}` and `{accelerator_spec}` for a GPU."""
     awaits_release_hold_release_msg: Header = "job id `{job_id}`"
     """The `submitted` row with `hold_release`."""
     awaits_release_delayed_begin_msg: Header = (
@@ -40,7 +40,7 @@ class SubmittedJobComments(Section):
     )
     """The `submitted` row with `delayed_begin`."""
     awaits_release: str = ""
-    """Accepted, and has no effect."""
+    """Accepted but ignored."""
 
 
 class NewJobComments(Section):
@@ -72,7 +72,7 @@ class DownloadPrComments(Section):
     )
     """Follows `git_clone_failure`."""
     git_checkout_failure: str = "The base branch could not be checked out."
-    """Posted when the base branch is gone or can't be checked out."""
+    """Posted when the base branch is missing or cannot be checked out."""
     git_checkout_tip: str = "If it was renamed or deleted, give the pull request another base."
     """Follows `git_checkout_failure`."""
     pr_diff_failure: str = "The changes of this pull request could not be worked out."
@@ -80,22 +80,22 @@ class DownloadPrComments(Section):
     pr_diff_tip: str = "Rebase it on its base branch, push, and send the command again."
     """Follows `pr_diff_failure`."""
     git_apply_failure: str = "This pull request conflicts with its base branch."
-    """Posted when the changes don't apply to the tip of the base branch."""
+    """Posted when the changes conflict with the tip of the base branch."""
     git_apply_tip: str = "Merge or rebase, push, and send the command again."
     """Follows `git_apply_failure`."""
     make_dirs_failure: str = "The job directory could not be made."
-    """Posted when the job directory can't be written."""
+    """Posted when the job directory cannot be created."""
     make_dirs_tip: str = "Ask an admin to run `eessi-bot doctor`."
     """Follows `make_dirs_failure`."""
     curl_failure: str = ""
-    """Accepted, and has no effect."""
+    """Accepted but ignored."""
     curl_tip: str = ""
-    """Accepted, and has no effect."""
+    """Accepted but ignored."""
 
 
 class CleanUp(Section):
     trash_bin_dir: HostPath | None = None
-    """Gets a closed pull request's directories. By default `trash` in `jobs_base_dir`."""
+    """Where a closed pull request's directories go. By default `trash` in `jobs_base_dir`."""
     moved_job_dirs_comment: Annotated[str, placeholders("job_dirs", "trash_bin_dir")] = (
         "Moved `{job_dirs}` to `{trash_bin_dir}`."
     )

@@ -49,33 +49,33 @@ class GitHub(Section):
     private_key: HostPath | None = None
     """The App's private key, a PEM file."""
     installation_id: int | None = None
-    """The App's installation. By default it is looked up for each repository."""
+    """The App's installation id. By default the bot looks it up for each repository."""
     app_name: str = "eessi-bot"
     """This instance's name in comments, in the `instance:` filter and in signatures."""
     api_url: Url = "https://api.github.com"
-    """The API's address; for Enterprise Server `https://HOST/api/v3`."""
+    """The API's URL. For Enterprise Server, use `https://HOST/api/v3`."""
     api_timeout: Seconds = 15
-    """Seconds to wait for one API request."""
+    """The timeout for one API request, in seconds."""
     limit_writes: bool = True
-    """Keep within github.com's limits on writes. Turn it off for a server that has none."""
+    """Stay within github.com's rate limits for writes. Turn off for a server without limits."""
 
 
 class Gitea(Section):
     url: Url = ""
-    """The address of the Gitea or Forgejo server, such as `https://git.example.org`."""
+    """The URL of the Gitea or Forgejo server, such as `https://git.example.org`."""
     token_file: HostPath | None = None
-    """A file with the access token of the bot's account. By default `GITEA_TOKEN` holds it."""
+    """A file with the bot's access token. By default the token comes from `GITEA_TOKEN`."""
     app_name: str = ""
-    """This instance's name. By default that of `[github] app_name`."""
+    """This instance's name. The default is `[github] app_name`."""
     other_bots: Words = ()
-    """The logins of other instances, whose job comments `bot: status` lists."""
+    """The logins of other bot instances. `bot: status` also lists their jobs."""
     api_timeout: Seconds = 15
-    """Seconds to wait for one API request."""
+    """The timeout for one API request, in seconds."""
 
 
 class Git(Section):
     hosting_platform: Annotated[Literal["github", "gitea"], AnyCase] = "github"
-    """`github`, or `gitea` for Gitea and Forgejo. Only its own section has required keys."""
+    """`github`, or `gitea` for Gitea and Forgejo. You need only that platform's section."""
 
 
 class BotControl(Section):
@@ -86,11 +86,11 @@ class BotControl(Section):
     command_response_fmt: Annotated[
         str, placeholders("app_name", "comment_response", "comment_result")
     ] = "`{app_name}` received:\n{comment_response}\n\n{comment_result}"
-    """At `chatty`, the frame around the commands seen and their outcomes."""
+    """At `chatty`, the reply that lists the received commands and their results."""
     max_jobs_per_comment: Annotated[int, Field(ge=1)] = 50
-    """A command that would take its comment past this many jobs is refused."""
+    """The maximum number of jobs that one comment can start."""
     max_jobs_per_pr: Annotated[int, Field(ge=1)] = 200
-    """A command that would give a pull request more unfinished jobs than this is refused."""
+    """The maximum number of unfinished jobs for one pull request."""
 
 
 class AllowedVariable(Section):
@@ -104,45 +104,45 @@ class AllowedOption(Section):
 
 class BuildEnv(Section):
     jobs_base_dir: HostPath
-    """Where job directories are made. The compute nodes must see it under the same path."""
+    """Where job directories are created. It must have the same path on the compute nodes."""
     state_dir: HostPath | None = None
     """Where the store and the git mirrors are kept. By default `.state` in `jobs_base_dir`."""
     build_permission: Words | None = None
-    """Logins that may build and cancel. By default those of `command_permission`."""
+    """Logins that may build and cancel. The default is `command_permission`."""
     no_build_permission_comment: Annotated[str, placeholders("build_labeler")] = (
         "`{build_labeler}` may not start or stop builds here. Ask a maintainer to send the command."
     )
     """The reply to someone without `build_permission`."""
     default_targets: Words | None = None
-    """Node types that a bare `bot: build` builds on. By default the only one, if there is one."""
+    """Node types for `bot: build` without arguments. If there is only one, it is the default."""
     build_job_script: str = ""
     """The batch script: a path, or `path@git-url`. By default the bot's `bot-build.slurm`."""
     submit_command: Command = ("sbatch",)
-    """Submits a job."""
+    """The command that submits a job."""
     cancel_command: Command = ("scancel",)
-    """Cancels a job."""
+    """The command that cancels a job."""
     slurm_params: SlurmParams = ""
     """sbatch options for every job."""
     job_name: Annotated[str, Field(min_length=3)] = ""
-    """The jobs' name in Slurm. By default the batch script's own, else `eessi-bot`."""
+    """The job name in Slurm. By default the name in the batch script, or else `eessi-bot`."""
     job_handover_protocol: Annotated[Literal["hold_release", "delayed_begin"], AnyCase] = (
         "hold_release"
     )
-    """`hold_release`, or `delayed_begin` where the account may not release jobs."""
+    """`hold_release`, or `delayed_begin` if the account cannot release held jobs."""
     job_delay_begin_factor: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2
-    """With `delayed_begin`, a job starts no sooner than this many poll intervals."""
+    """With `delayed_begin`, the job's start is delayed by this many poll intervals."""
     allow_update_submit_opts: bool = False
-    """Let `det_submit_opts.py` adjust the Slurm options. Use with care: see the hook's page."""
+    """Let the hook `det_submit_opts.py` change Slurm options. Read the Security page first."""
     submit_opts_source: Annotated[Literal["pr", "base"], AnyCase] = "pr"
-    """Take the hook from the `pr`, or from its `base` branch so that a PR can't change it."""
+    """Take the hook from the `pr`, or from the `base` branch so that a PR cannot change it."""
     submit_opts_timeout: Seconds = 30
-    """Seconds that the hook may take."""
+    """The timeout for the hook, in seconds."""
     submit_opts_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
-    """Run the hook under bubblewrap: where it works (`auto`), `required`, or `off`."""
+    """Run the hook in a bubblewrap sandbox: `auto` (if it works), `required` or `off`."""
     easystacks: Words = ()
-    """Globs that name the easystack files. By default they are known by content and place."""
+    """Globs for the easystack files. By default they are detected by content and location."""
     allowed_exportvars: Annotated[tuple[str, ...], Json] = ()
-    """JSON list of the exact `NAME=value` settings that `exportvariable:` may make."""
+    """JSON list of the exact `NAME=value` settings that `exportvariable:` accepts."""
     allowed_job_env_vars: Annotated[tuple[AllowedVariable, ...] | None, Json] = None
     """JSON list of `{"key": regex, "value": regex}`. If set, it replaces `allowed_exportvars`."""
     allowed_submit_args: Annotated[tuple[AllowedOption, ...], Json] = ()
@@ -150,29 +150,29 @@ class BuildEnv(Section):
     clone_git_repo_via: Annotated[Literal["https", "ssh"], AnyCase] = "https"
     """Fetch over `https` or `ssh`."""
     clone_depth: Annotated[int, Field(ge=0)] = 1
-    """Commits of history in a job directory; 0 for all."""
+    """The number of commits of history in a job directory. 0 means all."""
     cancel_on_push: bool = False
-    """Cancel a pull request's unfinished builds of other commits when it gets a new one."""
+    """After a push, cancel the pull request's unfinished builds of other commits."""
     min_free_space: Size = GIB
-    """Builds are refused while `jobs_base_dir` has less free space than this, such as `20G`."""
+    """Reject builds while `jobs_base_dir` has less free space than this, such as `20G`."""
     shared_fs_path: JobPath = ""
-    """Passed on in job.cfg: a directory that jobs share."""
+    """A directory that jobs share. Written to job.cfg."""
     build_logs_dir: JobPath = ""
-    """Passed on in job.cfg: where the logs of failed builds go."""
+    """A directory for the logs of failed builds. Written to job.cfg."""
     container_cachedir: JobPath = ""
-    """The cache of images, by default `.containers` in `jobs_base_dir`. If set, also in job.cfg."""
+    """The image cache, by default `.containers` in `jobs_base_dir`. Written to job.cfg if set."""
     local_tmp: JobPath = ""
-    """Passed on in job.cfg: scratch space on the node. Its variables expand inside the job."""
+    """Scratch space on the node. Its variables are expanded in the job. Written to job.cfg."""
     site_config_script: JobPath = ""
-    """Passed on in job.cfg: a script that the batch script sources."""
+    """A script that the batch script sources. Written to job.cfg."""
     load_modules: str = ""
-    """Passed on in job.cfg: modules to load, separated by commas."""
+    """Modules to load, separated by commas. Written to job.cfg."""
     http_proxy: str = ""
-    """Passed on in job.cfg."""
+    """Written to job.cfg."""
     https_proxy: str = ""
-    """Passed on in job.cfg."""
+    """Written to job.cfg."""
     cvmfs_customizations: str = ""
-    """Accepted, and has no effect."""
+    """Accepted but ignored."""
 
 
 class Signing(Section):
@@ -181,7 +181,7 @@ class Signing(Section):
     key: HostPath
     """The private SSH key."""
     container_runtime: Command = ()
-    """Apptainer or Singularity, to run scripts in the repository's container."""
+    """Apptainer or Singularity, if scripts should run in the repository's container."""
 
 
 def _per_repository(text: str) -> object:
@@ -206,17 +206,17 @@ class DeployCfg(Section):
     )
     """The reply to someone without `deploy_permission`."""
     upload_policy: Annotated[Literal["all", "latest", "once", "none"], AnyCase] = "latest"
-    """Which artefacts a labelling uploads: `all`, `latest`, `once` or `none`."""
+    """Which artefacts are uploaded: `all`, `latest`, `once` or `none`."""
     artefact_upload_script: Command = ()
-    """A site's own upload script. By default, or if it names the stock one, the bot uploads."""
+    """Your own upload script. If unset or `eessi-upload-to-staging`, the built-in one is used."""
     endpoint_url: Url | None = None
     """The S3 server. By default AWS."""
     bucket_name: PerRepository = ""
     """The bucket, or a JSON map from repository id to bucket. By default `eessi-staging`."""
     artefact_prefix: PerRepository = ""
-    """Where in the bucket artefacts go; one value or a JSON map by repository id."""
+    """The prefix for artefacts in the bucket: one value, or a JSON map by repository id."""
     metadata_prefix: PerRepository = ""
-    """Where in the bucket metadata files go; one value or a JSON map by repository id."""
+    """The prefix for metadata files in the bucket: one value, or a JSON map by repository id."""
     signing: Annotated[dict[str, Signing], Json] = Field(default_factory=dict)
     """JSON map from repository id to `script`, `key` and optionally `container_runtime`."""
 
@@ -230,17 +230,17 @@ class NodeType(Section):
     cpu_subdir: Annotated[str, shaped(PATH_OF_NAMES, "like `x86_64/amd/zen4`")]
     """The nodes' CPU, such as `x86_64/amd/zen4`."""
     os: str = "linux"
-    """Passed on in job.cfg as `os_type`."""
+    """Written to job.cfg as `os_type`."""
     slurm_params: SlurmParams = ""
-    """sbatch options that select these nodes and size the job."""
+    """sbatch options that select these nodes and set the job's resources."""
     repo_targets: tuple[RepoId, ...] = ()
-    """The ids in repos.cfg that it builds for. Unread without `repos_cfg_dir`."""
+    """The ids in repos.cfg that these nodes build for. Ignored without `repos_cfg_dir`."""
     accel: str | None = None
-    """The nodes' GPU, such as `nvidia/cc90`. With it, a `for:` must name an accelerator."""
+    """The nodes' GPU, such as `nvidia/cc90`. If set, `for:` must name an accelerator."""
     container: Annotated[str, from_text(parse_image)] = ""
     """An image to run the batch script in: a SIF file, a directory or a URI like `docker://...`."""
     container_binds: tuple[Annotated[str, from_text(parse_bind)], ...] = ()
-    """Further paths that `container` sees, each `SOURCE[:DESTINATION[:ro]]`."""
+    """More paths to bind into `container`, each as `SOURCE[:DESTINATION[:ro]]`."""
     pack: bool = False
     """Put the builds that one comment starts on these nodes into one allocation."""
 
@@ -253,7 +253,7 @@ class NodeType(Section):
 
 class ArchitectureTargets(Section):
     node_type_map: Annotated[dict[str, NodeType], Json] = Field(default_factory=dict)
-    """JSON map from a name to `cpu_subdir`, `slurm_params`, `repo_targets`, `os` and `accel`."""
+    """JSON map from the name of each node type to its settings."""
     arch_target_map: Annotated[
         dict[
             Annotated[str, shaped(r"\w+(/\w[\w.+-]*)+", "like `linux/x86_64/generic`")], SlurmParams
@@ -273,14 +273,14 @@ class ArchitectureTargets(Section):
 
 class RepoTargets(Section):
     repos_cfg_dir: HostPath | None = None
-    """Holds `repos.cfg` and its bundles. Without it there is one repository id, `default`."""
+    """The directory with `repos.cfg` and its bundles. If unset, the only id is `default`."""
     repo_target_map: Annotated[dict[str, tuple[RepoId, ...]], Json] = Field(default_factory=dict)
     """The 0.8 format: a JSON map from `os/cpu_subdir` to repository ids."""
 
 
 class EventHandler(Section):
     source: Annotated[Literal["webhook", "poll"], AnyCase] = "webhook"
-    """Learn of events by `webhook`, with a poll now and then, or only by `poll`."""
+    """How events arrive: by `webhook` (with a poll every ten minutes), or only by `poll`."""
     repositories: Annotated[
         tuple[Annotated[str, shaped(r"\w[\w.-]*/[\w.-]+", "like `owner/name`")], ...],
         from_text(lambda text: text.replace(",", " ").split()),
@@ -289,24 +289,24 @@ class EventHandler(Section):
     poll_interval: Seconds = 15
     """Seconds between polls with `source = poll`."""
     max_command_age: Seconds = 86400
-    """A build command or deploy label that is found later than this many seconds gets a reply."""
+    """If a build command or deploy label is older than this (seconds), ask to repeat it."""
     log_path: HostPath | None = None
-    """A log file, beside standard error. `serve` uses this one."""
+    """A log file, in addition to standard error. `serve` also uses this file."""
 
 
 class JobManager(Section):
     log_path: HostPath | None = None
-    """A log file for `job-manager`, beside standard error."""
+    """A log file for `job-manager`, in addition to standard error."""
     job_ids_dir: HostPath | None = None
-    """Gets a link to each job under `submitted/`, later `finished/`. By default none is made."""
+    """If set, each job gets a link here, first in `submitted/` and later in `finished/`."""
     poll_command: Command = ("squeue",)
-    """Lists jobs. `sacct` and `sh5util` are looked for beside it, then on the `PATH`."""
+    """The command that lists jobs. `sacct` and `sh5util` must be next to it or on `PATH`."""
     poll_interval: Annotated[int, InSeconds] = 60
-    """Seconds between polls. A job's start and end are noticed sooner than that."""
+    """Seconds between polls of Slurm. The bot usually notices a job's start and end sooner."""
     scontrol_command: Command = ("scontrol",)
-    """Releases a job. It may hold `%%(jobid)s`, `%%(cluster)s` and `%%(partition)s`."""
+    """The command to release a job. It can use `%%(jobid)s`, `%%(cluster)s`, `%%(partition)s`."""
     job_user: Annotated[str, shaped(r"\w[\w.@-]*", "an account's name")] = ""
-    """Whose jobs to follow, if `submit_command` submits as another account than the bot's."""
+    """The account that owns the jobs, if `submit_command` submits as another account."""
 
     @field_validator("poll_interval")
     @classmethod
@@ -316,44 +316,44 @@ class JobManager(Section):
 
 class Profiling(Section):
     mode: Annotated[Literal["auto", "slurm", "sampler", "off"], AnyCase] = "auto"
-    """`slurm` (its HDF5 plugin), the bot's own `sampler`, `off`, or `auto`: what is on offer."""
+    """`slurm` (its HDF5 plugin), the bot's own `sampler`, `auto` (both, if available) or `off`."""
     interval: Seconds = 1
     """Seconds between samples."""
     merge: Annotated[Literal["host", "job"], AnyCase] = "host"
-    """Merge Slurm's profile on the bot's `host`, or in a dependent `job` if it can't reach it."""
+    """Where Slurm's profile is merged: on the bot's `host`, or in a dependent `job`."""
     plots: Annotated[Literal["mermaid", "image", "off"], AnyCase] = "mermaid"
     """Charts in comments: `mermaid`, `image` (the default on Gitea) or `off`."""
     plots_repository: Annotated[str, shaped(r"[\w.-]+/[\w.-]+", "`owner/name`")] = ""
-    """With `image` on GitHub, the `owner/name` that stores pictures. By default the PR's own."""
+    """With `image` on GitHub, the `owner/name` that stores plots. By default that of the PR."""
 
 
 class Reports(Section):
     log_excerpts: bool = True
-    """Show the lines of a failed build's log that matter. Off for logs that must stay private."""
+    """Show the relevant lines of a failed build's log. Turn off if logs must stay private."""
 
 
 class Dashboard(Section):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
-    """If set, `serve` also shows the dashboard, on this port. Read only at the start."""
+    """If set, `serve` also runs the dashboard and `/metrics` on this port. Needs a restart."""
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    """The address that the dashboard listens on. It has no login."""
+    """The address that the dashboard listens on. The dashboard has no login."""
 
 
 class History(Section):
     collect: Annotated[Literal["off", "own", "all"], AnyCase] = "off"
-    """Beside builds, keep the bot's user's `own` jobs, or `all` that sacct shows it."""
+    """Also collect other jobs from sacct: those of the bot's `own` account, or `all`."""
     collect_interval: Annotated[Seconds, Field(ge=1)] = 900
-    """Seconds between the job manager's calls to sacct for them."""
+    """Seconds between two collections."""
     clusters: Words = ()
-    """The clusters to collect from, or `all`. By default the host's own."""
+    """The clusters to collect from, or `all`. By default the local cluster."""
 
 
 class Sizing(Section):
     mode: Annotated[Literal["off", "suggest", "apply"], AnyCase] = "suggest"
-    """`suggest` memory and time from earlier builds, `apply` them and retry with more, or `off`."""
+    """`suggest` shows memory and time from earlier builds. `apply` requests them. Or `off`."""
     max_mem: Size | None = None
-    """The most that sizing or a retry asks for, such as `256G`. By default the partition's."""
+    """The most memory for sizing and retries, such as `256G`. By default the partition's limit."""
     max_time: Annotated[int | None, from_text(parse_time_limit)] = None
-    """The longest time that they ask for, as sbatch takes it. By default the partition's."""
+    """The most time for sizing and retries, in sbatch format. By default the partition's limit."""
     max_retries: Annotated[int, Field(ge=0, le=10)] = 2
-    """With `apply`, how often a job is submitted again after running out or losing its node."""
+    """With `apply`, how often to retry after running out of memory or time, or a node failure."""
