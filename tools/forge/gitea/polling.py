@@ -2,7 +2,7 @@
 
 from tools.forge.base import Labelling, PolledComment, PolledPull
 from tools.forge.gitea.api import GiteaApi
-from tools.forge.gitea.timeline import timeline
+from tools.forge.gitea.timeline import current_labelling, timeline
 from tools.forge.rest import polled_comments, polled_pull, stamp
 from tools.model import PullRef
 
@@ -32,4 +32,4 @@ class GiteaPolling:
         ]
 
     def last_labelling(self, pr: PullRef, label: str) -> Labelling | None:
-        return standing_labelling(timeline(self._api, pr), label)
+        return current_labelling(timeline(self._api, pr), label)

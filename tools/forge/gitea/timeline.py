@@ -17,7 +17,7 @@ def timeline(api: GiteaApi, pr: PullRef) -> list[Any]:
     return sorted(entries, key=lambda each: each["id"])
 
 
-def standing_labelling(entries: Sequence[Any], label: str) -> Labelling | None:
+def current_labelling(entries: Sequence[Any], label: str) -> Labelling | None:
     """None if the label has been removed since."""
     for each in reversed(entries):
         if each["type"] == "label" and (each["label"] or {}).get("name") == label:
