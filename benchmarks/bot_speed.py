@@ -6,6 +6,8 @@ GitHub that takes 100 ms for each API request.
 
 import os
 import random
+import re
+import socket
 import statistics
 import subprocess
 import sys
@@ -14,6 +16,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.site import hook
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -123,6 +127,62 @@ def start_and_end(slurm):
         tell("idle memory after a build, event-handler and job-manager", megabytes(site), "MB")
 
 
+def neighbours(slurm):
+    """One pull request is in trouble with 14 targets. How long does another wait?"""
+    fourteen = "\n".join(f"bot: build on:arch=z0 for:arch=t{n}" for n in range(14))
+    entries = "".join(f"- p{n}-1.0.eb\n" for n in range(150_000))
+    troubles = {
+        "nothing": None,
+        "a silent git server": {"a": "b"},
+        "a hanging hook": hook("__import__('time').sleep(3600)"),
+        "150,000 easyconfigs": {"easystacks/all.yml": f"easyconfigs:\n{entries}"},
+    }
+    for name, files in troubles.items():
+        with new_site(slurm) as site, socket.create_server(("127.0.0.1", 0)) as silent:
+            site.keep_jobs_queued()
+            site.configure(buildenv={"allow_update_submit_opts": "true"})
+            proxy = f"-c http.proxy=127.0.0.1:{silent.getsockname()[1]}"
+            if "silent" in name:
+                detour = (
+                    f'[[ $* == *refs/pull/2/* ]] && no_proxy= NO_PROXY= exec $real {proxy} "$@"'
+                )
+                site.wrap("git", f'{detour}; exec $real "$@"')
+            site.wrap(
+                "sbatch", '$real "$@"; [[ $PWD != */pr_1/* ]] || date +%s.%N >>"$here/sbatch"'
+            )
+            other = site.open_pr()
+            site.say(other, ONE)
+            troubled = site.open_pr(files)
+            if files:
+                troubled.comment(fourteen, by="maintainer")
+            answers, jobs = [], []
+            for _ in range(ROUNDS):
+                time.sleep(1)
+                answers.append(time_to_reply(site, other, "bot: help", "Commands for"))
+                before, began = sbatch_times(site), comment(site, other, ONE)[0]
+                site.wait_until(lambda s=site, b=before: sbatch_times(s) != b, "sbatch")
+                jobs.append(sbatch_times(site)[-1] - began)
+            tell(f"beside {name}: comment to reply", answers)
+            tell(f"beside {name}: comment to sbatch", jobs)
+            tell(f"beside {name}: memory", megabytes(site), "MB")
+            if files:
+                waited = time_to_reply(site, troubled, "bot: cancel", "ancelled|earlier command")
+                tell(f"in spite of {name}: cancel to reply", waited)
+
+
+def sbatch_times(site):
+    return list(map(float, (site.directory / "sbatch").read_text().split()))
+
+
+def time_to_reply(site, pr, text, pattern):
+    def replies():
+        return sum(bool(re.search(pattern, each.body)) for each in pr.bot_comments)
+
+    before, began = replies(), comment(site, pr, text)[0]
+    site.wait_until(lambda: replies() > before, "the reply", timeout_s=900)
+    return time.time() - began
+
+
 def burst(slurm):
     for size in (50, 500):
         with new_site(slurm) as site:
@@ -195,7 +255,7 @@ def long_run(slurm):
 
 
 def main():
-    every = submission, start_and_end, burst, requests, many_jobs, long_run
+    every = submission, start_and_end, neighbours, burst, requests, many_jobs, long_run
     chosen = [each for each in every if each.__name__ in sys.argv[1:] or not sys.argv[1:]]
     if not chosen:
         sys.exit(f"The measurements are {', '.join(each.__name__ for each in every)}.")

@@ -1,6 +1,7 @@
 """Faults that need a story of their own."""
 
 import resource
+import subprocess
 import sys
 
 import pytest
@@ -32,6 +33,29 @@ def test_a_full_disk_refuses_webhooks_and_loses_nothing(site):
     site.restart()
     site.settle()
     assert len(pr.bot_comments) == 2
+
+
+def test_on_a_full_disk_serve_says_so_and_clean_frees_space(site):
+    def on_a_full_disk(*arguments):
+        command = ["prlimit", "--fsize=0", sys.executable, "-Bm", "eessi_bot", *arguments]
+        return subprocess.run(
+            command, cwd=site.directory, env=site.env, capture_output=True, text=True
+        )
+
+    site.keep_jobs_queued()
+    pr = site.open_pr()
+    site.say(pr, "bot: build")
+    site.stop()
+    site.query("PRAGMA wal_checkpoint")
+    (old := site.jobs_dir / "2020.01" / "pr_9" / "event_1").mkdir(parents=True)
+
+    served = on_a_full_disk("serve", "--host=127.0.0.1", "--port=0")
+    cleaned = on_a_full_disk("clean", "--older-than=0h")
+
+    assert served.returncode == 1 and "`eessi-bot clean`" in served.stderr
+    assert "Traceback" not in served.stderr + cleaned.stderr
+    assert "Freed" in cleaned.stdout and not old.exists()
+    assert site.job_dir(pr.bot_comments[0]).exists()
 
 
 def test_a_reused_job_id_is_neither_followed_nor_cancelled(site):

@@ -137,3 +137,13 @@ def test_buckets(site, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
             assert "SignatureDoesNotMatch" in findings()[f"bucket {bucket}"].found
+
+
+def test_an_unexpected_answer_fails_one_check_and_the_others_are_still_made(site):
+    site.github.create_repo("centre/stack", SCRIPTED)
+    site.github.fail_next("GET", "/app$", status=200)
+
+    said = doctor(site)
+
+    assert "The check met something unexpected: KeyError('slug')" in said["forge"]
+    assert {"jobs_base_dir", "squeue", "profiling"} <= with_status("ok", said)

@@ -1,13 +1,17 @@
+import contextlib
+import itertools
 import os
+import re
 import sqlite3
 import time
 
 import pytest
 
+from tests.support.paths import PROJECT
 from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.forge.events import Closed, Commented
-from tools.model import PullRef
+from tools.model import Build, PullRef, State, Target
 from tools.store.outbox import JobComment, Urgency
 from tools.store.store import Store
 
@@ -67,3 +71,20 @@ def test_wal_is_for_local_file_systems(tmp_path, monkeypatch, kind, journal):
     monkeypatch.setattr(sqlite, "file_system_of", lambda _: kind)
 
     assert Store(tmp_path).database.query("PRAGMA journal_mode")[0][0] == journal
+
+
+def test_the_store_allows_just_the_changes_of_state_that_the_manual_lists(tmp_path):
+    page = (PROJECT / "docs" / "architecture.md").read_text()
+    rows = re.findall(r"(?m)^\| `([a-z ]+)` \|.*\|(.*)\|$", page.partition("## States")[2])
+    listed = {(state, to) for state, cell in rows for to in re.findall("`(.*?)`", cell)}
+    builds, allowed = Store(tmp_path).builds, set()
+
+    for before, after in itertools.permutations(State, 2):
+        build = Build(ONE, "", Target("", "", ""), tmp_path, None, state=before)
+        builds.add(build)
+        with contextlib.suppress(ValueError), builds.edit(build.id) as edited:
+            edited.state = after
+        if builds.get(build.id).state is after:
+            allowed.add((before, after))
+
+    assert allowed == listed and ("finished", "new") not in allowed

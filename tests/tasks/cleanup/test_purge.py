@@ -1,0 +1,97 @@
+import os
+import subprocess
+import time
+
+from tasks.cleanup.purge import prune_state, purge
+from tests.support.bench import targets
+from tools.forge.events import Closed, HeadArrived
+from tools.git.mirror import Mirror
+from tools.git.run import git, git_text
+from tools.model import PullRef
+
+DAY = 86400
+
+
+def count(bench, table):
+    return bench.store.database.query(f"SELECT count(*) FROM {table}")[0][0]
+
+
+def let_time_pass(bench):
+    bench.store.database.execute("UPDATE events SET received_at = 1")
+    bench.store.database.execute("UPDATE summaries SET ended_at = ended_at - 9e6")
+    subprocess.run(["find", bench.store.directory, "-exec", "touch", "-d@9999", "{}", "+"])
+
+
+def has(mirror, sha):
+    return b"missing" not in git("cat-file", "--batch-check", cwd=mirror, stdin=sha.encode())
+
+
+def test_an_idle_pull_request_leaves_only_its_builds_and_none_of_its_commands_comes_back(bench):
+    build = bench.submit()
+    event = bench.store.inbox.find("1").event
+    bench.end(build)
+    bench.run(bench.reporter)
+    assert bench.comments and prune_state(bench.config, DAY)[:2] == (0, 0)
+    let_time_pass(bench)
+
+    assert prune_state(bench.config, DAY)[:2] == (1, 3)
+
+    assert [count(bench, each) for each in ("events", "commands", "posts", "builds")] == [
+        0,
+        0,
+        0,
+        1,
+    ]
+    mirror = Mirror(bench.store.directory, build.pr.repo).path
+    assert has(mirror, build.source.base_sha) and not has(mirror, build.source.head_sha)
+    assert not bench.store.inbox.add("found by a poll", event)
+
+
+def test_what_a_waiting_build_needs_is_kept_even_if_it_was_pushed_over(bench):
+    bench.comment("bot: build")
+    bench.run(bench.inbox)
+    git("reset", "--quiet", "--hard", "main", cwd=bench.repo)
+    bench.push({"other.txt": "Pushed with force.\n"})
+    bench.comment("bot: build")
+    bench.run(bench.inbox)
+    let_time_pass(bench)
+
+    assert prune_state(bench.config, 0)[:2] == (0, 0)
+    let_time_pass(bench)
+    prune_state(bench.config, 0)
+
+    bench.run(bench.submitter)
+    assert bench.states == ["queued", "queued"]
+    assert "notes.txt" in git_text("status", "--short", cwd=bench.builds[0].directory)
+
+
+def test_only_an_open_pull_request_keeps_its_last_push(bench):
+    for number in 2, 3:
+        for sha in "ab":
+            bench.store.inbox.add(
+                f"{number}{sha}", HeadArrived(PullRef("o/r", number), "", sha, 5, False)
+            )
+    bench.store.inbox.add("closed", Closed(PullRef("o/r", 3), "alice"))
+    bench.store.database.execute("UPDATE events SET state = 'done', received_at = 1")
+
+    prune_state(bench.config, DAY)
+
+    assert [row[0] for row in bench.store.database.query("SELECT delivery FROM events")] == ["2b"]
+
+
+def test_the_work_grows_in_proportion_to_the_directories(bench, monkeypatch):
+    bench.submit(targets(1))
+    pull, calls, real = bench.config.buildenv.jobs_base_dir / "2020.01" / "pr_1", [], os.lstat
+    monkeypatch.setattr(os, "lstat", lambda *a, **k: calls.append(1) or real(*a, **k))
+
+    def calls_with(more):
+        for number in more:
+            (pull / f"event_old{number}" / "run_000").mkdir(parents=True)
+            (pull / str(number)).symlink_to(pull / f"event_old{number}" / "run_000")
+            os.utime(pull / str(number), (0, time.time() - 99 * DAY), follow_symlinks=False)
+        calls.clear()
+        assert len(list(purge(bench.config, 0, dry_run=True))) == more.stop
+        return len(calls)
+
+    few = calls_with(range(20))
+    assert calls_with(range(20, 200)) < 11 * few

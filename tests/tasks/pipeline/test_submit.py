@@ -1,0 +1,119 @@
+from tasks.pipeline import prepare
+from tests.support.bench import targets
+from tools.common.errors import BotError, TemporaryError
+
+DOWN = TemporaryError("Slurm did not answer.")
+
+
+def with_hook(bench, body, timeout_s=30):
+    bench.push({"det_submit_opts.py": f"import time\ndef det_submit_opts(job):\n    {body}\n"})
+    bench.configure(buildenv={"allow_update_submit_opts": True, "submit_opts_timeout": timeout_s})
+
+
+def test_a_job_whose_answer_was_lost_is_found_and_not_submitted_again(bench):
+    bench.scheduler.errors |= {"answer": [DOWN], "find": [DOWN] * 30}
+
+    assert bench.submit().state == "submitting"
+    bench.run(bench.submitter, rounds=31)
+
+    assert bench.states == ["queued"]
+    assert (len(bench.scheduler.jobs), bench.scheduler.released) == (1, ["1"])
+
+
+def test_a_job_that_never_arrived_is_submitted_again_but_not_for_ever(bench):
+    bench.scheduler.errors["submit"] = [DOWN] * 21
+
+    bench.submit()
+    bench.run(bench.submitter, rounds=45)
+
+    assert bench.states == ["not submitted"]
+    assert "Slurm takes no jobs at present." in bench.comments[0]
+    assert bench.submit().state == "submitting"
+    bench.run(bench.submitter, rounds=3)
+    assert bench.states == ["not submitted", "queued"]
+
+
+def test_a_job_that_cannot_be_released_is_cancelled(bench):
+    bench.scheduler.errors["release"] = [BotError("`scontrol` failed.")] * 9
+
+    build = bench.submit()
+    bench.run(bench.submitter, rounds=3)
+    bench.scheduler.show(build.job, "PENDING")
+    bench.poll()
+
+    assert bench.scheduler.cancelled == ["1"]
+    assert "since it could not be released" in bench.comments[0]
+
+
+def test_a_rejected_pack_is_submitted_as_single_jobs(bench):
+    bench.scheduler.errors["submit"] = [BotError("Slurm rejected the job.", detail="Too large")]
+
+    bench.submit(targets(2, "pack:on"))
+    bench.run(bench.submitter, rounds=2)
+
+    assert [build.job_name for build in bench.builds] == ["1", "2"]
+    assert "Slurm rejected the shared allocation: Too large" in bench.comments[0]
+
+
+def test_a_build_that_is_cancelled_while_packing_is_left_out_of_its_pack(bench):
+    bench.comment(targets(3, "pack:on"))
+    bench.run(bench.inbox)
+    while bench.states != 3 * ["packing"]:
+        bench.submitter()
+    bench.comment("bot: cancel for:arch=t1")
+
+    bench.run(bench.inbox, bench.submitter, rounds=2)
+
+    assert bench.states == ["queued", "not submitted", "queued"]
+    (job,) = bench.scheduler.jobs
+    script = (job.directory / "pack.sh").read_text()
+    assert [f"/t{n}/" in script for n in range(3)] == [True, False, True]
+
+
+def test_a_cancel_during_the_checkout_leaves_no_job(bench, monkeypatch):
+    def cancel_meanwhile(*_):
+        bench.comment("bot: cancel")
+        bench.run(bench.inbox)
+
+    monkeypatch.setattr(prepare, "write_job_config", cancel_meanwhile)
+
+    assert bench.submit().state == "not submitted"
+    assert bench.scheduler.jobs == {}
+
+
+def test_a_hanging_hook_is_tried_twice_and_gives_one_comment(bench):
+    with_hook(bench, "open('ran', 'w'); time.sleep(600)", timeout_s=2)
+    bench.comment(targets(14))
+    bench.run(bench.inbox)
+
+    bench.submitter()
+    (first,) = bench.comments
+    bench.run(bench.submitter)
+
+    assert first.startswith("❌ **No job** for `t0/default` on `zen4`.")
+    (last,) = bench.comments
+    assert "for 2 targets: `t0/default` on `zen4`, `t1/default` on `zen4`." in last
+    assert last.count("did not finish within 2 s") == 1
+    assert "for 12 targets: `t2/default`" in last and "was not run again" in last
+    assert [build.directory.exists() for build in bench.builds] == 2 * [True] + 12 * [False]
+
+
+def test_a_hook_that_fails_for_some_targets_does_not_stop_the_others(bench):
+    with_hook(bench, "assert '/t3/' in job.working_dir; return ''")
+
+    bench.submit(targets(4))
+
+    assert bench.states == [*3 * ["not submitted"], "queued"]
+    assert ["for 3 targets" in each for each in bench.comments] == [True, False]
+
+
+def test_a_huge_easystack_is_kept_short_and_still_meets_its_rules(bench):
+    entries = "".join(f"  - p{n:04}-1.0.eb\n" for n in range(5000))
+    bench.push({"easystacks/all.yml": f"easyconfigs:\n{entries}"})
+    bench.configure(submit_rules={"p4999-*": "--mem=7G"})
+
+    build = bench.submit()
+
+    assert (len(build.easyconfigs), build.more_easyconfigs) == (1001, 3999)
+    assert bench.scheduler.jobs[build.job]["mem"] == "7G"
+    assert "and 4,992 more" in bench.comments[0] and "is not sized" in bench.comments[0]

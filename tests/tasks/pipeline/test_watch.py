@@ -1,0 +1,58 @@
+import time
+
+import pytest
+
+UNLISTED = {"unlisted": True}
+
+
+def test_a_job_that_only_accounting_lists_goes_on_and_can_be_cancelled(bench):
+    build = bench.submit()
+    bench.scheduler.show(build.job, "RUNNING", UNLISTED)
+    bench.poll()
+    assert bench.states == ["running"] and bench.builds[0].over_since is None
+
+    bench.submit("bot: cancel")
+    bench.poll()
+
+    assert (bench.states, bench.scheduler.cancelled) == (["running"], ["1"])
+    assert bench.builds[0].over_since is None
+
+
+@pytest.mark.parametrize("sign", ["marker", "time limit", "scancel", "squeue"])
+def test_a_job_that_accounting_never_closes_ends_when_something_else_says_so(bench, sign):
+    build, limit = bench.submit(), {}
+    if sign == "marker":
+        build.files.done.write_text("0\n")
+    elif sign == "time limit":
+        limit = {"start": int(time.time()) - 9000, "time_limit_s": 60}
+    elif sign == "scancel":
+        bench.scheduler.knows_its_jobs = False
+        bench.submit("bot: cancel")
+    else:
+        bench.scheduler.show(build.job, "COMPLETED", {"settled": False})
+        bench.poll()
+    bench.scheduler.show(build.job, "RUNNING", UNLISTED, **limit)
+
+    bench.poll()
+    assert bench.builds[0].over_since and bench.states != ["ended"]
+    bench.backdate("over_since")
+    bench.poll()
+
+    assert bench.states == ["ended"]
+
+
+def test_a_job_about_which_a_poll_says_nothing_stays_as_it_is(bench):
+    before = bench.submit()
+
+    bench.poll()
+
+    assert bench.builds == [before]
+
+
+def test_a_requeued_job_goes_back_to_the_queue(bench):
+    build = bench.submit()
+    for state, requeues in ("RUNNING", 0), ("PENDING", 1), ("RUNNING", 1):
+        bench.scheduler.show(build.job, state, {"requeues": requeues})
+        bench.poll()
+
+    assert [row.status for row in bench.builds[0].rows[2:]] == ["running", "requeued", "running"]
