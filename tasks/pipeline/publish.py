@@ -45,7 +45,8 @@ class Publisher:
         try:
             self._publish(waiting)
         except Exception as error:
-            known, tries = failures.logged(self._name(waiting), error), waiting.failed_tries
+            then = ": will be tried again" if isinstance(error, TemporaryError) else ""
+            known, tries = failures.logged(self._name(waiting) + then, error), waiting.failed_tries
             if isinstance(known, TemporaryError):
                 self._pace.pause(known.retry_after_s or 0)
                 wait_s = failures.FORGE_OUTAGE.wait_s(tries)

@@ -78,7 +78,8 @@ class Client:
         self, options: Sequence[Option], directory: Path, script: Sequence[str], lock: int
     ) -> tuple[str, str]:
         """The job's id and cluster. `script` includes its arguments. sbatch inherits `lock`."""
-        done = self._sbatch(options, directory, "--parsable", script, pass_fds=[lock])
+        words = [*(each.argument for each in options), "--parsable"]
+        done = self._sbatch(words, directory, script, pass_fds=[lock])
         for job_id, cluster in reversed(_SUBMITTED.findall(process.text(done.stdout))):
             return job_id, cluster
         meters.count("slurm_errors", command="sbatch")
@@ -89,7 +90,9 @@ class Client:
 
     def test_submission(self, options: Sequence[Option], directory: Path, script: Path) -> str:
         """The partition that Slurm would choose, if it says."""
-        done = self._sbatch(options, directory, "--test-only", [str(script)])
+        done = self._sbatch(
+            ["--test-only", *(o.argument for o in options)], directory, [str(script)]
+        )
         said = process.text(done.stderr + done.stdout)
         if real := _SUBMITTED.search(process.text(done.stdout)):
             self.cancel(real[1], real[2] or "")
@@ -207,10 +210,10 @@ class Client:
         return True if b"is UP" in done.stdout else False if b"DOWN" in done.stdout else None
 
     def _sbatch(
-        self, options: Sequence[Option], cwd: Path, mode: str, script: Sequence[str], **how: Any
+        self, options: Sequence[str], cwd: Path, script: Sequence[str], **how: Any
     ) -> subprocess.CompletedProcess[bytes]:
-        words = [*self.sbatch, *(each.argument for each in options), mode, f"--chdir={cwd}"]
-        return _start([*words, *script], cwd=cwd, env=self.job_environment(), **how)
+        words = [*self.sbatch, *options, f"--chdir={cwd}", *script]
+        return _start(words, cwd=cwd, env=self.job_environment(), **how)
 
     def _act(self, words: Sequence[str]) -> bool:
         try:

@@ -12,6 +12,7 @@ from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import nearest_existing
 from tasks.pipeline import slurm_options
 from tasks.pipeline.prepare import local_script
+from tools.common import safe_files
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.jobdir.batch_script import directives
@@ -70,10 +71,11 @@ def _node_type(config: Config, slurm: Client, name: str) -> str:
         directory = config.directory
     options = _job_options(config, name, directory)
     try:
-        with tempfile.NamedTemporaryFile("w", suffix=".sh", buffering=1) as script:
-            script.write("#!/bin/bash\ntrue\n")
-            Path(script.name).chmod(0o644)  # `submit_command` may switch to another account
-            partition = slurm.test_submission(options, directory, Path(script.name))
+        with tempfile.TemporaryDirectory() as scratch:
+            script = Path(scratch, "nothing.sh")
+            safe_files.write(script, b"#!/bin/bash\ntrue\n")
+            script.parent.chmod(0o755)  # `submit_command` may switch to another account
+            partition = slurm.test_submission(options, directory, script)
     except BotError as error:
         fix = f"Correct its `slurm_params`, or the site's. The options were `{as_text(options)}`."
         raise BotError(error.message, error.hint or fix, error.detail) from error

@@ -39,7 +39,7 @@ def test_a_thousand_jobs_share_one_poll_and_finished_ones_need_none(sbatch, wrap
 def test_an_unknown_field_is_named_and_can_be_taken_back(sbatch):
     job = SlurmJob(sbatch("--hold", "--wrap=true"))
     watcher.sacct_fields.append("MaxRS")
-    with pytest.raises(BotError, match=r"`MaxRS` in .*\nDid you mean `MaxRSS`"):
+    with pytest.raises(BotError, match=r"`MaxRS` in .*; did you mean `MaxRSS`"):
         job.get_info()
     watcher.sacct_fields.remove("MaxRS")
     assert job.get_info()["State"] == "PENDING"

@@ -75,7 +75,7 @@ class Deployment:
         self._labels += 1
         event = Labeled(PR, "deployer", "bot:deploy", head or self.head)
         self.store.inbox.add(f"delivery-{self._labels}", event)
-        self.received = self.store.inbox.next_due(["labeled"], ["labeled"])
+        self.received = self.store.inbox.find(f"delivery-{self._labels}")
         self.store.inbox.mark_done(self.received)
         return self.repeat()
 

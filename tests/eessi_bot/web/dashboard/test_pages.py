@@ -32,6 +32,8 @@ def test_a_build_moves_from_the_queue_to_the_recent_ones(dashboard):
     assert "1 waiting" in queue
 
     with dashboard.store.builds.edit(1) as build:
+        build.state = State.ENDED
+    with dashboard.store.builds.edit(1) as build:
         build.state, build.report = State.FINISHED, Report("FAILURE", Ending.OUT_OF_MEMORY)
 
     queue, recent = dashboard.text("/").split('id="recent"')
