@@ -13,7 +13,7 @@ from tools.git.mirror import CheckoutError
 log = logging.getLogger(__name__)
 
 UNEXPECTED = BotError(
-    "The bot met an error of its own.", "Ask an admin to look in its log, then try again."
+    "The bot had an internal error.", "Ask an admin to look in its log, then try again."
 )
 
 
@@ -38,6 +38,8 @@ EVENT = RetryPolicy(5, for_s=2 * 3600)
 BRIEFLY = RetryPolicy(2)
 # With the last try that is five minutes. A wrong proxy looks the same, and people should know.
 GIT_OUTAGE = RetryPolicy(2, for_s=240)
+# For a submit quota, a drained partition or a controller that does not answer.
+BUSY_SLURM = RetryPolicy(2, for_s=7 * 86400, first_wait_s=15, longest_wait_s=120)
 SUBMISSION = RetryPolicy(20)
 REPORT = RetryPolicy(2, for_s=12 * 3600)
 FORGE_OUTAGE = RetryPolicy(math.inf)

@@ -82,4 +82,4 @@ def _from_slurm(filters: Filters) -> list[JobRecord]:
     for entry in entries:
         if (entry.record.cluster, entry.record.job_id_raw, entry.record.submit) not in accounted:
             records.append(parts_of((), [entry])[0].record)
-    return records
+    return list(Client().with_cache_noted(records))

@@ -188,7 +188,9 @@ class SlurmJob:
 
         status = self._status()
         was_killed = status.done and any(each.exit_signal for each in self.records)
-        is_needed = (was_killed or status.state in ("TIMEOUT", "CANCELLED")) and not self._final
+        is_needed = (
+            was_killed or status.state in ("TIMEOUT", "CANCELLED", "OUT_OF_MEMORY")
+        ) and not self._final
         return [each.usage for each in explain(status, self.id.cluster, asks_slurm=is_needed)]
 
     def _status(self, *, all_fields: bool = False) -> Status:

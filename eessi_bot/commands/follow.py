@@ -15,7 +15,9 @@ def follow(
     wait: Annotated[
         bool, typer.Option("--wait/--no-wait", help="Wait for the end, or print its state now.")
     ] = True,
-    cluster: Annotated[str | None, typer.Option(help="If it is not this host's.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(help="The job's cluster, if it is not the local one.")
+    ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Follow a job to its end: state, why it waits, task counts, and then how it went.

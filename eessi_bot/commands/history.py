@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tools.slurm.record import JobRecord
 
 history_app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Keep a record of jobs, and ask it."
+    no_args_is_help=True, rich_markup_mode=None, help="Store and query the job history."
 )
 
 _TABLE_FIELDS = "job_id,user,name,state,submit,elapsed_s,cpus,cpu_efficiency,mem_efficiency"
@@ -164,6 +164,8 @@ def list_jobs(
         raise not_one_of(wrong[0], "a field of array summaries", known)
     else:
         print_history(array_summaries(store, filters, names(sort), limit), chosen, format)
+    if format is Format.TABLE and any("mem" in name or "rss" in name for name in chosen):
+        _note_page_cache(store, filters)
 
 
 @history_app.command("report")
@@ -191,6 +193,8 @@ def report(
     if format is Format.TABLE and not any(group["gpu_hours"] for group in groups):
         fields = [name for name in fields if "gpu" not in name]
     print_history(groups[:limit], fields, format)
+    if format is Format.TABLE:
+        _note_page_cache(store, filters)
     if format is Format.TABLE and (count := sum(group["overused"] for group in groups)):
         more = f"; `--overuse` lists all {count}" if count > _OVERUSE_SHOWN else ""
         print(f"\nJobs that used more than they reserved{more}:")
@@ -208,7 +212,7 @@ def plot(
 ) -> None:
     """Draw efficiency over time, and requested against used."""
     if output.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise BotError(f"`{output}` is no picture's name.", "End it in .png, .svg or .pdf.")
+        raise BotError(f"`{output}` is not a picture's name.", "Use .png, .svg or .pdf.")
     from tools.history.plot import figure
 
     try:
@@ -216,6 +220,13 @@ def plot(
     except OSError as error:
         raise BotError(f"`{output}` can't be written: {error.strerror}.") from error
     print(f"Wrote {output}.")
+
+
+def _note_page_cache(store: "HistoryStore", filters: "Filters") -> None:
+    from tools.history.listing import counts_page_cache
+
+    if counts_page_cache(store, filters):
+        print("\nSlurm's memory figure includes page cache here, so a job may need much less.")
 
 
 class _Problems:

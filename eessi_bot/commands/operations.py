@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _LARGEST = 2**63 - 1
 _MAX_REASON = 500
 
-LimitOption = Annotated[int, typer.Option(min=1, max=_LARGEST, help="List at most so many.")]
+LimitOption = Annotated[int, typer.Option(min=1, max=_LARGEST, help="The maximum number of rows.")]
 
 
 def builds(
@@ -64,13 +64,13 @@ def builds(
 
 def pause(
     config: ConfigOption = DEFAULT_CONFIG,
-    reason: Annotated[str, typer.Option(help="Why; pull requests get to read it.")] = "",
+    reason: Annotated[str, typer.Option(help="The reason. It is shown on pull requests.")] = "",
 ) -> None:
     """Submit no jobs until `resume`. Build commands are accepted, and wait."""
     if len(reason) > _MAX_REASON:
         raise BotError(f"`--reason` has more than {_MAX_REASON} characters.", "Shorten it.")
     print(_open_store(config).pause.begin(one_line(reason).strip()))
-    print("Jobs that Slurm has already go on. End the pause with `eessi-bot resume`.")
+    print("Jobs that were already submitted keep running. End the pause with `eessi-bot resume`.")
 
 
 def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
@@ -108,12 +108,13 @@ def retry_event(
 ) -> None:
     """Have a failed event handled again. What it had carried out is not repeated."""
     pr = _open_store(config).inbox.retry(event)
-    print(f"Event {event} of {pr} is in the inbox again. `eessi-bot events` shows how it fares.")
+    print(f"Event {event} of {pr} is in the inbox again. `eessi-bot events` shows its status.")
 
 
 def backup(
     destination: Annotated[
-        str, typer.Argument(metavar="FILE-or-DIR", help="In a directory, the name has the time.")
+        str,
+        typer.Argument(metavar="FILE-or-DIR", help="In a directory, the file is named by date."),
     ],
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:

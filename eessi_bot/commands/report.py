@@ -13,7 +13,8 @@ def report(
         str, typer.Argument(metavar="JOB", help="Such as 123, 123_4 (array task) or 123+1.")
     ],
     cluster: Annotated[
-        str | None, typer.Option(metavar="NAME", help="If it is not this host's own.")
+        str | None,
+        typer.Option(metavar="NAME", help="The job's cluster, if it is not the local one."),
     ] = None,
     db: Annotated[
         Path | None,

@@ -23,7 +23,7 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="NAME=A,B,...",
-            help="A task for each value, which replaces {p[NAME]}. Several give their product.",
+            help="A task for each value, which replaces {p[NAME]}. Every combination is run.",
         ),
     ] = None,
     job_file: Annotated[

@@ -45,9 +45,9 @@ def handle_event_file(bot: Bot, path: Path) -> None:
 
 
 def _is_submitting(store: Store) -> bool:
-    """Builds that a pause holds back are left for a later run."""
+    """Builds that a pause or a busy Slurm holds back are left for a later run."""
     if store.pause.get() is None:
-        return bool(store.builds.in_states(*BEFORE_QUEUE))
+        return any(b.state is not State.WAITING for b in store.builds.in_states(*BEFORE_QUEUE))
     begun = store.builds.in_states(State.SUBMITTING, State.HELD)
     return bool(begun or store.builds.due_despite_pause())
 

@@ -120,6 +120,10 @@ def _work_until_done(bot: Bot) -> None:
         ):
             if not any(step() for step in steps):
                 time.sleep(0.1)
+            for build in store.builds.in_states(State.WAITING):
+                if build.waits_for not in told:
+                    told.add(build.waits_for)
+                    terminal.print_reply(f"Waiting. {build.waits_for}")
             for build in store.builds.in_states(State.QUEUED, State.RUNNING):
                 spinner.update(terminal.live_line(build))
                 if (line := terminal.state_line(build)) not in told:

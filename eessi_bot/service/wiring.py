@@ -46,6 +46,8 @@ def event_handler_steps(bot: Bot) -> dict[str, Step]:
     return {
         "inbox": event_queue(bot),
         "canceller": cancel_queue(bot),
+        # Apart, since these have to ask the forge.
+        "push-canceller": cancel_queue(bot, ("head_arrived", "closed")),
         "submitter": submit_queue(bot),
         "deployer": event_queue(bot, ("labeled",)),
         "cleaner": event_queue(bot, ("closed",)),

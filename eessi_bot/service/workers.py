@@ -99,8 +99,10 @@ class Workers:
         for key, each in self._threads.copy().items():
             if each.name == name and each.pr and not each.thread.is_alive():
                 del self._threads[key]
-        busy = {pr for its_name, pr in self._threads.copy() if its_name == name and pr}
-        for pr in [pr for pr in queue.due() if pr not in busy][: queue.threads - len(busy)]:
+        busy = {t.pr: t for t in self._threads.copy().values() if t.name == name and t.pr}
+        # One that keeps failing must not keep others out.
+        free = max(0, queue.threads - sum(not each.failures[1] for each in busy.values()))
+        for pr in [pr for pr in queue.due() if pr not in busy][:free]:
             self._start(name, pr, partial(queue, pr))
         return False
 

@@ -37,8 +37,12 @@ def print_comments(comments: Sequence[Comment], builds: Sequence[Build]) -> None
         if comment.id in by_comment:
             _print_build(by_comment[comment.id])
         else:
-            console().print(Markdown(_with_fences(comment.body)), width=100)
+            print_reply(comment.body)
     print()
+
+
+def print_reply(body: str) -> None:
+    console().print(Markdown(_with_fences(body)), width=100)
 
 
 def _print_build(build: Build) -> None:

@@ -32,7 +32,9 @@ def print_report(
     status = next(job.follow())
     if not status.parts:
         raise TemporaryError(
-            f"Slurm can't tell about job {job.job_id} now.", "Try again later.", status.problem
+            f"Slurm did not give the status of job {job.job_id}.",
+            "Try again later.",
+            status.problem,
         )
     reports = explain(status, job.id.cluster)
     plots = [_draw(each, plot_dir) for each in reports]

@@ -69,7 +69,9 @@ def _present_state(store: Store) -> Iterator[Metric]:
     yield _gauge("inbox_waiting", "Events that are still to be handled.", store.inbox.waiting())
     yield _gauge("inbox_oldest_seconds", "The age of the oldest of them.", age_s)
     yield _gauge("inbox_failed", "Events that were set aside.", figures.failed_events())
-    yield _gauge("outbox_waiting", "Writes that the forge is still to get.", store.outbox.waiting())
+    yield _gauge(
+        "outbox_waiting", "Updates that wait to be sent to the forge.", store.outbox.waiting()
+    )
     yield _gauge("paused", "1 while submissions are paused.", store.pause.get() is not None)
     builds = GaugeMetricFamily("eessi_bot_builds", "Builds by state.", labels=["state"])
     for state in State:

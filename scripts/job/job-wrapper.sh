@@ -1,9 +1,42 @@
 # shellcheck shell=bash disable=SC2154,SC2317
-# The fixed part of every batch script. tools/job_script.py puts before it the site script's
+# The fixed part of every batch script. tools/jobdir/batch_script.py puts before it the site script's
 # directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
-# sampler, 0 for marks only), bot_started, bot_done, bot_samples and bot_results (an array).
+# sampler, 0 for marks only), bot_directory, bot_empties_log, and the names of the job's files.
 #
 # Nothing here may fail the build, and the site script should not notice that it is a child.
+
+keep_earlier_log() {
+  local bot_kept=$bot_attempt$SLURM_RESTART_COUNT
+  sort -zu -- "$bot_logs" | xargs -0r cat -- >"$bot_kept"
+  [[ -s $bot_kept ]] || rm -f -- "$bot_kept"
+  # Slurm was told to append only so that there is something to keep.
+  [[ $bot_empties_log ]] && truncate --no-create --size=0 -- "$bot_out" "$bot_err"
+}
+
+# A requeued job gets the directory as its first attempt found it.
+start_clean() {
+  local bot_out=$1 bot_err=$2 bot_name bot_spared=()
+  # Slurm starts a job in /tmp if its directory is missing.
+  [[ . -ef $bot_directory ]] || return
+  if ((${SLURM_RESTART_COUNT:-0})) && [[ -f $bot_snapshot ]]; then
+    keep_earlier_log
+    for bot_name in "$bot_out" "$bot_err" "$bot_snapshot" "$bot_attempt"* "${bot_written[@]}"; do
+      [[ -f $bot_name ]] && bot_spared+=(! -samefile "$bot_name")
+    done
+    find . -xdev -type d ! -perm -u=rwx -exec chmod u+rwx {} \;
+    find . -xdev -mindepth 1 "${bot_spared[@]}" -delete
+    tar --skip-old-files -xpf "$bot_snapshot"
+  else
+    # Exit status 1 says that a file changed meanwhile, as the log may.
+    tar --exclude="./$bot_snapshot*" --ignore-failed-read -cf "$bot_snapshot.draft" .
+    (($? < 2)) && mv -- "$bot_snapshot.draft" "$bot_snapshot"
+    rm -f -- "$bot_snapshot.draft"
+  fi
+  rm -f -- "$bot_logs"
+  for bot_name in "$bot_out" "$bot_err"; do
+    [[ -f $bot_name ]] && printf '%s\0' "$bot_name"
+  done >"$bot_logs"
+}
 
 start_sampler() {
   # A requeued job may append to the output of its last attempt.
@@ -67,7 +100,8 @@ bot_sampler_pid='' bot_child='' bot_early=''
 # Or EasyBuild's progress would reach the output in blocks, long after the fact.
 export PYTHONUNBUFFERED=1
 
-# A requeued job finds the files of its last attempt.
+start_clean "$(readlink "/proc/$$/fd/1")" "$(readlink "/proc/$$/fd/2")" 2>/dev/null
+# A pull request may bring files of these names.
 rm -f -- "$bot_started" "$bot_done" "$bot_samples" "${bot_results[@]}"
 date +%s >"$bot_started"
 [[ $bot_interval ]] && start_sampler

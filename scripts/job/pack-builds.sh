@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The fixed part of the batch script of packed builds. tools/build_pack.py puts before it `slots`
+# The fixed part of the batch script of packed builds. tasks/pipeline/pack.py puts before it `slots`
 # and the names of a build's files, and after it a `start` line for each build.
 #
 # Each build is a step, so that Slurm places it and holds it to its own memory and time.
@@ -10,7 +10,7 @@ run_build() {
   cd "${script%/*}" || return
   # After a requeue, a build that was done stays done.
   [[ -e $left || -e $cancel ]] && return
-  rm -f -- "$output"
+  ((${SLURM_RESTART_COUNT:-0})) || rm -f -- "$output"
   # The output is opened inside the step, since the sampler can follow only a real file.
   # shellcheck disable=SC2016,SC2094
   srun --nodes=1 --ntasks=1 --exact --export=ALL --cpus-per-task="$SLURM_CPUS_ON_NODE" "$@" \

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # The fixed part of the batch script of `eessi-bot run`. It starts in the submission's directory.
-# tools/packed/batch_script.py puts before it: run_mode, run_count, run_local_slots and
+# tools/runs/batch_script.py puts before it: run_mode, run_count, run_local_slots and
 # run_container (its launcher, or empty).
 
 # Once, rather than in the time of the first tasks.
@@ -10,8 +10,11 @@ case $run_mode in
 packed)
   # One step for the whole run: a step for each task costs the controller more than a short task
   # takes. Since Slurm 22.05, srun may not inherit --cpus-per-task.
-  srun --job-name=tasks --distribution=cyclic --kill-on-bad-exit=0 --wait=0 --mpi=none \
-    --input=none --export=ALL ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
+  # Where a kill for memory ends the whole step, one task's would end all.
+  [[ $(srun --help 2>&1) == *--oom-kill-step* ]] && run_spare_others=--oom-kill-step=0
+  srun ${run_spare_others:+"$run_spare_others"} --job-name=tasks --distribution=cyclic \
+    --kill-on-bad-exit=0 --wait=0 --mpi=none --input=none --export=ALL \
+    ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
     bash run-worker.sh slot
   ;;
 array)

@@ -156,6 +156,9 @@ class Worker:
         self.memory_bytes = mib * 2**20 or None
         is_guarded = self.submission["guards_memory"] and mib
         self.fatal_bytes = mib * 2**20 * here if is_guarded else float("inf")
+        # An array's worker is the only child of its batch script.
+        is_array = self.submission["mode"] == "array"
+        self.cgroup = sampler.cgroup_of(os.getppid() if is_array else os.getpid())
         self.node = os.uname().nodename
         # Across the launcher's ssh, the variable is still the first node's.
         if self.submission["mode"] != "tacc":
@@ -228,6 +231,9 @@ class Worker:
         if self.prefix and "line" in task:
             words = ["sh", "-c", IN_BASH_OR_SH, "sh", task["line"]]
         environment = self.environment(task)
+        if self.cgroup:
+            self.cgroup.start_again()
+        kills = self.cgroup.oom_kills() if self.cgroup else 0
         with open(directory + "/stdout", "ab") as out, open(directory + "/stderr", "ab") as err:
             try:
                 child = subprocess.Popen(
@@ -243,7 +249,11 @@ class Worker:
                 err.write(raw("eessi-bot: can't start %s: %s\n" % (words[0], error)))
                 return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
         mark = raw(MARK) + b"=" + environment[raw(MARK)]
-        return self.measure(child, sampler.Record(directory + "/profile.txt", time.time()), mark)
+        record = sampler.Record(directory + "/profile.txt", time.time(), self.cgroup)
+        measured = self.measure(child, record, mark)
+        if self.cgroup and measured["exit_status"] and self.cgroup.oom_kills() > kills:
+            measured["out_of_memory"] = True
+        return measured
 
     def measure(
         self, child: "subprocess.Popen[bytes]", record: sampler.Record, mark: bytes
@@ -257,11 +267,11 @@ class Worker:
         while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             at_s = time.monotonic() - origin
             if at_s >= due_s:
-                meter = meter or sampler.Meter(INTERVAL_S, child.pid, mark)
+                meter = meter or sampler.Meter(INTERVAL_S, child.pid, mark, self.cgroup)
                 meter.interval_s = min(INTERVAL_S, max(FIRST_INTERVAL_S, at_s / 4))
                 meter.sample(at_s, record, last=False)
                 due_s = meter.due_s
-                if record.samples[-1].rss_bytes > self.fatal_bytes:
+                if record.samples[-1].summed_rss_bytes > self.fatal_bytes:
                     # Before Slurm sees it, and kills the whole job.
                     signal_group(child, signal.SIGKILL)
                     out_of_memory = True
@@ -285,7 +295,8 @@ class Worker:
         peak_bytes = max((each.rss_bytes for each in record.samples), default=0)
         # The kernel's peak misses no spike, but it starts at the size of the worker that forked.
         if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
-            peak_bytes = max(peak_bytes, usage.ru_maxrss * 1024)
+            mapped_files = self.cgroup.most_mapped if self.cgroup else 0
+            peak_bytes = max(peak_bytes, usage.ru_maxrss * 1024 - mapped_files)
         if not meter:
             whole = sampler.Sample(at_s, at_s, cpu_s, cpu_s / at_s, peak_bytes, 0, 0, None, None)
             record.add(whole)

@@ -11,13 +11,18 @@ that they don't know, surplus fields, and a last line that has no line end.
 
     eessi-bot-samples 1
     start EPOCH_S
-    sample AT_S CPU_S PEAK_CORES RSS_BYTES READ_BYTES WRITTEN_BYTES GPU_BUSY GPU_MEMORY_BYTES
+    memory cgroup|processes
+    sample AT_S CPU_S PEAK_CORES MEMORY READ WRITTEN GPU_BUSY GPU_MEMORY SUMMED_RSS
     easyconfig AT_S FILE_NAME
     step AT_S WORDS
     end AT_S completed|failed|unfinished
 
 A sample covers the time since the one before. CPU_S and the I/O are sums over that time, GPU_BUSY
-(0 to 1) is a mean, and the others are peaks. `-` is unknown.
+(0 to 1) is a mean, and the others are peaks. `-` is unknown. Amounts are in bytes.
+
+MEMORY is the anonymous and shared memory of the job's `cgroup`, or else the resident memory of its
+`processes` with each page counted once. SUMMED_RSS counts a page for each process that has it. In
+a file without a `memory` line there is no SUMMED_RSS, and MEMORY is that sum.
 
 The last three are marks. They are in order among themselves, as the samples are. A sample's memory
 was measured after every `easyconfig` and `end` with an earlier time, and before all the others.
@@ -25,6 +30,7 @@ was measured after every `easyconfig` and `end` with an earlier time, and before
 
 import bisect
 import contextlib
+import glob
 import os
 import re
 import select
@@ -41,11 +47,13 @@ MAX_STEPS = 4000
 
 # Shares of one core. Where looking would cost more, we look less often.
 TREE_BUDGET = 0.005
+PAGES_BUDGET = 0.001
 GPU_BUDGET = 0.002
 OUTPUT_BUDGET = 0.002
 
 # CPU time that can be saved up for a burst of output: enough for some hundred MiB.
 OUTPUT_BURST_S = 0.5
+PAGES_BURST_S = 0.1
 OUTPUT_POLL_S = 0.25
 CHUNK_BYTES = 2**16
 MAX_LINE_BYTES = 4096
@@ -57,7 +65,7 @@ CLOCK_BOOTTIME = 7  # named in `time` only from Python 3.7
 PF_FORKNOEXEC = 0x40
 
 # Places in /proc/PID/stat, counted from the field after the command's name.
-PARENT, GROUP, FLAGS, CPU, STARTED, RESIDENT = 1, 2, 6, 11, 19, 21
+PARENT, GROUP, FLAGS, FAULTS, CPU, STARTED, RESIDENT = 1, 2, 6, 7, 11, 19, 21
 
 # EasyBuild's words, and ours. tools/profile/model.py lists ours too.
 STEPS = {
@@ -99,6 +107,7 @@ class Sample(NamedTuple):
     written_bytes: int
     gpu_busy: Optional[float]
     gpu_memory_bytes: Optional[int]
+    summed_rss_bytes: int = 0
 
 
 class Mark(NamedTuple):
@@ -107,10 +116,10 @@ class Mark(NamedTuple):
     text: str
 
 
-def read_proc(pid: int, name: str, max_bytes: int = 1024) -> bytes:
-    """Empty if the process is gone or not ours to see."""
+def read_file(path: str, max_bytes: int = 8192) -> bytes:
+    """Empty if it is gone or not ours to see."""
     try:
-        descriptor = os.open("/proc/%d/%s" % (pid, name), os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             return os.read(descriptor, max_bytes)
         finally:
@@ -119,9 +128,92 @@ def read_proc(pid: int, name: str, max_bytes: int = 1024) -> bytes:
         return b""
 
 
+def read_proc(pid: int, name: str, max_bytes: int = 1024) -> bytes:
+    return read_file("/proc/%d/%s" % (pid, name), max_bytes)
+
+
+def amounts(text: bytes) -> Dict[bytes, int]:
+    """From lines like `anon 4096` or `Pss:  4 kB`."""
+    return {name: int(value) for name, value in re.findall(rb"(?m)^(\w+):? +(\d+)", text)}
+
+
 def stat_fields(line: bytes) -> List[bytes]:
     # The command's name may hold spaces and brackets.
     return line.rpartition(b")")[2].split(None, RESIDENT + 1)
+
+
+class Budget:
+    """CPU time that grows by a share of the time that passes, up to a limit."""
+
+    def __init__(self, share: float, burst_s: float) -> None:
+        self.share, self.burst_s = share, burst_s
+        self.credit_s, self.credited_at = burst_s, time.monotonic()
+
+    def has_credit(self) -> bool:
+        before, self.credited_at = self.credited_at, time.monotonic()
+        self.credit_s = min(self.burst_s, self.credit_s + (self.credited_at - before) * self.share)
+        return self.credit_s > 0
+
+
+class Cgroup:
+    """The memory that the kernel can't reclaim from a cgroup, and would kill a process for."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.is_v1 = os.path.exists(directory + "/memory.usage_in_bytes")
+        self.baseline = self.peak = self.reclaimable = self.most_mapped = 0
+        self.measure(None)
+
+    @classmethod
+    def of_slurm_task(cls, own: bytes, root: str = "/sys/fs/cgroup") -> Optional["Cgroup"]:
+        """The job's for a batch script, else the task's. `own` is /proc/self/cgroup."""
+        v1 = re.search(rb"(?m)^\d+:(?:[^:]*,)?memory(?:,[^:]*)?:(.*)", own)
+        line = v1 or re.search(rb"(?m)^0::(.*)", own)
+        path = root + ("/memory" if v1 else "") + os.fsdecode(line.group(1)) if line else ""
+        # Newer versions of Slurm have no job id in the path.
+        job, step, rest = path.rpartition("/step_")
+        is_alone = re.search(r"/task_\d+$", rest) or os.environ.get("SLURM_STEP_NUM_TASKS") == "1"
+        directory = job if rest.startswith("batch") else path if is_alone else ""
+        return cls(directory) if step and directory and cls.statistics(directory) else None
+
+    @staticmethod
+    def statistics(directory: str) -> Dict[bytes, int]:
+        return amounts(read_file(directory + "/memory.stat"))
+
+    def held(self, statistics: Dict[bytes, int]) -> int:
+        # Version 1 keeps shared memory on the lists of anonymous memory.
+        v1 = (b"total_active_anon", b"total_inactive_anon", b"total_unevictable")
+        return sum(statistics.get(name, 0) for name in (v1 if self.is_v1 else (b"anon", b"shmem")))
+
+    def number(self, v1_name: str, v2_name: str) -> int:
+        return int(
+            read_file(self.directory + "/memory." + (v1_name if self.is_v1 else v2_name)) or 0
+        )
+
+    def oom_kills(self) -> int:
+        name = "/memory.oom_control" if self.is_v1 else "/memory.events"
+        return amounts(read_file(self.directory + name)).get(b"oom_kill", 0)
+
+    def start_again(self) -> None:
+        """Leave out what it holds now, since that is not the next task's."""
+        self.baseline = self.most_mapped = 0
+        self.baseline = self.measure(None)
+
+    def measure(self, io_bytes: Optional[int]) -> int:
+        """Given the I/O since the last call, it includes a peak in between."""
+        statistics = self.statistics(self.directory)
+        held = self.held(statistics)
+        mapped = statistics.get(b"total_mapped_file" if self.is_v1 else b"file_mapped", 0)
+        self.most_mapped = max(self.most_mapped, mapped)
+        reclaimable = max(0, self.number("usage_in_bytes", "current") - held)
+        peak = self.number("max_usage_in_bytes", "peak")
+        if io_bytes is not None and peak > self.peak:
+            # The kernel's peak, less the most page cache that there can have been at that moment.
+            held = max(held, peak - max(reclaimable, self.reclaimable + io_bytes))
+        self.peak, self.reclaimable = peak, reclaimable
+        daemons = glob.glob(glob.escape(self.directory) + "/step_*/slurm")
+        held = min(held, peak or held) - sum(self.held(self.statistics(each)) for each in daemons)
+        return max(0, held - self.baseline)
 
 
 class Process:
@@ -136,7 +228,10 @@ class Process:
         self.pid = pid
         self.parent = parent
         self.line = b""
-        self.rss_bytes = 0
+        self.rss_bytes = self.faults = 0
+        # The part of its resident memory that other processes have too, and None until it is seen.
+        self.shared_bytes: Optional[int] = None
+        self.is_fork = False
         self.counters = [0, 0, 0, 0]
         self.debt = [0, 0, 0, 0]
         self.debt_round = 0
@@ -176,7 +271,11 @@ class Process:
     def update(self, line: bytes, io: bytes, this_round: int, growth: List[int]) -> None:
         fields = stat_fields(line)
         # A fresh fork shows its parent's pages as its own, and usually is about to exec.
-        fresh_fork = not self.line and int(fields[FLAGS]) & PF_FORKNOEXEC
+        was_fork, self.is_fork = self.is_fork, bool(int(fields[FLAGS]) & PF_FORKNOEXEC)
+        fresh_fork = self.is_fork and not self.line
+        if was_fork and not self.is_fork:
+            self.shared_bytes = 0
+        self.faults = int(fields[FAULTS])
         self.rss_bytes = 0 if fresh_fork else int(fields[RESIDENT]) * PAGE_BYTES
         self.line = b"look again" if fresh_fork else line
         self.parent = int(fields[PARENT])
@@ -253,6 +352,61 @@ class Tree:
         if parent in self.members or group in self.members:
             return True
         return self.mark in b"\0" + read_proc(pid, "environ", 2**20)
+
+
+class Pages:
+    """The resident memory of processes, with each page counted once.
+
+    Only the kernel's smaps tells which pages are shared, and reading it is costly. Between two
+    readings, a new fork is taken to share its parent's pages, and other growth to be private.
+    """
+
+    def __init__(self) -> None:
+        self.budget = Budget(PAGES_BUDGET, PAGES_BURST_S)
+        self.shared_bytes = 0
+        self.read_at = (0, 0)
+
+    def measure(self, members: Dict[int, Process]) -> int:
+        processes = [each for each in members.values() if each.rss_bytes]
+        for process in processes:
+            if process.shared_bytes is None:
+                self.adopt(process, members.get(process.parent))
+        total = self.estimate(processes)
+        # Copying a shared page for a write shows only as a page fault.
+        now = total, sum(each.faults for each in processes) * PAGE_BYTES
+        moved = sum(abs(new - old) for new, old in zip(now, self.read_at))  # noqa: B905
+        if len(processes) > 1 and moved > total / 20 and self.budget.has_credit():
+            began_s = time.process_time()
+            self.read(processes)
+            self.budget.credit_s -= time.process_time() - began_s
+            total = self.estimate(processes)
+            self.read_at = total, now[1]
+        return total
+
+    def adopt(self, process: Process, parent: Optional[Process]) -> None:
+        process.shared_bytes = 0
+        if process.is_fork and parent:
+            process.shared_bytes = min(process.rss_bytes, parent.rss_bytes)
+            self.shared_bytes += max(0, process.shared_bytes - (parent.shared_bytes or 0))
+            parent.shared_bytes = max(process.shared_bytes, parent.shared_bytes or 0)
+
+    def estimate(self, processes: List[Process]) -> int:
+        shares = [min(each.rss_bytes, each.shared_bytes or 0) for each in processes]
+        self.shared_bytes = min(self.shared_bytes, sum(shares))
+        return sum(each.rss_bytes for each in processes) - sum(shares) + self.shared_bytes
+
+    def read(self, processes: List[Process]) -> None:
+        found = [(each, amounts(read_proc(each.pid, "smaps_rollup"))) for each in processes]
+        # Linux has the file from 4.14.
+        if not any(kib for _, kib in found):
+            return
+        self.shared_bytes = 0
+        for process, kib in found:
+            private = kib.get(b"Private_Clean", 0) + kib.get(b"Private_Dirty", 0)
+            if b"Pss" in kib:
+                process.rss_bytes = kib[b"Rss"] * 1024
+                process.shared_bytes = (kib[b"Rss"] - private) * 1024
+                self.shared_bytes += (kib[b"Pss"] - private) * 1024
 
 
 class Gpus:
@@ -377,8 +531,7 @@ class Output:
     def __init__(self, path: str, offset: int) -> None:
         self.offset = offset
         self.messages = Messages()
-        self.credit_s = OUTPUT_BURST_S
-        self.credited_at = time.monotonic()
+        self.budget = Budget(OUTPUT_BUDGET, OUTPUT_BURST_S)
         self.descriptor: Optional[int] = None
         with contextlib.suppress(OSError):
             # Reading a pipe or a terminal would take from its real reader.
@@ -387,10 +540,7 @@ class Output:
 
     def news(self, last: bool = False) -> List[Tuple[str, str]]:
         """The tag and text of each mark since the last call."""
-        before, self.credited_at = self.credited_at, time.monotonic()
-        earned_s = (self.credited_at - before) * OUTPUT_BUDGET
-        self.credit_s = min(OUTPUT_BURST_S, self.credit_s + earned_s)
-        if self.descriptor is not None and (self.credit_s > 0 or last):
+        if self.descriptor is not None and (self.budget.has_credit() or last):
             with contextlib.suppress(OSError):
                 self.catch_up(self.descriptor)
         found, self.messages.found = self.messages.found, []
@@ -407,9 +557,9 @@ class Output:
                 return
             self.offset += len(data)
             self.messages.feed(data)
-            self.credit_s -= time.process_time() - began_s
+            self.budget.credit_s -= time.process_time() - began_s
             # Staying behind would be worse: late marks give one easyconfig the next one's memory.
-            if self.credit_s <= 0 and self.offset < size - CHUNK_BYTES:
+            if self.budget.credit_s <= 0 and self.offset < size - CHUNK_BYTES:
                 self.offset = size - CHUNK_BYTES
                 self.messages.skip()
 
@@ -428,6 +578,7 @@ def merge(first: Sample, second: Sample) -> Sample:
         written_bytes=first.written_bytes + second.written_bytes,
         gpu_busy=sum(busy * span_s for busy, span_s in loads) / known_s if known_s else None,
         gpu_memory_bytes=max(memory) if memory else None,
+        summed_rss_bytes=max(first.summed_rss_bytes, second.summed_rss_bytes),
     )
 
 
@@ -466,7 +617,7 @@ def mark_line(mark: Mark) -> str:
 
 
 def sample_line(sample: Sample) -> str:
-    return "sample %.3f %.2f %.2f %d %d %d %s %s\n" % (
+    return "sample %.3f %.2f %.2f %d %d %d %s %s %d\n" % (
         sample.at_s,
         sample.cpu_s,
         sample.peak_cores,
@@ -475,15 +626,17 @@ def sample_line(sample: Sample) -> str:
         sample.written_bytes,
         "-" if sample.gpu_busy is None else "%.3f" % sample.gpu_busy,
         "-" if sample.gpu_memory_bytes is None else sample.gpu_memory_bytes,
+        sample.summed_rss_bytes,
     )
 
 
 class Record:
     """The file. Each sample goes there at once, since the last before a kill matter most."""
 
-    def __init__(self, path: str, started_at: float) -> None:
+    def __init__(self, path: str, started_at: float, cgroup: Optional[Cgroup] = None) -> None:
         self.path = path
         self.head = "eessi-bot-samples 1\nstart %.3f\n" % started_at
+        self.head += "memory %s\n" % ("cgroup" if cgroup else "processes")
         self.samples: List[Sample] = []
         self.marks: List[Mark] = []
         self.cuts: List[float] = []  # where easyconfigs start and end
@@ -557,8 +710,9 @@ def own_age_s() -> float:
 class Meter:
     """Takes the samples, and says when the next is due."""
 
-    def __init__(self, interval_s: float, root: int, mark: bytes) -> None:
+    def __init__(self, interval_s: float, root: int, mark: bytes, cgroup: Optional[Cgroup]) -> None:
         self.interval_s = self.due_s = interval_s
+        self.cgroup, self.pages = cgroup, Pages()
         self.tree = Tree(root, mark)
         # Whoever asks for more than a sample per second accepts the cost.
         self.pace = min(1.0, interval_s)
@@ -568,10 +722,19 @@ class Meter:
 
     def sample(self, at_s: float, record: Record, last: bool) -> None:
         spent_s = time.process_time()
+        # A peak between two samples could be that of the easyconfig before.
+        is_cut = record.cuts and record.cuts[-1] >= self.before_s
         span_s, self.before_s = at_s - self.before_s, at_s
-        cpu_s, rss_bytes, read, written = self.tree.measure()
+        cpu_s, summed, read, written = self.tree.measure()
+        if self.cgroup:
+            held = self.cgroup.measure(None if is_cut else read + written)
+        else:
+            spent_s -= time.process_time()  # the pages have a budget of their own
+            held = self.pages.measure(self.tree.members)
+            spent_s += time.process_time()
+        busy, gpu_bytes = self.gpus.measure()
         sample = Sample(
-            at_s, span_s, cpu_s, cpu_s / span_s, rss_bytes, read, written, *self.gpus.measure()
+            at_s, span_s, cpu_s, cpu_s / span_s, held, read, written, busy, gpu_bytes, summed
         )
         if last:
             record.finish(sample)
@@ -583,12 +746,19 @@ class Meter:
         self.due_s = at_s + max(self.interval_s, self.pace * self.cost_s / TREE_BUDGET)
 
 
+def cgroup_of(pid: int) -> Optional[Cgroup]:
+    """Only if Slurm started that very process. Otherwise the cgroup holds other work too."""
+    is_task = os.environ.get("SLURM_TASK_PID") == str(pid)
+    return Cgroup.of_slurm_task(read_proc(pid, "cgroup", 8192)) if is_task else None
+
+
 def run(path: str, interval_s: float, root: int, mark: bytes, offset: int) -> None:
     age_s = own_age_s()
     origin = time.monotonic() - age_s
-    record = Record(path, time.time() - age_s)
+    cgroup = cgroup_of(root)
+    record = Record(path, time.time() - age_s, cgroup)
     output = Output("/proc/%d/fd/1" % root, offset)
-    meter = Meter(interval_s, root, mark) if interval_s else None
+    meter = Meter(interval_s, root, mark, cgroup) if interval_s else None
     at_s, ended = 0.0, False
     while not ended:
         wait_s = meter.due_s - (time.monotonic() - origin) if meter else OUTPUT_POLL_S

@@ -73,7 +73,9 @@ def propose(groups: Sequence[NodeGroup], machine: str) -> Proposal:
         notes.append(f"default: cpu_subdir `{machine}/generic` is a guess from this host.")
     used = {word for node in nodes.values() for word in shlex.split(node["slurm_params"])}
     if left := sorted({g.partition for g in groups if f"--partition={g.partition}" not in used}):
-        notes.append(f"Left out, as not up or not known to differ: {', '.join(left)}.")
+        notes.append(
+            f"Skipped, because they are down or like another node type: {', '.join(left)}."
+        )
     return Proposal(nodes, notes)
 
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tasks.analysis.usage import Measured
 from tools.common import units
-from tools.profile.phases import SerialStretch
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
 from tools.slurm.sinfo import Limits
@@ -19,6 +19,7 @@ _FAR_BELOW = 0.25
 _MIN_SPARE_MEMORY = 2 * units.GIB
 _IDLE_GPU = 0.02
 _HEADROOM = 1.5
+_MAX_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -27,26 +28,44 @@ class Advice:
     text: str
     # The sbatch option that follows it, if there is one.
     option: str = ""
+    # The one that caused it, if that is known.
+    easyconfig: str | None = None
 
 
 def advise(
-    usage: JobRecord,
+    measured: Measured,
     *,
-    peak_cores: float | None = None,
-    serial: SerialStretch | None = None,
+    asked_cpus: int | None = None,
     cores_option: str = "cpus-per-task",
-    memory_includes_cache: bool = False,
+    survived_kill: bool = False,
 ) -> list[Advice]:
     """For a job that ran to its end. Without a profile, only the mean use of cores is known."""
+    usage, used = measured.usage, measured.easyconfigs
+    longest = max(used, key=lambda each: each.duration_s).easyconfig if used else None
+    largest = max(used, key=lambda each: each.peak_rss_bytes or 0).easyconfig if used else None
     elapsed_s = usage.elapsed_s or 0
-    advice = list(_time(usage))
-    if elapsed_s >= _MIN_S_FOR_MEMORY:
-        advice += _memory(usage, memory_includes_cache)
+    advice = list(_time(usage, longest))
+    if survived_kill:
+        advice.append(_after_kill(usage, largest))
+    elif elapsed_s >= _MIN_S_FOR_MEMORY:
+        needed = max(measured.limited_bytes or 0, usage.peak_memory_bytes or 0)
+        advice += _memory(replace(usage, peak_memory_bytes=needed), largest)
     if elapsed_s >= _MIN_S_FOR_CORES:
-        advice += _cores(usage, peak_cores, serial, cores_option)
+        cores = _cores(replace(usage, cpus=usable_cpus(usage, asked_cpus)), measured, cores_option)
+        advice += (replace(each, easyconfig=longest) for each in cores)
         if usage.gpu_efficiency is not None and usage.gpu_efficiency < _IDLE_GPU:
-            advice.append(Advice("The GPU stayed idle, so a node without one would do."))
+            text = "The GPU stayed idle, so a node without one would do."
+            if not (usage.gpu_used_s or usage.gpu_type or measured.is_exact):
+                text = (
+                    "Slurm saw no GPU use. Unless it was a MIG slice, a node without one would do."
+                )
+            advice.append(Advice(text))
     return advice
+
+
+def usable_cpus(usage: JobRecord, asked: int | None) -> int | None:
+    """Slurm grants whole cores, and counts each of their hardware threads as a CPU."""
+    return asked if asked and asked < (usage.cpus or 0) <= _MAX_THREADS * asked else usage.cpus
 
 
 def doubled(usage: JobRecord, ending: Ending | None, most: Limits | None = None) -> str:
@@ -68,32 +87,44 @@ def round_memory(size_bytes: float) -> int:
     return math.ceil(size_bytes / step) * step
 
 
-def _time(usage: JobRecord) -> Iterator[Advice]:
+def _in(easyconfig: str | None, word: str = " in") -> str:
+    return f"{word} `{easyconfig.removesuffix('.eb')}`" if easyconfig else ""
+
+
+def _time(usage: JobRecord, longest: str | None) -> Iterator[Advice]:
     share = usage.time_efficiency
     if usage.elapsed_s and share and share >= _NEARLY:
         seconds = math.ceil(usage.elapsed_s * _HEADROOM / 300) * 300
         option = f"--time={format_time_limit(seconds)}"
-        yield Advice(
-            f"It took {units.percent(share)} of its time limit; `{option}` is safer.", option
-        )
+        took = f"It took {units.percent(share)} of its time limit{_in(longest, ', longest for')}"
+        yield Advice(f"{took}; `{option}` is safer.", option, longest)
 
 
-def _memory(usage: JobRecord, includes_cache: bool) -> Iterator[Advice]:
+def _after_kill(usage: JobRecord, largest: str | None) -> Advice:
+    option = doubled(usage, Ending.OUT_OF_MEMORY)
+    text = (
+        f"A process or step was killed for lack of memory{_in(largest, ', probably in')}, and the "
+        "job went on. Check that nothing is missing"
+    )
+    return Advice(f"{text}; `{option}` is safer." if option else f"{text}.", option, largest)
+
+
+def _memory(usage: JobRecord, largest: str | None) -> Iterator[Advice]:
     peak, granted, share = usage.peak_memory_bytes, usage.memory_bytes, usage.mem_efficiency
     if not peak or not granted or not share:
         return
     option = f"--mem={format_memory(round_memory(peak * _HEADROOM / (usage.nodes or 1)))}"
     # Page cache fills whatever is granted, and is given up when memory is needed.
-    if share >= _NEARLY and not includes_cache:
-        yield Advice(f"It used {units.percent(share)} of its memory; `{option}` is safer.", option)
+    if share >= _NEARLY and not usage.memory_includes_cache:
+        used = f"It used {units.percent(share)} of its memory{_in(largest)}"
+        yield Advice(f"{used}; `{option}` is safer.", option, largest)
     elif share <= _FAR_BELOW and granted - peak >= _MIN_SPARE_MEMORY:
-        used = f"{units.size(peak)} of {units.size(granted)}"
-        yield Advice(f"Memory peaked at {used}; `{option}` would do.", option)
+        used = f"{units.size(peak)} of {units.size(granted)}{_in(largest)}"
+        yield Advice(f"Memory peaked at {used}; `{option}` would do.", option, largest)
 
 
-def _cores(
-    usage: JobRecord, peak_cores: float | None, serial: SerialStretch | None, option_name: str
-) -> Iterator[Advice]:
+def _cores(usage: JobRecord, measured: Measured, option_name: str) -> Iterator[Advice]:
+    peak_cores, serial = measured.peak_cores, measured.serial
     granted, share, elapsed_s = usage.cpus or 0, usage.cpu_efficiency, usage.elapsed_s or 0
     if granted < 2 or share is None or share >= 0.5:
         return
@@ -107,9 +138,9 @@ def _cores(
             fact = f"It used {units.number(share * granted)} of its {granted} cores on average"
         yield Advice(f"{fact}; `{option}` would do." if option else f"{fact}.", option)
     elif serial and serial.duration_s >= max(_MIN_S_FOR_CORES, elapsed_s / 3):
-        where = f" in `{serial.easyconfig.removesuffix('.eb')}`" if serial.easyconfig else ""
+        where = _in(serial.easyconfig)
         where += f" ({serial.step})" if serial.easyconfig and serial.step else ""
         yield Advice(
-            f"For {units.duration(serial.duration_s)} on end only one of {granted} cores was busy"
-            f"{where}. Look for `maxparallel`, or a step that ignores EasyBuild's `parallel`."
+            f"For {units.duration(serial.duration_s)} in a row, only one of {granted} cores was "
+            f"busy{where}. Look for `maxparallel`, or a step that ignores `parallel`."
         )

@@ -7,11 +7,14 @@ from pathlib import Path
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.find_profile import profile_of
 from tasks.analysis.usage import analyse
-from tools.comments.outcome import Headline, exit_note, ran_for, stopped
+from tools.comments.outcome import Headline, exit_note, ran_for, stopped, stuck
+from tools.common import safe_files
+from tools.model import JobFiles
 from tools.profile.model import Profile
 from tools.slurm import reasons
 from tools.slurm.client import Client
-from tools.slurm.ending import Ending, ending_of
+from tools.slurm.ending import Ending, ending_of, had_memory_kill
+from tools.slurm.gathering import UNKNOWN, Gathering
 from tools.slurm.job_status import Part, Status
 from tools.slurm.log_path import log_path
 from tools.slurm.record import JobRecord
@@ -35,44 +38,54 @@ def explain(status: Status, cluster: str, *, asks_slurm: bool = True) -> list[Jo
     # A profile costs two processes, which is too much for each task of an array.
     find = None if status.is_array else partial(profile_of, cluster=cluster, asks_slurm=asks_slurm)
     profiles = [find(part.record) if find else None for part in status.parts]
-    counts_cache = (asks_slurm or any(profiles)) and Client().counts_page_cache(cluster)
-    return [_explain(*each, counts_cache) for each in zip(status.parts, profiles, strict=True)]
+    gathering = Client().gathering(cluster) if asks_slurm or any(profiles) else UNKNOWN
+    pairs = zip(status.parts, profiles, strict=True)
+    return [_explain(part, profile, gathering, cluster) for part, profile in pairs]
 
 
-def _explain(part: Part, profile: Profile | None, slurm_counts_cache: bool) -> JobReport:
+def _explain(part: Part, profile: Profile | None, gathering: Gathering, cluster: str) -> JobReport:
     record, log = part.record, log_path(part)
-    ending = ending_of(record, log, succeeded=True) if is_final(record.state) else None
-    measured = analyse(record, ending, profile, slurm_counts_cache)
+    got_through = record.state == "COMPLETED"
+    if record.state == "OUT_OF_MEMORY" and record.work_dir:  # only a build says how it ended
+        files = JobFiles(Path(record.work_dir), record.job_id)
+        got_through = safe_files.read_number(files.done) == 0
+    ending = ending_of(record, log, got_through=got_through) if is_final(record.state) else None
+    measured = analyse(record, ending, profile, gathering)
     usage, advice = measured.usage, []
     if option := doubled(usage, ending):
         advice = [f"It needs more. Ask for that with `{option}`."]
-    elif record.state == "COMPLETED":
+    elif got_through:
+        asked = record.extra.get("ReqCPUS", "")
         found = advise(
-            usage,
-            peak_cores=measured.peak_cores,
+            measured,
+            asked_cpus=int(asked) if asked.isdecimal() else None,
             # With several tasks, no one option sets the number of cores.
             cores_option="cpus-per-task" if record.extra.get("NTasks", "") in ("", "1") else "",
-            memory_includes_cache=measured.includes_page_cache,
+            survived_kill=had_memory_kill(record, None),
         )
         advice = [each.text for each in found]
-    headline = _headline(usage, ending, part.reason)
+    headline = stopped(ending, usage) if ending else _headline(usage, part.reason, cluster)
     return JobReport(
         usage, headline, ending, tuple(advice), measured.note, part.requeues, log, profile
     )
 
 
-def _headline(usage: JobRecord, ending: Ending | None, reason: str) -> Headline:
-    if ending:
-        return stopped(ending, usage)
+def _headline(usage: JobRecord, reason: str, cluster: str) -> Headline:
+    too_large = reasons.is_too_large(Client(), cluster, usage, reason)
     match usage.state:
+        case "COMPLETED" | "OUT_OF_MEMORY" if had_memory_kill(usage, None):
+            killed = ", but a process or step was killed for lack of memory"
+            return Headline("⚠️", "Completed", ran_for(usage) + killed)
         case "COMPLETED":
             return Headline("✅", "Completed", ran_for(usage))
         case "FAILED":
             return Headline("❌", "Failed", ran_for(usage) + exit_note(usage))
         case "RUNNING":
             return Headline("🔨", "Running", f" on `{usage.node_list}`" if usage.node_list else "")
-        case "PENDING" if reason and reasons.can_never_start(reason):
-            return Headline("⚠️", "This job can never start", f": {reasons.explain(reason)}")
+        case "PENDING" if (
+            too_large or reasons.can_never_start(reason) or reasons.needs_admin(reason)
+        ):
+            return stuck(reasons.explain(reason, too_large), reasons.needs_admin(reason))
         case "PENDING":
             return Headline("⏳", "Waiting", f": {reasons.explain(reason)}" if reason else "")
     return Headline("❔", f"Its state is `{usage.state or 'UNKNOWN'}`")

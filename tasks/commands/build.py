@@ -38,7 +38,7 @@ def wanted_builds(bot: Bot, request: Request) -> Wanted | Outcome:
     if not arguments.build_for:
         refuse_stray_values(arguments)
     if not arguments.build_for and (arguments.build_on or not config.default_targets):
-        return Outcome("refused", _choices("Say with `for:` what to build for.", config))
+        return Outcome("refused", _choices("Name the target with `for:`.", config))
     targets = requested_targets(config, arguments)
     if not targets:
         return Outcome("not for us", _choices("No node type here matches.", config))
@@ -74,11 +74,9 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
     bot.react(request.pr, request.comment.comment_id, "eyes")
 
     source = pinned_source(bot, request)
-    changes = changes_of(
-        Mirror(bot.store.directory, request.pr.repo).path,
-        source,
-        config.buildenv.easystacks,
-        tuple(config.submit_rules),
+    mirror, rules = Mirror(bot.store.directory, request.pr.repo), tuple(config.submit_rules)
+    changes = request.once(
+        source, lambda: changes_of(mirror.path, source, config.buildenv.easystacks, rules)
     )
     directories = _job_directories(config, request, [target for target, _ in wanted])
     return [

@@ -7,7 +7,7 @@ from tasks.commands.request import NO_SUCH_BUILD, Commit, Request, command
 from tasks.legacy.adopt import adopt_jobs_of
 from tasks.pipeline.cancel import can_be_cancelled, cancel_builds
 from tasks.pipeline.targets import chosen_builds, passes_filters
-from tools.comments.commands import find_commands, parse_arguments
+from tools.comments.commands import CommandLine, find_commands, parse_arguments
 from tools.comments.markdown import code
 from tools.forge.events import Commented
 from tools.model import Build, Target
@@ -30,10 +30,20 @@ def is_cancelled_already(bot: Bot, request: Request, target: Target) -> bool:
             outcomes = bot.store.inbox.outcomes(later)
             for line in find_commands(later.event.body):
                 is_done = line.number in outcomes and outcomes[line.number].kind == "answered"
-                arguments = parse_arguments(line) if is_done and line.name == cancel.name else None
-                if arguments and not arguments.jobid and passes_filters(target, arguments):
+                if is_done and line.name == cancel.name and _covers(bot, request, line, target):
                     return True
     return False
+
+
+def _covers(bot: Bot, request: Request, later: CommandLine, target: Target) -> bool:
+    arguments = parse_arguments(later)
+    if not arguments.jobid:
+        return passes_filters(target, arguments)
+    # An earlier `retry` must not take that job for one that had been cancelled before.
+    named = chosen_builds(bot.store.builds.of(request.pr), arguments)
+    return request.line.name == "retry" and any(
+        b.target == target and b.cancelled_by for b in named
+    )
 
 
 def _cancel(bot: Bot, request: Request) -> Outcome:
@@ -50,6 +60,7 @@ def _cancel(bot: Bot, request: Request) -> Outcome:
     if not arguments.jobid and _overtakes_a_build(bot, request):
         which = " for these targets" if arguments.has_filters else ""
         told.append(f"An earlier command is still being handled. It will start no job{which}.")
+        told.append("Send it again if you still want those builds.")
     objections = [_why_not(b) for b in builds if arguments.jobid and b not in chosen]
     if told or objections:
         return Outcome("answered" if told else "refused", " ".join(told + objections))
@@ -63,6 +74,7 @@ def _overtakes_a_build(bot: Bot, request: Request) -> bool:
         line.name in START_BUILDS and line.number not in bot.store.inbox.outcomes(earlier)
         for earlier in bot.store.inbox.waiting_before(request.received)
         if isinstance(earlier.event, Commented) and earlier.event.at <= request.comment.at
+        if earlier.event.sender in bot.config().build_permission
         for line in find_commands(earlier.event.body)
     )
 
@@ -76,4 +88,4 @@ def _why_not(build: Build) -> str:
     if not can_be_cancelled(build):
         return f"{job} has ended or been cancelled already."
     owner = code(build.owner) if build.owner else "someone else"
-    return f"{job} was started by {owner}; `bot: cancel` alone stops all builds."
+    return f"{job} was started by {owner}; `bot: cancel` without `jobid:` stops all builds."

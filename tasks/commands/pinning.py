@@ -74,7 +74,7 @@ def head_is_uncertain(bot: Bot, pull: PullRequest, received: Received, at: float
     if not was_polled and (exact or any(arrival.at < at for _, arrival in of_head)):
         return ""
     if pull.head_pushed_at is None:
-        return "The fork is gone, and with it the time of its last push"
+        return "The fork was deleted, so the time of its last push is unknown"
     if pull.head_pushed_at > at:
         return f"There was a push after your {act}, which may have moved the pull request's head"
     return ""

@@ -56,6 +56,7 @@ def _listed(build: Build, url: str, is_paused: bool) -> Listed:
         at=max(ends, default=build.created_at),
         status=(report and report.ending)
         or ("paused" if is_paused and build.state in BEFORE_SBATCH else "")
+        or ("waiting for Slurm" if build.state is State.WAITING else "")
         or ("preparing" if build.state in BEFORE_QUEUE else build.state),
         url=url,
     )

@@ -43,7 +43,7 @@ def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBa
     except OSError as error:
         raise BotError(
             f"The bot's host said: {error.strerror}.",
-            "An admin finds more in the bot's log.",
+            "The bot's log has details.",
             str(error),
         ) from error
 

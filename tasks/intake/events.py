@@ -34,25 +34,28 @@ def event_queue(bot: Bot, kinds: tuple[str, ...] = QUICK_EVENTS) -> Queue:
     return Queue(lambda: bot.store.inbox.due(kinds, after), partial(_work_on, bot))
 
 
-def cancel_queue(bot: Bot) -> Queue:
+def cancel_queue(bot: Bot, kinds: tuple[str, ...] = ("commented",)) -> Queue:
     """Does now what an event cancels, if slow work holds it up. It still gets its own turn."""
     seen: set[int] = set()
 
     def due() -> dict[PullRef, int]:
-        held_up = bot.store.inbox.held_up(_CANCEL_WAITS_S)
+        held_up = bot.store.inbox.held_up(kinds, _CANCEL_WAITS_S)
         seen.intersection_update(held_up)
         return {held_up[each]: each for each in sorted(held_up.keys() - seen, reverse=True)}
 
     def work(event_id: int) -> None:
         seen.add(event_id)
         received = bot.store.inbox.get(event_id)
-        match received.event:
-            case Commented() as comment:
-                run_cancels(bot, received, comment)
-            case HeadArrived(opened=False) as push:
-                cancel_outdated(bot, push)
-            case Closed() as closed:
-                cancel_closed(bot, closed)
+        try:
+            match received.event:
+                case Commented() as comment:
+                    run_cancels(bot, received, comment)
+                case HeadArrived(opened=False) as push:
+                    cancel_outdated(bot, push)
+                case Closed() as closed:
+                    cancel_closed(bot, closed)
+        except Exception as error:
+            failures.logged(f"{received.event.pr}: event {event_id} waits for its turn", error)
 
     return Queue(due, work)
 

@@ -44,7 +44,9 @@ def final_record(build: Build) -> JobRecord:
 def judge(build: Build, record: JobRecord, result: Result | None) -> tuple[Verdict, Ending | None]:
     verdict = result.verdict if result else "UNKNOWN"
     ending = _ending(build, record, verdict)
-    if verdict == "UNKNOWN" and (ending or record.exit_status or record.exit_signal):
+    # Slurm's exit code for a kill that the job survived is not the script's.
+    has_failed = (record.exit_status or record.exit_signal) and record.state != "OUT_OF_MEMORY"
+    if verdict == "UNKNOWN" and (ending or has_failed):
         verdict = "FAILURE"
     return verdict, ending
 
@@ -55,6 +57,8 @@ def disk_was_full(build: Build) -> bool:
         safe_files.read_whole(each, 0) == b"" for each in (build.files.started, build.files.done)
     ):
         return True
+    if safe_files.read_number(build.files.done) is not None:
+        return False
     log = safe_files.read_tail(build.log_file("error"), 4 * KIB)
     with contextlib.suppress(OSError):
         if not shutil.disk_usage(build.directory).free:
@@ -65,4 +69,7 @@ def disk_was_full(build: Build) -> bool:
 def _ending(build: Build, record: JobRecord, verdict: Verdict) -> Ending | None:
     if build.cancelled_by and record.state in (None, "CANCELLED"):
         return Ending.CANCELLED
-    return ending_of(record, build.log_file("error"), succeeded=verdict == "SUCCESS")
+    status = safe_files.read_number(build.files.done)
+    is_whole = status is not None or record.state == "COMPLETED"
+    got_through = is_whole if verdict == "SUCCESS" else verdict == "UNKNOWN" and status == 0
+    return ending_of(record, build.log_file("error"), got_through=got_through)

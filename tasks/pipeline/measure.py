@@ -19,12 +19,10 @@ log = logging.getLogger(__name__)
 
 def measure(bot: Bot, build: Build, record: JobRecord, ending: Ending | None) -> Measured:
     """A failure to read the profile is only a note."""
-    of_profile = partial(
-        analyse, record, ending, slurm_counts_cache=bot.scheduler.counts_page_cache()
-    )
+    gathering = bot.scheduler.gathering(build.job.cluster if build.job else "")
+    of_profile = partial(analyse, record, ending, gathering=gathering)
     if build.profiler == "off":
-        note = "Profiling was off, so a peak may have been missed."
-        return of_profile(None, without_profile=note)
+        return of_profile(None, without_profile="Profiling was off.")
     if build.profiler in ("slurm", "both") and build.job and not build.merge_job:
         try:
             bot.scheduler.merge_profile(build.job, build.files.hdf5)

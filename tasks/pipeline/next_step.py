@@ -1,7 +1,8 @@
 """What to do after a build, as plain text that ends in something to paste."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
@@ -13,30 +14,34 @@ from tools.config.model import Config
 from tools.easybuild.software import split
 from tools.model import Build, Overrides, Report
 from tools.slurm.ending import Ending
-from tools.slurm.options import Layer, parse_options, value_of
+from tools.slurm.options import Layer, parse_options, requested, value_of
 from tools.slurm.sinfo import Limits
 
 
-def advice_on(config: Config, build: Build, measured: Measured) -> list[str]:
-    """For a build that succeeded."""
+def advice_on(
+    config: Config, build: Build, measured: Measured, survived_kill: bool
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """For a build that ran to its end: the lines, and the names of the options in them."""
     found = advise(
-        measured.usage,
-        peak_cores=measured.peak_cores,
-        serial=measured.serial,
+        measured,
+        asked_cpus=asked_cpus(build),
         cores_option=_cores_option(build),
-        memory_includes_cache=measured.includes_page_cache,
+        survived_kill=survived_kill,
     )
     # What sizing chose, it will also correct.
-    sized = {
-        f"--{each.name}" for each in build.options if each.source in (Layer.SIZING, Layer.RETRY)
-    }
+    sized = {f"--{o.name}" for o in build.options if o.source in (Layer.SIZING, Layer.RETRY)}
     found = [each for each in found if each.option.partition("=")[0] not in sized]
+    causes = {
+        each.option: _named(build, measured, each.easyconfig) for each in found if each.option
+    }
     lines = [each.text for each in found]
-    if options := [each.option for each in found if each.option]:
-        heaviest = max(measured.easyconfigs, key=lambda each: each.duration_s, default=None)
-        name = heaviest.easyconfig if heaviest else None
-        lines.append(_how_to_ask(config, build, options, command_for(build.target), name))
-    return lines
+    lines += [_how_to_ask(config, build, causes, command_for(build.target))] if causes else []
+    return tuple(lines), tuple(each.name for each in parse_options(list(causes), "advice"))
+
+
+def asked_cpus(build: Build) -> int | None:
+    is_exclusive = any(each.name == "exclusive" for each in build.options)
+    return None if is_exclusive else requested(build.options).cpus
 
 
 def next_step(config: Config, build: Build, report: Report, most: Callable[[], Limits]) -> str:
@@ -51,31 +56,41 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
     if report.verdict == "UNKNOWN" and not os.path.lexists(build.directory):
         return f"Its directory is gone. {again}"
     if report.verdict == "UNKNOWN":
-        return "It is `bot/check-build.sh` that gives one."
+        return "`bot/check-build.sh` must write the result. Check that script."
     node = config.node_types.get(build.target.node_type)
     if node and node.container and usage and usage.exit_status == container.NOT_STARTED:
         return f"Its container did not start, which an admin must fix. After that, {again}"
     if report.ending is None:
         return f"After you have pushed a fix, {again}"
     if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED, Ending.ALLOCATION_ENDED):
-        return f"That is no fault of this pull request. {again}"
+        return f"This pull request did not cause the failure. {again}"
     if not usage or not doubled(usage, report.ending):
         return again
     option = doubled(usage, report.ending, most())
     if not option:
         key = "max_mem" if report.ending is Ending.OUT_OF_MEMORY else "max_time"
         return (
-            f"It had all that `[sizing] {key}` or the partition allows. Split the pull request, "
-            "build on another node type, or ask an admin."
+            f"It had the most that `[sizing] {key}` or the partition allows. Split the pull "
+            "request, build on another node type, or ask an admin."
         )
     name = report.stopped_at.easyconfig if report.stopped_at else None
-    return f"It needs more. {_how_to_ask(config, build, [option], 'bot: retry', name)}"
+    causes = {option: _named(build, report, name)}
+    return f"It needs more. {_how_to_ask(config, build, causes, 'bot: retry')}"
+
+
+def _named(build: Build, built: Measured | Report, easyconfig: str | None) -> str | None:
+    """A rule sees only what the pull request names. A dependency is built just before its user."""
+    order = [each.easyconfig for each in built.easyconfigs]
+    later = order[order.index(easyconfig) :] if easyconfig in order else [easyconfig]
+    left = [name for name in build.easyconfigs if name not in order]
+    return next((n for n in (*later, *left, *build.easyconfigs) if n in build.easyconfigs), None)
 
 
 def _how_to_ask(
-    config: Config, build: Build, options: Sequence[str], command: str, easyconfig: str | None
+    config: Config, build: Build, causes: Mapping[str, str | None], command: str
 ) -> str:
-    """By the easiest way that this site offers."""
+    """By the easiest way that this site offers. `causes` has an easyconfig for each option."""
+    options = list(causes)
     try:
         check_overrides(config.buildenv, Overrides(submit_args=tuple(options)))
     except BotError:
@@ -83,14 +98,16 @@ def _how_to_ask(
     else:
         return f"Ask for that with `{command} {' '.join(f'submit_args:{o}' for o in options)}`."
     written = " ".join(options)
-    # A rule sees only what the pull request names, not its dependencies.
-    named = easyconfig if easyconfig in build.easyconfigs else next(iter(build.easyconfigs), None)
     names = {each.name for each in parse_options(options, "advice")}
     if any(each.source == Layer.HOOK and each.name in names for each in build.options):
         return f"Have `det_submit_opts.py` return `{written}`."
-    if named:
-        rule = f"{split(named).name}-* = {written}".replace("`", "'")
-        return f"An admin can add `{rule}` to `[submit_rules]` in app.cfg."
+    rules = defaultdict(list)
+    for option, easyconfig in causes.items():
+        if easyconfig:
+            rules[split(easyconfig).name.replace("`", "'")].append(option)
+    if rules:
+        lines = " and ".join(f"`{name}-* = {' '.join(its)}`" for name, its in rules.items())
+        return f"An admin can add {lines} to `[submit_rules]` in app.cfg."
     return f"An admin can add `{written}` to the node type `{build.target.node_type}` in app.cfg."
 
 

@@ -55,13 +55,16 @@ def prepare(bot: Bot, build: Build) -> Prepared:
         profiler, warning = slurm_options.choose_profiler(bot, build, options)
         interval_s = config.profiling.interval
         if profiler in ("slurm", "both"):
-            options = slurm_options.with_slurm_profiling(options, interval_s)
+            options = slurm_options.with_slurm_profiling(
+                options, interval_s, bot.scheduler.gathering
+            )
         script = write_batch_script(
             build.directory,
             site_script,
             None if profiler == "off" else interval_s,
             marks_only=profiler == "slurm",
             container=container_of(config, build.target.node_type),
+            options=options,
         )
     return Prepared(script, options, sizing, profiler, warning)
 

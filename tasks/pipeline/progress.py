@@ -20,9 +20,12 @@ def progress_of(build: Build, seen: Observation) -> Progress:
         return Progress(doing(at.easyconfig, at.step) if at else "", now)
     if seen.record.state != "PENDING" or not seen.reason:
         return Progress("", now)
-    text = reasons.explain(seen.reason)
-    if reasons.can_never_start(seen.reason):
-        return Progress(text, now, hopeless=True)
+    text, needs_admin = (
+        reasons.explain(seen.reason, seen.too_large),
+        reasons.needs_admin(seen.reason),
+    )
+    if needs_admin or seen.too_large or reasons.can_never_start(seen.reason):
+        return Progress(text, now, hopeless=True, needs_admin=needs_admin)
     if seen.expected_start and seen.expected_start > now:
         start = -(-seen.expected_start // _ESTIMATE_STEP_S) * _ESTIMATE_STEP_S
         text += time.strftime("; Slurm expects it to start by %b %d %H:%M UTC", time.gmtime(start))

@@ -36,17 +36,18 @@ def of_same_comment(bot: Bot, build: Build) -> list[Build]:
     return [each for each in first_attempts if each.directory.is_relative_to(event)]
 
 
+def target_names(builds: list[Build]) -> str:
+    names = ", ".join(f"{code(str(b.target))} on {code(b.target.node_type)}" for b in builds)
+    return f"{len(builds)} targets: {names}" if builds[1:] else names
+
+
 def _reply(builds: list[Build]) -> str:
-    targets = defaultdict(list)
+    alike = defaultdict(list)
     for each in builds:
-        targets[each.explanation].append(
-            f"{code(str(each.target))} on {code(each.target.node_type)}"
-        )
+        alike[each.explanation].append(each)
     parts = []
-    for explanation, names in targets.items():
-        lead = f"❌ **No job** for {names[0]}."
-        if names[1:]:
-            lead = f"❌ **No job** for {len(names)} targets: {', '.join(names)}."
+    for explanation, its_builds in alike.items():
+        lead = f"❌ **No job** for {target_names(its_builds)}."
         if attempt := builds[0].attempt:
             lead += f" This was attempt {attempt.number}, since {attempt.reason}."
         parts += [lead, explanation]

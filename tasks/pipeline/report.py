@@ -1,6 +1,7 @@
 """Make the report of each job that has ended, and act on it: learn, and perhaps try again."""
 
 import logging
+import math
 import os
 import time
 from dataclasses import replace
@@ -17,7 +18,7 @@ from tasks.pipeline.resubmit import Decision, decide_on_retry
 from tasks.pipeline.sizing import limits, measurements_of
 from tools.comments import status_table
 from tools.comments.markdown import code, problem
-from tools.common import units
+from tools.common import trees, units
 from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
 from tools.config.model import Config
@@ -27,7 +28,7 @@ from tools.jobdir.result_file import Result, read_result
 from tools.model import TEST_RESULT, Build, Earlier, Excerpt, Report, State, StoppedAt
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import comparison, regression
-from tools.slurm.ending import Ending
+from tools.slurm.ending import Ending, had_memory_kill
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,8 @@ def _work_on(bot: Bot, build_id: int) -> None:
             _check_file_system(build)
             # A job that never ran has no results, whatever files the pull request brought along.
             if has_run(build):
-                result, test = read_result(build.files.result), read_result(build.files.test)
+                result = read_result(build.files.result)
+                test = read_result(build.files.test)
             report, learned = _report(bot, build, result, test)
             _finish(bot, build, report, result, test, learned, decide_on_retry(bot, build, report))
     except Exception as error:
@@ -69,9 +71,7 @@ def _work_on(bot: Bot, build_id: int) -> None:
         if may_pass and not gives_up and not build.cancelled_by:
             _postpone(bot, build, known)
             return
-        note = (
-            f"The bot failed to measure this job. {known.message} An admin finds more in its log."
-        )
+        note = f"The bot failed to measure this job. {known.message} Its log has details."
         report = Report(result.verdict if result else "UNKNOWN", notes=(note,))
         _finish(bot, build, report, result, test, [], None)
 
@@ -97,8 +97,9 @@ def _finish(
     config = bot.config()
     try:
         job_links.list_as_finished(config.job_manager.job_ids_dir, build)
+        trees.remove(build.files.snapshot)
     except OSError as error:
-        log.warning("%s: its link could not be moved: %s", build, error)
+        log.warning("%s: its link could not be moved, or its snapshot removed: %s", build, error)
     words = config.finished_job_comments
     finished = _description(result, words.job_result_unknown_fmt, build.files.result.name)
     tested = _description(test, words.job_test_unknown_fmt, build.files.test.name)
@@ -110,8 +111,13 @@ def _finish(
             if retry.next_build:
                 bot.store.builds.add(retry.next_build)
         build.state, build.report = State.FINISHED, report
-        build.add_row("finished", f"{report.ending}; {finished}" if report.ending else finished)
-        build.add_row(TEST_RESULT, tested)
+        # Never before the rows above it, nor after now, whatever the cluster's clock says.
+        ended_at = min(
+            (build.record and build.record.end) or build.over_since or math.inf, time.time()
+        )
+        at = max([ended_at, *(row.at for row in build.rows)])
+        build.add_row("finished", f"{report.ending}; {finished}" if report.ending else finished, at)
+        build.add_row(TEST_RESULT, tested, at)
         bot.store.measurements.add(learned)
         bot.show(build)
         bot.show_status(build)
@@ -136,8 +142,16 @@ def _report(
     earlier, regressions = _compared(bot, measured, learned)
     charts = measured.charts if config.profiling.plots != "off" else ""
     requeues = f"It was requeued {units.count(build.requeues, 'time')}; this is the last run."
+    if build.requeues and os.path.lexists(kept := build.files.earlier_log(build.requeues)):
+        requeues += f" The log of the run before is `{kept.name}` in its directory."
+    survived_kill = (
+        not ending and has_run(build) and had_memory_kill(record, build.log_file("error"))
+    )
+    is_advised = not ending and (succeeded or survived_kill)
+    advice, advised = advice_on(config, build, measured, survived_kill) if is_advised else ((), ())
     report = Report(
         verdict=verdict,
+        survived_kill=survived_kill,
         ending=ending,
         usage=measured.usage,
         disk_was_full=(not result or result.verdict == "UNKNOWN") and disk_was_full(build),
@@ -148,7 +162,8 @@ def _report(
         easyconfigs=measured.easyconfigs,
         earlier=earlier,
         regressions=regressions,
-        advice=tuple(advice_on(config, build, measured)) if succeeded and not ending else (),
+        advice=advice,
+        advised=advised,
         charts=charts,
         plot_wanted=bool(charts) and config.profiling.plots == "image",
         notes=tuple(filter(None, [measured.note, requeues if build.requeues else ""])),

@@ -1,22 +1,20 @@
 """Size a build from earlier ones, and learn from each that ends."""
 
-import logging
 from collections.abc import Sequence
 
+from tasks.analysis.advice import usable_cpus
 from tasks.analysis.usage import Measured
 from tasks.bot import Bot
-from tools.common.errors import BotError
+from tasks.pipeline.next_step import asked_cpus
 from tools.easybuild.log_excerpt import mentions
 from tools.easybuild.software import split
-from tools.model import Build, Sizing
+from tools.model import Build, EasyconfigUsage, Sizing
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import predict
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, Option, parse_options, requested, value_of
 from tools.slurm.sinfo import Limits
 from tools.slurm.values import format_memory, format_time_limit
-
-log = logging.getLogger(__name__)
 
 
 def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
@@ -35,7 +33,7 @@ def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
     options = sized_options(memory, prediction.time_s, most, Layer.SIZING)
     evidence = list(prediction.evidence)
     if options != sized_options(memory, prediction.time_s, Limits(), Layer.SIZING):
-        evidence.append("More would be needed than this site allows, so that is its limit.")
+        evidence.append("The estimate is above this site's limit, so the limit is used.")
     return Sizing(tuple(options), tuple(evidence), requested(context)) if options else None
 
 
@@ -46,17 +44,9 @@ def takes_all_memory(options: Sequence[Option]) -> bool:
 
 
 def limits(bot: Bot, options: Sequence[Option]) -> Limits:
-    """The lower of the site's and the partition's."""
+    """The lowest of the site's, the partition's and the QOS's."""
     site = bot.config().sizing
-    try:
-        partition = bot.scheduler.limits(options)
-    except BotError as error:
-        log.warning("the partition's limits are unknown: %s", error)
-        partition = Limits()
-    return Limits(
-        min(filter(None, (site.max_mem, partition.memory_bytes)), default=None),
-        min(filter(None, (site.max_time, partition.time_s)), default=None),
-    )
+    return bot.scheduler.limits(options).within(Limits(site.max_mem, site.max_time))
 
 
 def sized_options(
@@ -80,16 +70,21 @@ def measurements_of(
         return Measurement(
             split(name),
             build.target.node_type,
-            usage.cpus,
+            usable_cpus(usage, asked_cpus(build)),
             peak,
             duration_s,
             finished=finished,
             killed_for_memory=ending is Ending.OUT_OF_MEMORY and not finished,
-            includes_page_cache=measured.includes_page_cache,
+            includes_page_cache=bool(usage.memory_includes_cache),
+            is_exact=measured.is_exact,
             limit_bytes=usage.memory_bytes,
             was_dependency=name not in build.easyconfigs,
             job=build.id,
         )
+
+    def needed(each: EasyconfigUsage) -> int | None:
+        summed = each.summed_rss_bytes if measured.limited_bytes else 0
+        return max(summed, each.peak_rss_bytes or 0) or None
 
     if not used:
         # Without EasyBuild's marks, the job's figures can only be those of a sole easyconfig.
@@ -99,12 +94,9 @@ def measurements_of(
         # What was skipped took no time and no memory.
         if mentions(build.log_file(), b"is already installed (module found)"):
             return []
-        return [
-            measurement(build.easyconfigs[0], usage.peak_memory_bytes, usage.elapsed_s, succeeded)
-        ]
+        peak = measured.limited_bytes or usage.peak_memory_bytes
+        return [measurement(build.easyconfigs[0], peak, usage.elapsed_s, succeeded)]
     return [
-        measurement(
-            each.easyconfig, each.peak_rss_bytes, each.duration_s, each.outcome == "completed"
-        )
+        measurement(each.easyconfig, needed(each), each.duration_s, each.outcome == "completed")
         for each in used
     ]

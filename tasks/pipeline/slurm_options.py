@@ -2,8 +2,9 @@
 
 import logging
 import math
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,11 +18,13 @@ from tools.hook.job import Job
 from tools.hook.run import run_hook
 from tools.jobdir.job_links import pull_directory
 from tools.model import Build, Profiler, Sizing
+from tools.slurm.gathering import Gathering
 from tools.slurm.options import Layer, Option, adopt, as_text, merge, parse_options, value_of
 from tools.slurm.rules import largest_win, matching_options
 
 log = logging.getLogger(__name__)
 
+_LOG_OPTIONS = ("output", "error", "open-mode")
 _DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
 
 
@@ -76,6 +79,7 @@ def all_options(
     return merge(
         parse_options(_DEFAULTS, "the bot"),
         parse_options(in_script, Layer.SCRIPT),
+        _from_environment(),
         site_options,
         parse_options(hand_over, "the hand-over"),
         resources,
@@ -108,13 +112,25 @@ def choose_profiler(bot: Bot, build: Build, options: list[Option]) -> tuple[Prof
     return "sampler", warning if settings.mode == "slurm" else ""
 
 
-def with_slurm_profiling(options: list[Option], interval_s: float) -> list[Option]:
+def with_slurm_profiling(
+    options: list[Option], interval_s: float, gathering: Callable[[str], Gathering]
+) -> list[Option]:
     """A site's own frequencies for other kinds of data stay."""
+    # Slurm rejects a job that asks to be sampled more rarely than the cluster's jobs are.
+    cluster = (value_of(options, "clusters") or "").partition(",")[0]
+    interval_s = min(interval_s, gathering(cluster).interval_s or interval_s)
     others = (value_of(options, "acctg-freq") or "").split(",")
     kept = [each for each in others if "=" in each and not each.startswith("task=")]
     frequencies = ",".join([f"task={math.ceil(interval_s)}", *kept])
     words = ["--profile=task", f"--acctg-freq={frequencies}"]
     return merge(options, parse_options(words, "profiling"))
+
+
+def _from_environment() -> list[Option]:
+    """sbatch would obey these anyway. The bot has to know where the log is."""
+    names = {name: f"SBATCH_{name.upper().replace('-', '_')}" for name in _LOG_OPTIONS}
+    words = [f"--{name}={os.environ[each]}" for name, each in names.items() if os.environ.get(each)]
+    return parse_options(words, "the bot's environment")
 
 
 def _job_for_hook(config: Config, build: Build, options: list[Option]) -> Job:

@@ -13,18 +13,21 @@ from tasks.pipeline.paused import tell_of_pause
 from tasks.pipeline.prepare import prepare
 from tasks.pipeline.refusal import of_same_comment, refuse
 from tasks.pipeline.release import give_up_release, hand_over
+from tasks.pipeline.waiting import join_line, tell_of_wait, wait_in_line
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
 from tools.hook.run import give_up_on_hanging_hook
 from tools.jobdir import job_links
 from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, JobRef, Pack, PullRef, State
+from tools.slurm.client import BusyError
 from tools.slurm.options import Layer, Option, as_text
 
 log = logging.getLogger(__name__)
 
 # An sbatch whose answer was lost may still be on its way. Looking too early would double the job.
 _SBATCH_SETTLES_S = 10
+_STILL_WAITING = (State.WAITING, State.SUBMITTING)
 _TELL_OF_OUTAGE_AFTER_S = 300
 
 
@@ -41,6 +44,7 @@ def _next_step(bot: Bot, build_id: int) -> None:
     steps = {
         State.NEW: _prepare,
         State.PACKING: _pack,
+        State.WAITING: _pack,
         State.SUBMITTING: _look_for_job,
         State.HELD: hand_over,
     }
@@ -54,6 +58,8 @@ def _next_step(bot: Bot, build_id: int) -> None:
                 steps[build.state](bot, build)
     except Exception as error:
         _after_failure(bot, build, error)
+    if build.waits_for and bot.store.builds.get(build_id).state not in _STILL_WAITING:
+        tell_of_wait(bot, build)
 
 
 def _prepare(bot: Bot, build: Build) -> None:
@@ -78,13 +84,16 @@ def _withdraw(bot: Bot, build: Build) -> None:
 
 
 def _pack(bot: Bot, build: Build) -> None:
+    if not build.pack_event:
+        _submit(bot, [build])
+        return
     of_comment = [b for b in bot.store.builds.of(build.pr) if b.pack_event == build.pack_event]
     may_get_more = bot.store.inbox.is_waiting(build.pack_event or 0)
     if may_get_more or any(each.state is State.NEW for each in of_comment):
         with bot.store.builds.edit(build.id) as build:
             build.not_before = time.time() + 0.5
         return
-    ready = (each for each in of_comment if each.state is State.PACKING and not each.cancelled_by)
+    ready = (each for each in of_comment if each.state is build.state and not each.cancelled_by)
     if together := [each for each in ready if packing_key(each) == packing_key(build)]:
         _submit(bot, together)
 
@@ -92,6 +101,8 @@ def _pack(bot: Bot, build: Build) -> None:
 def _submit(bot: Bot, builds: list[Build]) -> None:
     """As one job."""
     if bot.store.pause.get():  # it began during the checkout
+        return
+    if join_line(bot, builds):
         return
     first, pack = builds[0], None
     script, directory = first.script, first.directory
@@ -113,6 +124,9 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
         job = bot.scheduler.submit(script, options, directory)
     except TemporaryError:
         raise
+    except BusyError as error:
+        wait_in_line(bot, builds, error)
+        return
     except BotError as error:
         found = _taken_all_the_same(bot, directory, options, builds[0].submitted_at)
         if found is None:
@@ -160,13 +174,9 @@ def _look_for_job(bot: Bot, build: Build) -> None:
     job = bot.scheduler.find(directory, build.options, build.submitted_at)
     if job:
         _record_job(bot, builds, job)
-    elif failures.SUBMISSION.gives_up(build.failed_tries):
-        error = BotError(
-            "Slurm takes no jobs at present.", "Try `bot: retry` later.", build.refusal
-        )
-        with bot.store.transaction():
-            for each in builds:
-                refuse(bot, each, error)
+    elif build.waits_for or failures.BRIEFLY.gives_up(build.failed_tries):
+        error = BotError("Slurm does not answer sbatch.", detail=build.refusal.partition("\n")[2])
+        wait_in_line(bot, builds, error)
     else:
         with bot.store.builds.edit_all(builds) as builds:
             for each in builds:

@@ -138,6 +138,8 @@ class Watcher:
             timeout_s = _ACCOUNTING_WAIT_S if is_known else _ACCOUNTING_WAIT_IF_UNKNOWN_S
             if seen.settled or time.time() - build.over_since > timeout_s:
                 build.state = State.ENDED
+                # That may have made room in a submit quota.
+                self._bot.store.builds.hurry_waiting(within_s=2)
                 log.info("%s: ended as %s", build, build.record.state)
 
 
@@ -145,6 +147,7 @@ def _has_ended(build: Build, record: JobRecord) -> bool:
     """By what the controller said earlier, by the job's own marker, or by its time limit."""
     if (build.record and is_final(build.record.state)) or os.path.lexists(build.files.done):
         return True
+    record = record if record.state else build.record or record
     if not (record.start and record.time_limit_s and is_running(record.state)):
         return False
     return time.time() > record.start + record.time_limit_s + CLOCK_MARGIN_S

@@ -1,5 +1,6 @@
 """From what `eessi-bot run` was asked to what it will submit. Nothing is written here."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from tools.runs.directory import DEFAULT_PARENT, Mode, Submission, known_fields
 from tools.runs.results import Results
 from tools.runs.task_list import Task
 from tools.slurm.client import Client
+from tools.slurm.gathering import gathering_of
 from tools.slurm.options import Option, merge, parse_options, value_of
 
 
@@ -92,7 +94,7 @@ def plan_run(request: RunRequest) -> Plan:
         mode=mode,
         count=len(tasks),
         options=[option.argument for option in asked],
-        guards_memory=mode == "packed" and capacity.kills_jobs_for_memory(settings),
+        guards_memory=mode == "packed" and gathering_of(settings).limits_summed_rss,
         job_id="",
     )
     return Plan(tasks, submission, options, image, directory, slots, notes)
@@ -190,13 +192,15 @@ def _check_cluster(options: Sequence[Option], numbers: Sequence[int], mode: Mode
     # Of another cluster, only its own sbatch can tell.
     if value_of(options, "clusters") or "SBATCH_CLUSTERS" in os.environ:
         return {}
-    client = Client()
+    client, groups = Client(), []
     if mode == "array":
         capacity.check_array(numbers, client.settings())
     if partition := os.environ.get("SBATCH_PARTITION"):
         options = merge(parse_options([f"--partition={partition}"], "SBATCH_PARTITION"), options)
-    capacity.check_partition(options, client.node_groups())
-    capacity.check_fit(options, client.limits(options))
+    with contextlib.suppress(BotError):  # a site may keep its partitions private
+        groups = client.node_groups()
+    capacity.check_partition(options, groups)
+    capacity.check_fit(options, client.partition_limits(options))
     return client.settings()
 
 

@@ -22,7 +22,7 @@ from tools.slurm.options import value_of
 
 def submit(plan: Plan) -> Run:
     run, submission, script = _prepare(plan)
-    scheduler, since = Slurm(lambda: Client(job_environment=own_job_environment)), time.time()
+    scheduler, since = Slurm(lambda: Client(job_environment=_environment)), time.time()
     try:
         job = scheduler.submit(script, plan.options, script.parent)
     except TemporaryError as error:
@@ -73,6 +73,12 @@ class LocalRun:
             self._scheduler.cancel(self._job)
         while not self.is_over():
             time.sleep(0.05)
+
+
+def _environment() -> dict[str, str]:
+    """The job's own output belongs in its submission's directory."""
+    moved = ("SBATCH_OUTPUT", "SBATCH_ERROR")
+    return {name: value for name, value in own_job_environment().items() if name not in moved}
 
 
 def _prepare(plan: Plan) -> tuple[Run, Submission, Path]:

@@ -162,7 +162,7 @@ def test_a_poisonous_event_is_set_aside_with_a_reply_and_blocks_no_other(site):
     site.say(pr, "bot: build")
 
     assert [visible_text(each) for each in pr.bot_comments] == 2 * [
-        "The bot met an error of its own. Ask an admin to look in its log, then try again."
+        "The bot had an internal error. Ask an admin to look in its log, then try again."
     ]
     assert site.query("SELECT kind FROM events WHERE state = 'failed'") == [("labeled",)]
     assert "job id" in site.reply_to(pr, "bot: build")

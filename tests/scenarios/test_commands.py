@@ -35,7 +35,7 @@ def test_help_and_show_config_tell_what_to_type(site):
     )
     for unclear in ("bot: build", "bot: build on:arch=zen2"):
         assert site.reply_to(pr, unclear) == (
-            "Say with `for:` what to build for. This instance builds:\n\n"
+            "Name the target with `for:`. This instance builds:\n\n"
             f"- `bot: build {ZEN4}`\n- `bot: build {ZEN2}`"
         )
 
@@ -162,7 +162,8 @@ def test_builds_can_be_cancelled_after_a_restart_and_retried(site):
 
     assert site.reply_to(pr, f"bot: cancel {mine}").endswith(f"Did you mean `jobid:{mine}`?")
     assert site.reply_to(pr, f"bot: cancel jobid:{theirs}") == (
-        f"Job `{theirs}` was started by `colleague`; `bot: cancel` alone stops all builds."
+        f"Job `{theirs}` was started by `colleague`; `bot: cancel` without `jobid:` "
+        "stops all builds."
     )
     assert site.reply_to(pr, f"bot: cancel job:{mine}") == (
         f"Cancelled `x86_64/amd/zen4/default` (job `{mine}`). Start again with `bot: retry`."

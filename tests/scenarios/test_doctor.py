@@ -145,5 +145,5 @@ def test_an_unexpected_answer_fails_one_check_and_the_others_are_still_made(site
 
     said = doctor(site)
 
-    assert "The check met something unexpected: KeyError('slug')" in said["forge"]
+    assert "The check had an unexpected error: KeyError('slug')" in said["forge"]
     assert {"jobs_base_dir", "squeue", "profiling"} <= with_status("ok", said)

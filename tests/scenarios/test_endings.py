@@ -78,9 +78,10 @@ def test_a_job_cancelled_on_the_cluster_keeps_its_plots_and_its_childrens_cpu_ti
 
 
 def test_a_requeued_job_is_followed_to_the_end_of_its_last_run(site):
-    work = """result=_bot_job$SLURM_JOB_ID.result
-        [ -e second-run ] || { touch $result second-run; sleep 600; }
-        [ ! -e $result ]"""
+    work = """mkdir clone && grep -qx "A stack." README.md || exit
+        [ -z "$SLURM_RESTART_COUNT" ] || exit 0
+        echo "In the first run"; echo spoilt >README.md
+        touch _bot_job$SLURM_JOB_ID.result second-run; sleep 600"""
     comment = running(site, work)
     job_id = site.job_id(comment)
     site.wait_until((site.job_dir(comment) / "second-run").exists, "the first run")
@@ -95,6 +96,11 @@ def test_a_requeued_job_is_followed_to_the_end_of_its_last_run(site):
     site.wait_for(comment, FINISHED)
     assert "✅ **Built**" in comment.body
     assert "It was requeued 1 time" in comment.body
+    directory = site.job_dir(comment)
+    assert f"`slurm-{job_id}.out.attempt1`" in comment.body
+    assert "In the first run" in (directory / f"slurm-{job_id}.out.attempt1").read_text()
+    assert "In the first run" not in (directory / f"slurm-{job_id}.out").read_text()
+    assert not [*directory.glob("*.snapshot")]
 
 
 def test_a_job_too_short_to_be_sampled_says_so_and_shows_no_zeros(site):

@@ -111,3 +111,13 @@ def test_a_picture_that_github_fails_to_take_does_not_hold_back_the_result(site)
     site.configure(profiling={"plots": "image"})
 
     assert "```mermaid" in site.build(site.open_pr(LASTS)).body
+
+
+def test_an_interval_above_the_clusters_does_not_get_the_job_rejected(site):
+    site.keep_jobs_queued()
+    site.configure(profiling={"interval": 60})
+    pr = site.open_pr()
+
+    site.say(pr, "bot: build")
+
+    assert "--acctg-freq=task=30" in site.job_comments(pr)[0].body

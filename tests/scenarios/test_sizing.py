@@ -85,7 +85,8 @@ def test_retries_end_at_the_sites_limit_and_an_ordinary_failure_gets_none(site):
     first, second = attempts(site, hungry, 2)
     assert "submitted again with `--mem=120M`" in first.body
     assert (
-        "not tried again. It had all that `[sizing] max_mem` or the partition allows" in second.body
+        "not tried again. It had the most that `[sizing] max_mem` or the partition allows"
+        in second.body
     )
     assert len(attempts(site, broken, 1)) == 1
     assert site.queue() == []

@@ -21,6 +21,7 @@ from tools.forge.pace import Pace
 from tools.git.run import git
 from tools.model import JobRef
 from tools.scheduler.base import Observation
+from tools.slurm.gathering import Gathering
 from tools.slurm.record import JobRecord
 from tools.slurm.sinfo import Limits
 from tools.slurm.states import is_final
@@ -34,7 +35,7 @@ class FakeScheduler:
         self.jobs, self.seen, self.released, self.cancelled = {}, {}, [], []
         # By method: the errors that its next calls raise.
         self.errors = {"submit": [], "answer": [], "find": [], "release": []}
-        self.knows_its_jobs = True
+        self.knows_its_jobs, self.measures = True, Gathering()
 
     def _fail(self, method):
         if self.errors[method]:
@@ -72,8 +73,8 @@ class FakeScheduler:
     def limits(self, options):
         return Limits(cpus=8, memory_bytes=2**36)
 
-    def counts_page_cache(self):
-        return False
+    def gathering(self, cluster=""):
+        return self.measures
 
     def profiler_problem(self, *, merged_here):
         return "it is a fake"

@@ -1,11 +1,12 @@
 """The one comment of a job: the site's header, our part without any pipe, the status table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tools.comments import outcome, status_table
 from tools.comments.markdown import folded, prose
 from tools.comments.report import easyconfig_names, options_table, report_parts, sizing_note
-from tools.model import Build
+from tools.model import Build, Report, Sizing
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, as_text
 
@@ -49,16 +50,19 @@ def _our_part(build: Build) -> Iterator[str]:
         yield f"⚠️ {prose(warning)}"
     if report:
         yield from report_parts(report)
-    if build.sizing and not _is_disproved(build):
-        yield sizing_note(build.sizing, build.options)
+    if build.sizing and (sizing := _undisputed(build, build.sizing)).options:
+        yield sizing_note(sizing, build.options)
     if build.options:
         yield folded("Slurm options", options_table(build.options) + _packing(build))
 
 
-def _is_disproved(build: Build) -> bool:
-    """A mere suggestion from before the job ran out would contradict the advice above it."""
-    ran_out = build.report and build.report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
-    return bool(ran_out) and all(option.source != Layer.SIZING for option in build.options)
+def _undisputed(build: Build, sizing: Sizing) -> Sizing:
+    """A suggestion from before the job gives way to what the job itself has shown."""
+    report = build.report or Report("UNKNOWN")
+    ran_out = report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
+    disputed = {each.name for each in sizing.options} if ran_out else report.advised
+    kept = (each for each in sizing.options if each in build.options or each.name not in disputed)
+    return replace(sizing, options=tuple(kept))
 
 
 def _packing(build: Build) -> str:

@@ -38,8 +38,13 @@ def headline(build: Build) -> Headline:
             rest += f"; at {time.strftime('%H:%M UTC', time.gmtime(build.progress.at))} {progress}"
         return Headline("🔨", "Running", rest)
     if build.progress and build.progress.hopeless:
-        return Headline("⚠️", "This job can never start", f": {progress}")
+        return stuck(progress, build.progress.needs_admin)
     return Headline("⏳", "Waiting for a node", progress and f": {progress}")
+
+
+def stuck(why: str, needs_admin: bool) -> Headline:
+    title = "This job needs an admin" if needs_admin else "This job can never start"
+    return Headline("⚠️", title, f": {why}")
 
 
 def next_step(build: Build) -> str:
@@ -47,6 +52,8 @@ def next_step(build: Build) -> str:
         return build.report.next_step
     if build.progress and build.progress.hopeless and not build.cancelled_by:
         cancel = f"bot: cancel jobid:{build.job_name}"
+        if build.progress.needs_admin:
+            return f"Ask an admin to release it, or stop it with `{cancel}` and send `bot: retry`."
         return f"Stop it with `{cancel}`, and ask for less or ask an admin."
     return ""
 
@@ -69,10 +76,11 @@ def usage_rows(usage: JobRecord) -> list[list[str]]:
         granted = units.count(usage.cpus, "core") if usage.cpus else ""
         add("CPU", f"{used} on average", granted, usage.cpu_efficiency)
     if usage.peak_memory_bytes:
+        cache = ", includes page cache" if usage.memory_includes_cache else ""
         granted = units.size(usage.memory_bytes) if usage.memory_bytes else ""
         add(
             "Memory",
-            f"{units.size(usage.peak_memory_bytes)} at peak",
+            f"{units.size(usage.peak_memory_bytes)} at peak{cache}",
             granted,
             usage.mem_efficiency,
         )
@@ -126,8 +134,10 @@ def _ended(build: Build, report: Report) -> Headline:
     if report.verdict == "SUCCESS":
         if report.ending:
             return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
-        if report.test_verdict == "FAILURE":
-            return Headline("⚠️", "Built", f"{took and f' in {took}'}, but the tests failed")
+        flaws = ["the tests failed"] if report.test_verdict == "FAILURE" else []
+        flaws += ["a process was killed for lack of memory"] if report.survived_kill else []
+        if flaws:
+            return Headline("⚠️", "Built", f"{took and f' in {took}'}, but {' and '.join(flaws)}")
         return Headline("✅", "Built", took and f" in {took}")
     at = report.stopped_at
     during = f" while {doing(at.easyconfig, at.step)}" if at else ""

@@ -1,6 +1,7 @@
 """Which of the bot's environment variables a job gets."""
 
 import os
+import re
 from functools import cache
 
 WEBHOOK_SECRET = "GITHUB_APP_SECRET_TOKEN"
@@ -15,8 +16,12 @@ _SECRETS = {
     "KEY_PASSPHRASE",
     "SSH_AUTH_SOCK",
 }
-# Where the bot itself runs in a job, these would pass for the new job's own.
-_OF_ANOTHER_JOB = ("SLURM_JOB", "SLURM_MEM_PER_", "SLURM_CPUS_PER_", "SLURM_NTASKS", "SLURM_STEP")
+# Where this runs inside a job, these would pass for the new job's own, and srun would obey them.
+_OF_ANOTHER_JOB = re.compile(
+    r"SLURM_(JOB|STEP|ARRAY_|HET_|MEM_|CPU|GPU|TRES_|THREADS_|NTASKS|NPROCS|NNODES|NODE|TASK|GTIDS"
+    r"|PROCID|LOCALID|DISTRIBUTION|OVERCOMMIT|OOM_KILL_STEP|RESTART_COUNT|SRUN_|LAUNCH_|PTY_|PMI"
+    r"|CORE_SPEC|EXPORT_ENV|OPEN_MODE|PROFILE|ACCTG_FREQ)|SRUN_(CPUS_PER_TASK|DEBUG)"
+)
 
 
 def take_webhook_secret() -> str:
@@ -49,4 +54,4 @@ def job_environment() -> dict[str, str]:
 
 def own_job_environment() -> dict[str, str]:
     """For a user's own commands, which may need the user's credentials."""
-    return {k: v for k, v in os.environ.items() if not k.startswith(_OF_ANOTHER_JOB)}
+    return {k: v for k, v in os.environ.items() if not _OF_ANOTHER_JOB.match(k)}

@@ -20,8 +20,14 @@ def encoding_of(content: bytes) -> str:
     )
 
 
+def is_utf16(start: bytes) -> bool:
+    """By its byte order mark alone, so it also serves for a stream or a damaged file."""
+    return encoding_of(start[:2]) == "utf_16"
+
+
 def decode(content: bytes) -> str:
-    return content.decode(encoding_of(content)).removeprefix("\ufeff")
+    encoding = "utf_16" if is_utf16(content) else encoding_of(content)
+    return content.decode(encoding, errors="replace").removeprefix("\ufeff")
 
 
 def visible(text: str) -> str:

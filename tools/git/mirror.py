@@ -64,7 +64,7 @@ class Mirror:
                 if f"remote ref {pull.base_ref}" in error.detail:
                     raise CheckoutError("git_checkout", error.detail) from error
                 raise
-        if not self._has_commit(pull.head_sha):
+        if self._kind(pull.head_sha) != "commit":
             raise TemporaryError("The forge's git server does not have the head commit yet.")
         return self._git("rev-parse", f"{here}/base")
 
@@ -144,7 +144,9 @@ class Mirror:
             # No other ref leads to a merged tree, or to a head that was pushed over.
             needed = (sha for each in sources for sha in (each.head_sha, each.base_sha, each.tree))
             changes = dict.fromkeys(set(refs) - set(kept), "delete {}")
-            changes |= {f"refs/keep/{sha}": f"update {{}} {sha}" for sha in needed}
+            changes |= {
+                f"refs/keep/{sha}": f"update {{}} {sha}" for sha in needed if self._kind(sha)
+            }
             script = "".join(f"{change.format(ref)}\n" for ref, change in changes.items())
             git("update-ref", "--stdin", cwd=self.path, stdin=script.encode())
             self._git("gc", "--quiet", "--prune=1.hour.ago")
@@ -195,11 +197,12 @@ class Mirror:
             )
         return diff
 
-    def _has_commit(self, sha: str) -> bool:
+    def _kind(self, sha: str) -> str:
+        """Empty if there is no such object."""
         try:
-            return self._git("cat-file", "-t", sha) == "commit"
+            return self._git("cat-file", "-t", sha)
         except GitError:
-            return False
+            return ""
 
     def _git(self, *args: str) -> str:
         return git_text(*args, cwd=self.path)

@@ -57,7 +57,7 @@ def collect(
             timeout_s=_TIMEOUT_S,
             on_problem=on_problem,
         )
-        total += store.add(records)
+        total += store.add(slurm.with_cache_noted(records))
         first, last = min(first, start), max(min(last, now), end)
         store.mark_collected(source, first, last)
     return total

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, islice
 
 from tools.common.errors import BotError
-from tools.common.text import encoding_of
+from tools.common.text import is_utf16
 from tools.slurm.record import JobRecord
 from tools.slurm.sacct.parse import DELIMITER, parse_sacct
 
@@ -52,8 +52,9 @@ def _lines(source: io.BufferedReader, on_problem: Callable[[int, str], None]) ->
     try:
         # A pipe may have only one byte to show yet. No text starts with gzip's first.
         data = gzip.GzipFile(fileobj=source) if source.peek(1)[:1] == b"\x1f" else source
-        # By its header alone: one odd job name must not decide how all others are read.
-        text = io.TextIOWrapper(data, encoding_of(data.peek(32)[:32]), errors="replace")
+        # Not by its content: one odd job name must not decide how all others are read.
+        encoding = "utf-16" if is_utf16(data.peek(2)) else "utf-8"
+        text = io.TextIOWrapper(data, encoding, errors="replace")
         for line in iter(partial(text.readline, _LONGEST_LINE), ""):
             number += 1
             yield line

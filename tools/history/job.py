@@ -21,14 +21,17 @@ class HistoryJob:
     directory: Path | None = None
 
 
-RECORD_FIELDS = tuple(field.name for field in fields(JobRecord) if field.name != "extra")
+# It has no column, and is stored among the `extra` ones.
+CACHE_FIELD = "memory_includes_cache"
+RECORD_FIELDS = tuple(f.name for f in fields(JobRecord) if f.name not in ("extra", CACHE_FIELD))
+CACHE_SQL = f"json_extract(nullif(extra, ''), '$.{CACHE_FIELD}')"
 # Properties of the record. They are stored as well, so that SQL needs no formulas of its own.
 DERIVED_FIELDS = (
     *("cpu_efficiency", "mem_efficiency", "gpu_efficiency", "time_efficiency", "wait_s"),
     *("kind", "parent_id", "array_task", "het_offset", "job_count"),
 )
 BUILD_FIELDS = ("repository", "pr", "node_type", "easyconfigs", "directory")
-FIELDS = (*RECORD_FIELDS, *DERIVED_FIELDS, *BUILD_FIELDS)
+FIELDS = (*RECORD_FIELDS, *DERIVED_FIELDS, *BUILD_FIELDS, CACHE_FIELD)
 TIME_FIELDS = ("submit", "start", "end")
 
 
@@ -40,6 +43,7 @@ def flat_record(job: HistoryJob) -> dict[str, object]:
         "node_type": job.node_type,
         "easyconfigs": " ".join(job.easyconfigs) or None,
         "directory": str(job.directory) if job.directory else None,
+        CACHE_FIELD: job.record.memory_includes_cache,
     }
 
 

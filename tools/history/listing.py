@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from tools.history.filters import Filters
-from tools.history.job import FIELDS, not_one_of
+from tools.history.job import CACHE_FIELD, CACHE_SQL, FIELDS, not_one_of
 from tools.history.store import HistoryStore
 from tools.slurm.record import JobRecord
 
@@ -29,10 +29,19 @@ def job_fields(
 ) -> Iterator[dict[str, Any]]:
     """As `flat_record` gives them, without the cost of objects. `extra.Priority` is sacct's."""
     rows = store.select(", ".join(map(_column, fields)), filters, sort, limit)
-    records = (dict(zip(fields, row, strict=True)) for row in rows)
-    if "step_out_of_memory" in fields:
-        return (each | {"step_out_of_memory": bool(each["step_out_of_memory"])} for each in records)
-    return records
+    truths = [name for name in ("step_out_of_memory", CACHE_FIELD) if name in fields]
+    return (_with_truths(dict(zip(fields, row, strict=True)), truths) for row in rows)
+
+
+def _with_truths(record: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    for name in names:
+        record[name] = None if record[name] is None else bool(record[name])
+    return record
+
+
+def counts_page_cache(store: HistoryStore, filters: Filters) -> bool:
+    """Whether the memory figures of any of these jobs include it."""
+    return any(store.query("1", filters, f"AND extra != '' AND {CACHE_SQL} LIMIT 1"))
 
 
 def _column(name: str) -> str:
@@ -41,7 +50,7 @@ def _column(name: str) -> str:
         return f"(SELECT nullif(value, '') FROM {cells} WHERE lower(key) = lower('{extra[1]}'))"
     if name not in FIELDS:
         raise not_one_of(name, "a field", (*FIELDS, "extra.COLUMN"))
-    return f'"{name}"'
+    return CACHE_SQL if name == CACHE_FIELD else f'"{name}"'
 
 
 def array_summaries(

@@ -46,6 +46,8 @@ def filled(record: JobRecord, source: JobRecord) -> JobRecord:
         name: getattr(source, name) for name in RECORD_FIELDS if getattr(record, name) is None
     }
     gaps["step_out_of_memory"] = record.step_out_of_memory or source.step_out_of_memory
+    if record.memory_includes_cache is None:
+        gaps["memory_includes_cache"] = source.memory_includes_cache
     return replace(record, extra=source.extra | record.extra, **gaps)
 
 

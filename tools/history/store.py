@@ -12,6 +12,8 @@ from tools.history import database, merge, values
 from tools.history.filters import Filters, shares_a_node
 from tools.history.job import (
     BUILD_FIELDS,
+    CACHE_FIELD,
+    CACHE_SQL,
     DERIVED_FIELDS,
     FIELDS,
     RECORD_FIELDS,
@@ -179,13 +181,16 @@ class HistoryStore:
 
 
 def _row(attempt: str, record: JobRecord) -> tuple[object, ...]:
-    extra = json.dumps(record.extra) if record.extra else ""
+    cache = record.memory_includes_cache
+    further = record.extra if cache is None else {**record.extra, CACHE_FIELD: cache}
+    extra = json.dumps(further) if further else ""
     return attempt, record.submit or record.start or record.end, *_values_of(record), extra
 
 
 def _record(row: list[Any]) -> JobRecord:
     row[-1] = json.loads(row[-1]) if row[-1] else {}
     record = JobRecord(*row)
+    record.memory_includes_cache = row[-1].pop(CACHE_FIELD, None)
     record.step_out_of_memory = bool(record.step_out_of_memory)
     return record
 
@@ -198,4 +203,5 @@ def _ordering(key: str) -> str:
         # As numbers, so that 9 comes before 10.
         parts = (f"CAST({name} AS INTEGER)", "array_task", "het_offset")
         return ", ".join(f"{part} {direction}" for part in parts)
-    return f'"{name}" {direction} NULLS LAST'
+    column = CACHE_SQL if name == CACHE_FIELD else f'"{name}"'
+    return f"{column} {direction} NULLS LAST"

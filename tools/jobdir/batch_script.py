@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from tools.common import safe_files
@@ -9,6 +10,7 @@ from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.container import Container, write_launcher
 from tools.model import JobFiles
+from tools.slurm.options import Option, value_of
 
 _BATCH_SCRIPT = "_bot_batch.sh"
 _SITE_SCRIPT = "_bot_site_script"
@@ -25,6 +27,7 @@ def write_batch_script(
     sampler_interval_s: float | None,
     marks_only: bool = False,
     container: Container | None = None,
+    options: Sequence[Option] = (),
 ) -> Path:
     """Write the script to submit, which must start in `directory`, and what it needs there.
 
@@ -42,14 +45,25 @@ def write_batch_script(
         interpreter = [str(write_launcher(directory, container)), "--", *interpreter]
 
     files = JobFiles(Path(), "${SLURM_JOB_ID}")
+    # Slurm empties a requeued job's log, unless it appends. A shared log is left as it is.
+    logs = (value_of(options, name) or "" for name in ("output", "error"))
+    is_shared = any(log.startswith(("/", "..")) and "%" not in log for log in logs)
+    appends = not is_shared and not value_of(options, "open-mode")
     lines = [
         "#!/bin/bash",
+        *([f"{_SBATCH} --open-mode=append"] if appends else []),
         *_directive_lines(text),
         "",
         f"bot_interpreter=({shlex.join(interpreter)})",
         f"bot_script={_SITE_SCRIPT}",
         f"bot_sampler={_SAMPLER}",
         f"bot_interval={interval}",
+        f"bot_directory={shlex.quote(str(directory))}",
+        f"bot_empties_log={'yes' if appends else ''}",
+        f"bot_snapshot={files.snapshot}",
+        f"bot_logs={files.logs}",
+        f"bot_attempt={files.earlier_log('')}",
+        f"bot_written=({files.metadata} {files.cancel})",
         f"bot_started={files.started}",
         f"bot_done={files.done}",
         f"bot_samples={files.samples}",

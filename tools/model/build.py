@@ -112,6 +112,7 @@ class Progress:
     text: str
     at: float
     hopeless: bool = False
+    needs_admin: bool = False
 
 
 @dataclass
@@ -165,6 +166,11 @@ class Build:
     refusal: str = ""
     # Why it was not submitted, as Markdown.
     explanation: str = ""
+    # If it has had to wait for Slurm: the line, which it shares with builds that go the same way.
+    line: str = ""
+    # Why, as Markdown.
+    waits_for: str = ""
+    waits_since: float = 0
     hook_timed_out: bool = False
     submitted_at: float = 0
 

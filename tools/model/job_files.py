@@ -50,6 +50,19 @@ class JobFiles:
         return self._own("cancel")
 
     @property
+    def snapshot(self) -> Path:
+        """The directory as the job found it, from which it starts again after a requeue."""
+        return self._own("snapshot")
+
+    @property
+    def logs(self) -> Path:
+        """Lists the files that the latest attempt's output went to."""
+        return self._own("logs")
+
+    def earlier_log(self, attempt: int | str) -> Path:
+        return self.directory / f"{self.output.name}.attempt{attempt}"
+
+    @property
     def samples(self) -> Path:
         return self._own("profile.txt")
 

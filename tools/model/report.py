@@ -20,6 +20,8 @@ class EasyconfigUsage:
     peak_rss_bytes: int | None
     outcome: Outcome
     last_step: str
+    # With a shared page counted for each process, as Slurm does without cgroups.
+    summed_rss_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Report:
     test_verdict: Verdict | None = None
     # That is why there is no result file, or only a part of it.
     disk_was_full: bool = False
+    # A process was killed for lack of memory, and the job went on to its end.
+    survived_kill: bool = False
     artefacts: tuple[str, ...] = ()
     stopped_at: StoppedAt | None = None
     excerpts: tuple[Excerpt, ...] = ()
@@ -61,6 +65,8 @@ class Report:
     next_step: str = ""
     advice: tuple[str, ...] = ()
     regressions: tuple[str, ...] = ()
+    # The sbatch options, by name, for which those texts give a value.
+    advised: tuple[str, ...] = ()
     charts: str = ""
     # The picture in the job directory is still to be put on the forge.
     plot_wanted: bool = False

@@ -44,6 +44,8 @@ class Sample:
     gpu_busy: float | None = None
     gpu_memory_bytes: int | None = None
     peak_cores: float = 0.0
+    # With a shared page counted for each process that has it. 0 if only `rss_bytes` is known.
+    summed_rss_bytes: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "peak_cores", max(self.peak_cores, self.cores))
@@ -72,6 +74,8 @@ class Profile:
     started_at: float
     samples: tuple[Sample, ...]
     marks: tuple[Mark, ...] = ()
+    # Where `rss_bytes` comes from if it counts each page once, and no page cache. Else empty.
+    memory_from: Literal["cgroup", "processes", ""] = ""
 
     @property
     def duration_s(self) -> float:
@@ -149,6 +153,7 @@ def _merged(spans: Sequence[tuple[float, Sample]]) -> Sample:
         gpu_busy=_time_average((span_s, sample.gpu_busy) for span_s, sample in spans),
         gpu_memory_bytes=_peak_gpu_memory(samples),
         peak_cores=peak_cores,
+        summed_rss_bytes=max(sample.summed_rss_bytes for sample in samples),
     )
 
 

@@ -95,6 +95,7 @@ def by_easyconfig(profile: Profile) -> list[EasyconfigUsage]:
                 peak_rss_bytes=max((spans[n][1].rss_bytes for n in inside), default=0) or None,
                 outcome=one.outcome,
                 last_step=one.steps[-1].name,
+                summed_rss_bytes=max((spans[n][1].summed_rss_bytes for n in inside), default=0),
             )
         )
     return usages

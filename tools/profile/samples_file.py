@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 from pathlib import Path
-from typing import cast
+from typing import Literal, cast
 
 from tools.common import safe_files
 from tools.common.units import MIB
@@ -26,6 +26,7 @@ _MARK_TEXTS = {
     "end": re.compile("completed|failed|unfinished"),
 }
 _MARK = re.compile(rb"\n(easyconfig|step|end) (\S+) (.+)(?=\n)")
+_METHOD = re.compile(rb"\nmemory (cgroup|processes)\n")
 _START = re.compile(rb"\nstart (\S+).*\n")
 # Twice what the sampler ever writes.
 _MAX_MARKS = 12_000
@@ -37,15 +38,17 @@ def read_samples(path: Path) -> Profile | None:
     if started_at is None:
         return None
     samples: list[Sample] = []
+    found = _METHOD.search(content)
+    method = cast(Literal["cgroup", "processes", ""], found[1].decode() if found else "")
     # What follows the last line end was cut off by a kill, or by the limit.
     for line in content.split(b"\n")[:-1]:
         try:
-            tag, *fields = line.split(None, 9)
+            tag, *fields = line.split(None, 10)
             if tag == b"sample":
-                samples.append(_sample(fields, samples[-1].at_s if samples else 0.0))
+                samples.append(_sample(fields, samples[-1].at_s if samples else 0.0, method))
         except ValueError:
             continue
-    return Profile("sampler", started_at, tuple(samples), _marks(content))
+    return Profile("sampler", started_at, tuple(samples), _marks(content), method)
 
 
 def read_latest_marks(path: Path) -> Profile | None:
@@ -84,7 +87,7 @@ def _marks(content: bytes) -> tuple[Mark, ...]:
     return tuple(marks)
 
 
-def _sample(fields: list[bytes], since_s: float) -> Sample:
+def _sample(fields: list[bytes], since_s: float, method: str) -> Sample:
     at, cpu, peak_cores, rss, read, written, gpu_busy, gpu_memory = fields[:8]
     at_s = round(_number(at, _MAX_DURATION_S), 3)
     if at_s <= since_s:
@@ -99,6 +102,7 @@ def _sample(fields: list[bytes], since_s: float) -> Sample:
         gpu_busy=None if gpu_busy == b"-" else _number(gpu_busy, 1),
         gpu_memory_bytes=None if gpu_memory == b"-" else int(_number(gpu_memory, _MAX_AMOUNT)),
         peak_cores=_number(peak_cores, _MAX_CORES),
+        summed_rss_bytes=int(_number(fields[8], _MAX_AMOUNT)) if method and fields[8:] else 0,
     )
 
 

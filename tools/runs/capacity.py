@@ -27,12 +27,6 @@ def has_slurm() -> bool:
     return bool(answers)
 
 
-def kills_jobs_for_memory(settings: dict[str, str]) -> bool:
-    """By the measure that the sampler has too, which counts shared pages for each process."""
-    words = settings.get("JobAcctGatherParams", "").lower()
-    return "overmemorykill" in words and not re.search("usepss|noshare", words)
-
-
 def check_array(numbers: Sequence[int], settings: dict[str, str]) -> None:
     hint = "Leave out `--array`: one allocation has no such limit."
     size = settings.get("MaxArraySize", "")
@@ -66,7 +60,7 @@ def check_fit(options: Sequence[Option], limits: Limits) -> None:
         raise BotError(
             f"`--time {value_of(options, 'time')}` is more than the "
             f"{format_time_limit(limits.time_s)} that {where} allows.",
-            "Ask for less. `--rerun` takes up the tasks that a time limit leaves.",
+            "Ask for less. `--rerun` runs the tasks that did not finish in time.",
         )
     if nodes and (shape.least_nodes or 1) > nodes and not may_exceed:
         raise BotError(

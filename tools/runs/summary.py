@@ -20,6 +20,7 @@ def progress(name: str, status: Status, results: Sequence[Result]) -> str:
     if status.reason:
         why = reasons.explain(status.reason)
         never = " and can never start" if reasons.can_never_start(status.reason) else ""
+        never = " and needs an admin" if reasons.needs_admin(status.reason) else never
         line += f"{never}, {why}"
     elif len(status.parts) == 1 and (nodes := status.parts[0].record.node_list):
         line += f" on {nodes}"

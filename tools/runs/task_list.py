@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tools.common.errors import BotError
-from tools.common.text import decode, encoding_of
+from tools.common.text import decode, is_utf16
 
 MAX_TASKS = 100_000
 # Linux starts no program with a longer argument.
@@ -64,7 +64,7 @@ def from_command(command: Sequence[str], batch_parameters: Sequence[str]) -> lis
 def from_job_file(content: bytes, name: str) -> list[Task]:
     """Numbered as TACC's launcher does it: a comment takes a number, an empty line does not."""
     # In any other encoding the shell gets the bytes as they are, since they may name files.
-    if encoding_of(content) == "utf_16":
+    if is_utf16(content):
         content = decode(content).encode()
     if b"\0" in content:
         raise BotError(f"The job file `{name}` is not plain text.", "Save it as UTF-8.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tools.model import JobRef
+from tools.slurm.gathering import Gathering
 from tools.slurm.options import Option
 from tools.slurm.record import JobRecord
 from tools.slurm.sinfo import Limits
@@ -25,8 +26,10 @@ class Observation:
     # Held copies of it, from a submission that was taken for lost and arrived after all.
     twins: tuple[JobRef, ...] = ()
     expected_start: int | None = None
-    # Accounting calls it unfinished, but the controller does not list it.
+    # The controller does not list it, but accounting calls it unfinished or does not answer.
     unlisted: bool = False
+    # It waits for a limit that it exceeds all by itself.
+    too_large: bool = False
 
 
 class Scheduler(Protocol):
@@ -59,10 +62,9 @@ class Scheduler(Protocol):
         """Poll jobs whose cluster is not known. Each comes back, with its cluster filled in."""
 
     def limits(self, options: Sequence[Option]) -> Limits:
-        """Those of the partition that a job with these options goes to."""
+        """Those of the partition and the QOS of a job with these options, as far as known."""
 
-    def counts_page_cache(self) -> bool:
-        """Whether the scheduler's memory figures include it."""
+    def gathering(self, cluster: str = "") -> Gathering: ...
 
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         """Why the scheduler's own profiler can't be used, or None if it can."""

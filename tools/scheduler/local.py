@@ -14,6 +14,7 @@ from pathlib import Path
 from tools.common.environment import job_environment
 from tools.model import JobFiles, JobRef
 from tools.scheduler.base import Observation
+from tools.slurm.gathering import Gathering
 from tools.slurm.options import Option, requested
 from tools.slurm.record import JobRecord
 from tools.slurm.sinfo import Limits
@@ -104,8 +105,8 @@ class LocalProcesses:
     def limits(self, options: Sequence[Option]) -> Limits:
         return Limits()
 
-    def counts_page_cache(self) -> bool:
-        return False
+    def gathering(self, cluster: str = "") -> Gathering:
+        return Gathering()
 
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         return "the job does not run under Slurm"

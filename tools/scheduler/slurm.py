@@ -16,9 +16,11 @@ from tools.model import JobRef
 from tools.scheduler import sbatch_lock
 from tools.scheduler.base import Observation
 from tools.slurm.client import CLOCK_MARGIN_S, Client, NoAccountingError, by_ids, on
+from tools.slurm.gathering import Gathering
 from tools.slurm.job_status import parts_of
 from tools.slurm.options import Option, value_of
 from tools.slurm.queue import QueueEntry
+from tools.slurm.reasons import is_too_large
 from tools.slurm.record import JobRecord
 from tools.slurm.sinfo import Limits
 
@@ -83,10 +85,10 @@ class Slurm:
         }
 
     def limits(self, options: Sequence[Option]) -> Limits:
-        return self._client().limits(options)
+        return self._client().partition_limits(options).within(self._client().qos_limits(options))
 
-    def counts_page_cache(self) -> bool:
-        return self._client().counts_page_cache()
+    def gathering(self, cluster: str = "") -> Gathering:
+        return self._client().gathering(cluster)
 
     def profiler_problem(self, *, merged_here: bool) -> str | None:
         settings = self._client().settings()
@@ -105,8 +107,9 @@ class Slurm:
     def _poll_cluster(
         self, cluster: str, jobs: Sequence[JobRef], since: float
     ) -> dict[JobRef, Observation]:
+        client = self._client()
         listed, held, accounted = defaultdict(list), defaultdict(list), defaultdict(list)
-        for entry in self._client().queue(cluster, self._client().own_jobs):
+        for entry in client.queue(cluster, client.own_jobs):
             listed[entry.record.job_id_raw].append(entry)
             if entry.reason == "JobHeldUser" and entry.record.state == "PENDING":
                 held[entry.record.work_dir, entry.record.name].append(entry.record.job_id)
@@ -117,7 +120,8 @@ class Slurm:
             records = self._accounting(cluster, since, by_ids([job.id for job in over]))
         except BotError as error:
             log.warning("sacct failed: %s", error)
-            records = []
+            unknown = {job: Observation(JobRecord(job.id), unlisted=True) for job in over}
+            return seen | {job: each for job, each in unknown.items() if not listed[job.id]}
         for record in records or ():
             accounted[record.job_id].append(record)
         for job in over:
@@ -127,6 +131,8 @@ class Slurm:
             alike = held.get((found.record.work_dir, found.record.name), ())
             if twins := tuple(replace(job, id=other) for other in alike if other != job.id):
                 seen[job] = replace(found, twins=twins)
+            if is_too_large(client, cluster, found.record, found.reason):
+                seen[job] = replace(seen[job], too_large=True)
         return seen
 
     def _accounting(

@@ -13,6 +13,7 @@ JOBS_PER_SITE = 100
 MAX_GROUPS = 50_000
 # Page cache grows until the limit stops it, and the kernel frees it in batches.
 _NEAR_LIMIT = 0.8
+_ENOUGH_EXACT = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,8 @@ class Measurement:
     limit_bytes: int | None = None
     was_dependency: bool = False
     job: int = 0
+    # Its peak counts each page once and includes shared memory, which other methods get wrong.
+    is_exact: bool = False
 
     @property
     def complete(self) -> bool:
@@ -58,6 +61,7 @@ class MeasurementIndex:
         self._groups: OrderedDict[Hashable, list[Measurement]] = OrderedDict()
         self._site: dict[str | None, deque[Measurement]] = {}
         self._peaks: deque[int] = deque(maxlen=BUILDS_PER_SITE)
+        self._exact_peaks: deque[int] = deque(maxlen=BUILDS_PER_SITE)
         self._dependency_s: OrderedDict[int, float] = OrderedDict()
         for measurement in measurements:
             self.add(measurement)
@@ -78,6 +82,8 @@ class MeasurementIndex:
                 self._site[node_type].append(measurement)
         if measurement.complete and (peak := measurement.reliable_peak):
             self._peaks.append(peak)
+            if measurement.is_exact:
+                self._exact_peaks.append(peak)
         spent = measurement.duration_s if measurement.was_dependency else 0
         self._dependency_s[measurement.job] = self._dependency_s.get(measurement.job, 0) + spent
         if len(self._dependency_s) > JOBS_PER_SITE:
@@ -99,7 +105,7 @@ class MeasurementIndex:
 
     def site_peaks(self) -> Sequence[int]:
         """The reliable peaks of finished builds of any software, on any node type."""
-        return self._peaks
+        return self._exact_peaks if len(self._exact_peaks) >= _ENOUGH_EXACT else self._peaks
 
     def dependency_times(self) -> Sequence[float]:
         """For each recent job, the seconds spent on what its pull request did not name."""
@@ -115,6 +121,12 @@ class MeasurementIndex:
         self._groups.move_to_end(key)
         if len(self._groups) > MAX_GROUPS:
             self._groups.popitem(last=False)
+
+
+def without_outdated(builds: Sequence[Measurement]) -> list[Measurement]:
+    """For their peaks, builds that were not measured exactly give way to a later one that was."""
+    latest = max((each.job for each in builds if each.is_exact and each.peak_bytes), default=0)
+    return [each for each in builds if each.is_exact or each.job >= latest]
 
 
 def _release(software: Software) -> tuple[str, str, str]:

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from tools.common.units import GIB, MIB, count, size
 from tools.easybuild.software import Software
 from tools.sizing.arithmetic import percentile, round_up
-from tools.sizing.measurements import BUILDS_PER_GROUP, Measurement, MeasurementIndex
+from tools.sizing.measurements import (
+    BUILDS_PER_GROUP,
+    Measurement,
+    MeasurementIndex,
+    without_outdated,
+)
 from tools.sizing.similar import Similar, memory_factor, similar, unfinished
 
 MIN_MEMORY = 256 * MIB
@@ -36,6 +41,7 @@ def memory_for(
 ) -> Need | None:
     """None if neither this software nor the site has a peak that tells anything."""
     found = similar(history, software, node_type, _measured)
+    found = found and Similar(without_outdated(found.builds), found.same_version)
     bounds = unfinished(history, software, node_type, _measured)
     need = (
         _from_similar(history, software, node_type, cores, found)
@@ -82,7 +88,8 @@ def _measured(build: Measurement) -> bool:
 
 def _peaks(history: MeasurementIndex, software: Software, node_type: str) -> list[int]:
     groups = (history.of_software(software.name, where) for where in (node_type, None))
-    return [build.peak_bytes or 0 for group in groups for build in group if _measured(build)]
+    builds = without_outdated([build for group in groups for build in group if _measured(build)])
+    return [build.peak_bytes or 0 for build in builds]
 
 
 def _margin(builds: int) -> float:
@@ -109,7 +116,7 @@ def _from_similar(
     if memory_factor(top.cores, cores) > 1:
         sentence += f", on {count(top.cores or 0, 'core')} where this job has {cores}"
     if spikes := sum(other > peak for other in peaks):
-        sentence += f", apart from {spikes} of up to {size(max(peaks))}, which would take a retry"
+        sentence += f", apart from {spikes} of up to {size(max(peaks))}; those need a retry"
     # Small builds vary most and may bring a dependency, and spare room for them costs little.
     common = _common(history)
     floor = min(common * _COMMON_MARGIN, peak * _ROOM_AT_MOST_TIMES, _ROOM_AT_MOST_BYTES)

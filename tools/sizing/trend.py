@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from tools.common.units import MIB, count, duration, size
-from tools.sizing.measurements import Measurement, MeasurementIndex
+from tools.sizing.measurements import Measurement, MeasurementIndex, without_outdated
 from tools.sizing.similar import memory_factor, time_factor
 
 _TIMES_TYPICAL, _TIMES_WORST = 2, 1.5
@@ -21,7 +21,7 @@ def comparison(history: MeasurementIndex, measurement: Measurement) -> tuple[flo
     earlier = _earlier(history, measurement)
     if not earlier:
         return None
-    peaks = [peak for build in earlier if (peak := build.reliable_peak)]
+    peaks = [peak for build in without_outdated(earlier) if (peak := build.reliable_peak)]
     peaks = peaks or [build.peak_bytes for build in earlier if build.peak_bytes] or [0]
     return median(build.duration_s for build in earlier), round(median(peaks))
 
@@ -42,6 +42,7 @@ def regression(history: MeasurementIndex, measurement: Measurement) -> str | Non
         (build.reliable_peak, memory_factor(build.cores, cores))
         for build in earlier
         if build.reliable_peak and build.includes_page_cache >= measurement.includes_page_cache
+        if build.is_exact == measurement.is_exact
     ]
     peak = measurement.reliable_peak or 0
     if _stands_out(peak, [old * factor for old, factor in peaks], _NOTICEABLE_BYTES):

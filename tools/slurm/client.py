@@ -1,11 +1,13 @@
 """The one place that starts Slurm's programs, and that says what their failures mean."""
 
 import getpass
+import logging
+import os
 import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,13 @@ from typing import Any
 from tools.common import meters, process
 from tools.common.environment import job_environment
 from tools.common.errors import BotError, TemporaryError
-from tools.slurm import queue, sinfo
+from tools.slurm import qos, queue, sinfo
+from tools.slurm.gathering import UNKNOWN, Gathering, gathering_of
 from tools.slurm.options import Option, value_of
 from tools.slurm.record import JobRecord
 from tools.slurm.sacct import parse
+
+log = logging.getLogger(__name__)
 
 # The clocks of this host and of the controller may differ.
 CLOCK_MARGIN_S = 3600
@@ -26,9 +31,16 @@ _REMEMBERED_S = 600
 _UNREACHABLE = re.compile(
     r"socket timed out|unable to contact slurm|connection (refused|failure|reset|timed out)"
     r"|resource temporarily unavailable|zero bytes were|in standby mode|persistent connection"
-    r"|unexpected message received",
+    r"|unexpected message received|protocol authentication error|connection forced closed"
+    r"|unexpected missing socket error",
     re.IGNORECASE,
 )
+# Refusals that pass without anyone changing the job, and what they mean.
+_BUSY = {
+    r"(QOS|Assoc)\w*SubmitJob|MaxSubmitJobs": "the account has as many jobs as it may submit",
+    "Required partition not available": "the partition accepts no new jobs right now",
+    "System submissions disabled": "the cluster accepts no new jobs right now",
+}
 _JOB_IS_OVER = re.compile(r"already (finished|complet)|invalid job id", re.IGNORECASE)
 _NO_CLUSTER = re.compile(r"no cluster '|configuration source|slurm\.conf", re.IGNORECASE)
 # A site's wrapper may print more, or drop --parsable.
@@ -47,6 +59,10 @@ class NoClusterError(BotError):
 
 class NoAccountingError(BotError):
     """sacct is not installed, or the cluster keeps no accounts."""
+
+
+class BusyError(BotError):
+    """Slurm has not taken the job, but will later."""
 
 
 class JobIsOverError(BotError):
@@ -84,8 +100,12 @@ class Client:
             return job_id, cluster
         meters.count("slurm_errors", command="sbatch")
         said = process.text(done.stderr + done.stdout)
-        if done.returncode <= 0 or _UNREACHABLE.search(said):
+        if done.returncode < 0 or _UNREACHABLE.search(said):
             raise TemporaryError("sbatch gave no job id.", detail=said)
+        if not done.returncode:  # as for `--gres=help`
+            raise BotError("sbatch submitted no job, and gave no error.", detail=said)
+        if why := next((_BUSY[each] for each in _BUSY if re.search(each, said)), None):
+            raise BusyError(f"Slurm does not accept the job right now: {why}.", detail=said)
         raise BotError("Slurm rejected the job.", detail=said)
 
     def test_submission(self, options: Sequence[Option], directory: Path, script: Path) -> str:
@@ -116,7 +136,9 @@ class Client:
     def queue(self, clusters: str, selection: str) -> list[queue.QueueEntry]:
         words = [*self.squeue, *on(clusters), "--noheader", "--all", selection, "--states=all"]
         try:
-            return list(queue.parse_squeue(_run([*words, f"--Format={queue.FORMAT}"])))
+            entries = queue.parse_squeue(_run([*words, f"--Format={queue.FORMAT}"]))
+            # In a federation, that is the stub of a job which runs on another cluster.
+            return [each for each in entries if each.record.state != "REVOKED"]
         except JobIsOverError:  # for a single id, not knowing it is an error
             return []
         except process.MissingProgramError as error:
@@ -144,6 +166,11 @@ class Client:
         known = {name.lower() for name in parse.FIELDS}
         further = {name.lower(): name for name in extra_fields if name.lower() not in known}
         words = [self.program("sacct"), *selection, "--duplicates", "--noconvert", "--parsable2"]
+        if not any(each.startswith("--clusters") for each in selection):
+            # All of Slurm's other programs obey this variable.
+            clusters = on(os.environ.get("SLURM_CLUSTERS", ""))
+            is_by_id = any(each.startswith("--jobs") for each in selection)
+            words += clusters or (["--federation"] if is_by_id else [])
         if since is not None:
             end = f"now+{CLOCK_MARGIN_S}" if until is None else _local(until)
             words += [f"--starttime={_local(since)}", f"--endtime={end}"]
@@ -163,34 +190,63 @@ class Client:
 
     def sacct_fields(self) -> list[str]:
         """Those that this version has; none if that is not known."""
-        try:
-            return _remembered(self.program("sacct"), "--helpformat").split()
-        except BotError:
-            return []
+        return _if_allowed(self.program("sacct"), "--helpformat").split()
 
     def settings(self, cluster: str = "") -> dict[str, str]:
-        shown = _remembered(*self._scontrol(cluster), "show", "config")
-        return dict(re.findall(r"^(\w+) += (.*)$", shown, re.MULTILINE))
+        return _settings(_remembered(*self._scontrol(cluster), "show", "config"))
 
-    def counts_page_cache(self, cluster: str = "") -> bool:
-        """Whether accounting's memory figures include it, or may."""
+    def gathering(self, cluster: str = "") -> Gathering:
         try:
-            settings = self.settings(cluster)
+            return gathering_of(self.settings(cluster))
         except BotError:
-            return True
-        uses_cgroups = "cgroup" in settings.get("JobAcctGatherType", "")
-        return uses_cgroups and "no_file_cache" not in settings.get("JobAcctGatherParams", "")
+            return UNKNOWN
+
+    def with_cache_noted(self, records: Iterable[JobRecord]) -> Iterator[JobRecord]:
+        """Those whose memory is known to include page cache say so."""
+        by_cluster: dict[str | None, bool] = {}
+        for record in records:
+            if record.peak_memory_bytes and record.cluster not in by_cluster:
+                found = self.gathering(record.cluster or "")
+                by_cluster[record.cluster] = found.uses_cgroups and found.includes_cache
+            if record.peak_memory_bytes and by_cluster[record.cluster]:
+                record.memory_includes_cache = True
+            yield record
 
     def node_groups(self, clusters: str = "", *, hidden_too: bool = True) -> list[sinfo.NodeGroup]:
         words = [self.program("sinfo"), *on(clusters), *(["--all"] if hidden_too else [])]
         return sinfo.parse_sinfo(_remembered(*words, "--noheader", "--exact", sinfo.FORMAT))
 
-    def limits(self, options: Sequence[Option]) -> sinfo.Limits:
-        """Those of the partition that a job with these options goes to."""
-        cluster = (value_of(options, "clusters") or "").partition(",")[0]
+    def partition_limits(self, options: Sequence[Option]) -> sinfo.Limits:
+        """Of the partition that a job with these options goes to, as far as they can be read."""
+        cluster = _first_cluster(options)
+        try:
+            groups = self.node_groups(cluster)
+        except BotError as error:  # as with `PrivateData=nodes`
+            log.info("the nodes' sizes are not known: %s", error)
+            groups = []
+        show = (*self._scontrol(cluster, options), "--all", "--oneliner", "show")
+        # One node stands for its group, since the list of all may have megabytes.
+        names = ",".join(sorted({group.first_node for group in groups} - {""}))
+        nodes = _if_allowed(*show, "node", names) if names else ""
+        wanted = value_of(options, "partition")
+        return sinfo.limits(_if_allowed(*show, "partition"), groups, wanted, nodes)
+
+    def qos_limits(self, options: Sequence[Option]) -> sinfo.Limits:
+        """What its QOS and association allow a single job, as far as that can be read."""
+        cluster = _first_cluster(options)
         scontrol = self._scontrol(cluster, options)
-        shown = _remembered(*scontrol, "--all", "--oneliner", "show", "partition")
-        return sinfo.limits(shown, self.node_groups(cluster), value_of(options, "partition"))
+        settings = _settings(_if_allowed(*self._scontrol(cluster), "show", "config"))
+        if not re.search("limits|safe|all", settings.get("AccountingStorageEnforce", "")):
+            return sinfo.Limits()
+        show = self.program("sacctmgr"), "--noheader", "--parsable2", "show"
+        whose = self.user or getpass.getuser(), f"cluster={settings.get('ClusterName', '')}"
+        partitions = _if_allowed(*scontrol, "--all", "--oneliner", "show", "partition")
+        return qos.limits(
+            _if_allowed(*show, "qos", qos.QOS_FORMAT),
+            _if_allowed(*show, "user", *whose, "withassoc", qos.USER_FORMAT),
+            sinfo.chosen_partitions(partitions, value_of(options, "partition")),
+            options,
+        )
 
     def merge_profile(self, job_id: str, destination: Path, *options: str) -> None:
         # sh5util leaves files where it runs, and exits with 0 even if it found nothing.
@@ -257,6 +313,23 @@ def _remembered(*words: str) -> str:
     if words not in _answers or time.monotonic() - _answers[words][0] > _REMEMBERED_S:
         _answers[words] = time.monotonic(), _run(words)
     return _answers[words][1]
+
+
+def _if_allowed(*words: str) -> str:
+    """Like `_remembered`, but empty where Slurm does not say."""
+    try:
+        return _remembered(*words)
+    except BotError as error:
+        log.info("%s", error)
+        return ""
+
+
+def _settings(shown: str) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) += (.*)$", shown, re.MULTILINE))
+
+
+def _first_cluster(options: Sequence[Option]) -> str:
+    return (value_of(options, "clusters") or "").partition(",")[0]
 
 
 def _run(words: Sequence[str], exits_with_zero: bool = False, **how: Any) -> str:

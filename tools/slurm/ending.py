@@ -33,20 +33,28 @@ _ENDINGS = {
     ALLOCATION_ENDED: Ending.ALLOCATION_ENDED,
 }
 # Without cgroups, and at times with them, only the job's output tells.
+# From 25.05 a line starts with a time, in the site's `LogTimeFormat`.
 _OUT_OF_MEMORY = re.compile(
-    r"(slurmstepd\S*|^srun:|^\[[\dT:.-]+\]) error: "
-    r".{0,100}([Ee]xceeded (job |step )?memory limit|oom[-_]kill event)",
+    r"(slurmstepd\S*|^srun:|^\[[^]\n]{0,60}\d[^]\n]{0,20}\]) error: "
+    r".{0,100}([Ee]xceeded (job |step )?memory limit|oom[-_]kill event|: Out Of Memory)",
     re.MULTILINE,
 )
 
 
-def ending_of(record: JobRecord, log: Path | None, *, succeeded: bool) -> Ending | None:
-    """None if the job ran to its end, with whatever exit status."""
+def ending_of(record: JobRecord, log: Path | None, *, got_through: bool) -> Ending | None:
+    """None if the job ran to its end, with whatever exit status.
+
+    `got_through` says that its script ran to its end and its work succeeded. Slurm calls such a job
+    OUT_OF_MEMORY too, if any of its processes was killed on the way.
+    """
     ending = _ENDINGS.get(record.state or "")
-    # Work that succeeded in a job that ran to its end has got over any kill for memory.
-    got_over_it = succeeded and record.state == "COMPLETED"
-    if ending in (None, Ending.CANCELLED, Ending.ALLOCATION_ENDED) and not got_over_it:
-        output = safe_files.read_tail(log, _LOG_TAIL_BYTES) if log else ""
-        if record.step_out_of_memory or _OUT_OF_MEMORY.search(output):
-            return Ending.OUT_OF_MEMORY
-    return ending
+    if got_through and ending in (None, Ending.OUT_OF_MEMORY):
+        return None
+    may_hide_it = ending in (None, Ending.CANCELLED, Ending.ALLOCATION_ENDED)
+    return Ending.OUT_OF_MEMORY if may_hide_it and had_memory_kill(record, log) else ending
+
+
+def had_memory_kill(record: JobRecord, log: Path | None) -> bool:
+    if record.step_out_of_memory or record.state == "OUT_OF_MEMORY":
+        return True
+    return bool(log and _OUT_OF_MEMORY.search(safe_files.read_tail(log, _LOG_TAIL_BYTES)))

@@ -73,6 +73,8 @@ def from_records(records: Iterable[JobRecord], job: JobId) -> Status:
 
 def parts_of(records: Iterable[JobRecord], entries: Sequence[QueueEntry]) -> tuple[Part, ...]:
     ordered = sorted(records, key=lambda record: record.submit or 0)
+    # In a federation, the clusters on which a job did not run have it as revoked.
+    ordered = [each for each in ordered if each.state != "REVOKED"] or ordered
     if not ordered and not entries:
         return ()
     newest = entries[0].record if entries else ordered[-1]
@@ -85,7 +87,9 @@ def parts_of(records: Iterable[JobRecord], entries: Sequence[QueueEntry]) -> tup
                 earlier.clear()
             earlier.append(record)
     parts = {
-        key: Part(tuple(each), requeues=len(each) - 1, awaits_accounting=_lacks_start(each[-1]))
+        key: Part(
+            tuple(each), requeues=_requeues(each[:-1]), awaits_accounting=_lacks_start(each[-1])
+        )
         for key, each in attempts.items()
     }
     for entry in entries:
@@ -123,6 +127,11 @@ def with_memory(
             is_ahead = old.awaits_accounting and is_final(old.record.state) and not new.is_over
             now[job_id] = old if is_ahead else replace(new, output=old.output)
     return tuple(sorted(now.values(), key=_order))
+
+
+def _requeues(earlier: Sequence[JobRecord]) -> int:
+    """A resize closes a record too."""
+    return sum(each.state != "RESIZING" for each in earlier)
 
 
 def _key(record: JobRecord) -> str:
@@ -179,6 +188,6 @@ def _with_entry(accounted: list[JobRecord], entry: QueueEntry) -> Part:
         in_queue=True,
         output=entry.output,
         expected_start=live.start if live.state == "PENDING" else None,
-        requeues=max(entry.restarts, len(accounted)),
+        requeues=max(entry.restarts, _requeues(accounted)),
         awaits_accounting=over and not settled,
     )

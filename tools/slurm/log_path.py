@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tools.slurm.job_status import Part
 from tools.slurm.record import JobRecord
+from tools.slurm.values import first_host
 
 _PATTERN = re.compile(r"%([0-9]{0,2})([%AabjJNnstux])")
 _NO_TASK = str(2**32 - 2)
@@ -51,7 +52,7 @@ def expanded(pattern: str, record: JobRecord) -> Path | None:
         "b": str((task or 0) % 10),
         **dict.fromkeys("jJ", raw_id),
         # The batch script runs on the first node.
-        "N": re.sub(r"\[([0-9]+)[^]]*\]", r"\1", record.node_list or "").partition(",")[0],
+        "N": first_host(record.node_list or ""),
         **dict.fromkeys("nt", "0"),
         "s": "batch",
         "u": record.user or "",

@@ -1,4 +1,4 @@
-"""The options of sbatch, Slurm 20.11 to 25.11. docs/resources.md describes these tables."""
+"""The options of sbatch, Slurm 20.11 to 26.05. docs/resources.md describes these tables."""
 
 
 def _names(text: str) -> frozenset[str]:
@@ -18,15 +18,15 @@ OPTIONAL_VALUE = _names("""
 
 NEEDS_VALUE = _names("""
     account acctg-freq array batch bb bbf begin chdir cluster-constraint clusters comment
-    constraint container container-id context core-spec cores-per-socket cpu-freq cpus-per-gpu
-    cpus-per-task deadline delay-boot dependency distribution error exclude export export-file
-    extra extra-node-info gid gpu-bind gpu-freq gpus gpus-per-node gpus-per-socket gpus-per-task
-    gres gres-flags hint input job-name kill-on-invalid-dep licenses mail-type mail-user mcs-label
-    mem mem-bind mem-per-cpu mem-per-gpu mincpus network nodefile nodelist nodes ntasks
-    ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket ntasks-per-tres open-mode
-    output partition power prefer priority profile qos reservation resources segment signal
-    sockets-per-node switches thread-spec threads-per-core time time-min tmp tres-bind
-    tres-per-task uid wait-all-nodes wckey wrap
+    constraint container container-id container-type context core-spec cores-per-socket cpu-freq
+    cpus-per-gpu cpus-per-task deadline delay-boot dependency distribution error exclude export
+    export-file extra extra-node-info gid gpu-bind gpu-freq gpus gpus-per-node gpus-per-socket
+    gpus-per-task gres gres-flags hint input job-name kill-on-invalid-dep licenses mail-type
+    mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mem-update mincpus network nodefile
+    nodelist nodes ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket
+    ntasks-per-tres open-mode output partition power prefer priority profile qos reservation
+    resources segment signal sockets-per-node switches thread-spec threads-per-core time time-min
+    tmp tres-bind tres-per-task uid wait-all-nodes wckey wrap
 """)
 
 KNOWN = NO_VALUE | OPTIONAL_VALUE | NEEDS_VALUE
@@ -94,7 +94,7 @@ RIVALS = (
 # What a pull request may not set, by reason.
 REFUSED = {
     "changes what the job runs": _names(
-        "wrap array bb bbf container container-id external ignore-pbs"
+        "wrap array bb bbf container container-id container-type external ignore-pbs"
     ),
     "changes the job's environment": _names("export export-file get-user-env"),
     "changes the user that the job runs as": _names("uid gid context mcs-label"),

@@ -39,7 +39,7 @@ def _entry(field: dict[str, str]) -> QueueEntry:
     except ValueError:  # a job's name can pass for a line, and must not fail the whole poll
         granted = cells.Resources()
     has_started = field["State"] != "PENDING" and bool(field["NodeList"])
-    wait_status = _number(field["exit_code"])
+    exit_status, exit_signal = _exit_code(field["exit_code"])
     record = JobRecord(
         job_id=field["JobArrayID"],
         job_id_raw=field["JobID"],
@@ -50,8 +50,8 @@ def _entry(field: dict[str, str]) -> QueueEntry:
         cluster=field["Cluster"],
         partition=field["Partition"],
         state=field["State"],
-        exit_status=None if wait_status is None else wait_status >> 8 & 0xFF,
-        exit_signal=None if wait_status is None else wait_status & 0x7F,
+        exit_status=exit_status,
+        exit_signal=exit_signal,
         submit=_number(field["SubmitTime"]),
         # For a pending job this is Slurm's estimate.
         start=_number(field["StartTime"]) if has_started or field["State"] == "PENDING" else None,
@@ -69,6 +69,14 @@ def _entry(field: dict[str, str]) -> QueueEntry:
     return QueueEntry(
         record, reason, _number(field["RestartCnt"]) or 0, _text(field["STDOUT"]) or ""
     )
+
+
+def _exit_code(text: str) -> tuple[int | None, int | None]:
+    """A wait status up to Slurm 22.05, and then `STATUS:SIGNAL`."""
+    status, colon, signal = text.partition(":")
+    if colon or (waited := _number(status)) is None:
+        return _number(status), _number(signal)
+    return waited >> 8 & 0xFF, waited & 0x7F
 
 
 def _text(text: str) -> str | None:

@@ -1,14 +1,29 @@
 """Why a job waits, in words for people who don't know Slurm."""
 
 import re
+from dataclasses import replace
+
+from tools.slurm.client import Client
+from tools.slurm.options import Option
+from tools.slurm.record import JobRecord
 
 _NEVER = re.compile(
     r"Partition(TimeLimit|NodeLimit|Config)|DependencyNeverSatisfied|BadConstraints"
     r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|MaxMemPerLimit|QOSMin"
     r"|(QOS|Assoc)Max\w*Per(Job|Node)"
 )
+# Slurm writes these with spaces or with underscores.
+_NEEDS_ADMIN = {
+    "launch failed requeued held": "it could not be started on its node, and Slurm holds it",
+    "user env retrieval failed requeued held": "its environment could not be set up on its node",
+    "JobHoldMaxRequeue": "it was requeued too often, and Slurm holds it",
+    "ReservationDeleted": "its reservation was deleted",
+    "JobHeldAdmin": "an admin has put it on hold",
+}
+_SHARED_LIMIT = re.compile(r"(QOS|Assoc)?(Max|Grp)(Mem|Cpu)(ory)?(Limit|Per(User|Account)\w*)")
 _MEANINGS = {
-    "Resources": "it is next, when a node is free",
+    **_NEEDS_ADMIN,
+    "Resources": "it will start when a node is free",
     "Priority": "other jobs are ahead of it",
     "Packed": "its allocation has started, and other builds in it go first",
     "BeginTime": "its start is deferred",
@@ -30,8 +45,30 @@ def can_never_start(reason: str) -> bool:
     return bool(_NEVER.match(reason))
 
 
-def explain(reason: str) -> str:
+def needs_admin(reason: str) -> bool:
+    return reason.replace("_", " ").startswith(tuple(_NEEDS_ADMIN))
+
+
+def is_too_large(client: Client, cluster: str, job: JobRecord, reason: str) -> bool:
+    """Whether it waits for a limit on all of an account's jobs, and exceeds that all by itself."""
+    if not _SHARED_LIMIT.match(reason):
+        return False
+    given = {
+        "clusters": cluster,
+        "qos": job.qos,
+        "account": job.account,
+        "partition": job.partition,
+    }
+    options = [Option(name, value, "Slurm", "") for name, value in given.items() if value]
+    most = replace(client, user=job.user).qos_limits(options)
+    pairs = (job.memory_bytes, most.memory_bytes), (job.cpus, most.cpus)
+    return any(asked and limit and asked > limit for asked, limit in pairs)
+
+
+def explain(reason: str, too_large: bool = False) -> str:
     """Plain text."""
-    name = "`{}`".format(reason[:100].replace("`", "'"))
-    meaning = next((text for start, text in _MEANINGS.items() if reason.startswith(start)), "")
+    name, words = "`{}`".format(reason[:100].replace("`", "'")), reason.replace("_", " ")
+    meaning = next((text for start, text in _MEANINGS.items() if words.startswith(start)), "")
+    if too_large:
+        meaning = "it alone asks for more than its account may use"
     return f"{meaning} ({name})" if meaning else f"Slurm's reason is {name}"

@@ -49,6 +49,7 @@ class JobRecord:
     step_out_of_memory: bool = False
     work_dir: str | None = None
     extra: dict[str, str] = field(default_factory=dict)  # further columns, by sacct's header
+    memory_includes_cache: bool | None = None  # whether the memory figures count page cache
 
     @property
     def cpu_efficiency(self) -> float | None:

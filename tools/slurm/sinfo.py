@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 
 from tools.common.units import MIB
-from tools.slurm.values import parse_time_limit
+from tools.slurm.values import first_host, parse_time_limit
 
-FORMAT = "--format=%P|%a|%l|%f|%G|%m|%c"
+FORMAT = "--format=%P|%a|%l|%f|%G|%m|%c|%N"
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Limits:
     time_s: int | None = None
     cpus: int | None = None
     nodes: int | None = None
+
+    def within(self, other: "Limits") -> "Limits":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Limits(*(min(filter(None, pair), default=None) for pair in pairs))
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,12 @@ class NodeGroup:
     gpu: str | None
     memory_mib: int
     cpus: int
+    first_node: str
 
 
 def parse_sinfo(output: str) -> list[NodeGroup]:
     # With --clusters there are also lines like `CLUSTER: name`.
-    rows = [line.strip().split("|") for line in output.splitlines() if line.count("|") == 6]
+    rows = [line.strip().split("|") for line in output.splitlines() if line.count("|") == 7]
     return [
         NodeGroup(
             partition=name.removesuffix("*"),
@@ -49,24 +54,40 @@ def parse_sinfo(output: str) -> list[NodeGroup]:
             gpu=_gpu_type(gres),
             memory_mib=_number(memory),
             cpus=_number(cpus),
+            first_node=first_host(nodes),
         )
-        for name, state, limit, features, gres, memory, cpus in rows
+        for name, state, limit, features, gres, memory, cpus, nodes in rows
     ]
 
 
-def limits(scontrol_output: str, groups: Sequence[NodeGroup], wanted: str | None) -> Limits:
-    """Of several partitions the most generous counts; of none, the default one."""
+def chosen_partitions(scontrol_output: str, wanted: str | None) -> list[Mapping[str, str]]:
+    """Those that `--partition` names, or else the default one."""
+    return [
+        field
+        for field in map(_fields, scontrol_output.splitlines())
+        if (field["PartitionName"] in wanted.split(",") if wanted else field["Default"] == "YES")
+    ]
+
+
+def limits(
+    partitions: str, groups: Sequence[NodeGroup], wanted: str | None, nodes: str = ""
+) -> Limits:
+    """From scontrol's partitions and nodes. Of several partitions the most generous counts."""
+    described = map(_fields, nodes.splitlines())
+    reserved = {each["NodeName"]: _number(each["MemSpecLimit"]) for each in described}
     found = []
-    for line in scontrol_output.splitlines():
-        field = defaultdict(str, re.findall(r"(\w+)=(\S*)", line))
-        if field["PartitionName"] in wanted.split(",") if wanted else field["Default"] == "YES":
-            nodes = [each for each in groups if each.partition == field["PartitionName"]]
-            memory = _largest([each.memory_mib for each in nodes], field["MaxMemPerNode"]) * MIB
-            time_s = field["MaxTime"][:1].isdigit() and parse_time_limit(field["MaxTime"])
-            cpus = _largest([each.cpus for each in nodes], field["MaxCPUsPerNode"])
-            count = _largest([_number(field["TotalNodes"])], field["MaxNodes"])
-            found.append((memory, time_s or 0, cpus, count))
+    for field in chosen_partitions(partitions, wanted):
+        its = [each for each in groups if each.partition == field["PartitionName"]]
+        usable = [each.memory_mib - reserved.get(each.first_node, 0) for each in its]
+        time_s = field["MaxTime"][:1].isdigit() and parse_time_limit(field["MaxTime"])
+        cpus = _largest([each.cpus for each in its], field["MaxCPUsPerNode"])
+        count = _largest([_number(field["TotalNodes"])], field["MaxNodes"])
+        found.append((_largest(usable, field["MaxMemPerNode"]) * MIB, time_s or 0, cpus, count))
     return Limits(*(max(each) if all(each) else None for each in zip(*found, strict=True)))
+
+
+def _fields(line: str) -> Mapping[str, str]:
+    return defaultdict(str, re.findall(r"(\w+)=(\S*)", line))
 
 
 def _largest(amounts: list[int], cap: str) -> int:

@@ -54,5 +54,9 @@ def format_memory(size_bytes: float) -> str:
     return next(f"{whole // worth}{unit}" for unit, worth in _WORTH.items() if not whole % worth)
 
 
+def first_host(hostlist: str) -> str:
+    return re.sub(r"\[([0-9]+)[^]]*\]", r"\1", hostlist).partition(",")[0]
+
+
 def _whole_mib(size_bytes: int) -> int:
     return size_bytes + -size_bytes % MIB

@@ -12,6 +12,13 @@ from tools.store.summary import summary_row
 
 BUILD_JSON = TypeAdapter(Build)
 
+# Of the builds that wait for Slurm, only the first of each line tries again.
+_FIRST_IN_LINE = f"""SELECT min(id) FROM builds
+    WHERE state IN ('{State.WAITING}', '{State.SUBMITTING}')
+    GROUP BY json_extract(data, '$.line')"""
+_IS_NOT_BEHIND = f"""state != '{State.WAITING}' OR id IN ({_FIRST_IN_LINE})
+    OR json_extract(data, '$.cancelled_by') != ''"""
+
 
 class Builds:
     def __init__(self, database: Database) -> None:
@@ -72,7 +79,7 @@ class Builds:
         """For each pull request, its oldest build in these states whose wait is over."""
         rows = self._database.query(
             f"SELECT repo, pr, min(id) FROM builds WHERE {_is_one_of(states)} AND not_before <= ?"
-            f" AND ({condition}) GROUP BY repo, pr ORDER BY 3",
+            f" AND ({condition}) AND ({_IS_NOT_BEHIND}) GROUP BY repo, pr ORDER BY 3",
             *(*states, time.time()),
         )
         return {PullRef(repo, number): build_id for repo, number, build_id in rows}
@@ -85,6 +92,18 @@ class Builds:
             " OR json_extract(data, '$.told_of_pause') IS NOT 1"
         )
         return self.due(*BEFORE_QUEUE, condition=condition)
+
+    def first_in_line(self, line: str) -> Build | None:
+        condition = f"id IN ({_FIRST_IN_LINE}) AND json_extract(data, '$.line') = ?"
+        return next(iter(self._select(condition, line)), None)
+
+    def hurry_waiting(self, within_s: float) -> None:
+        """Have the builds that wait for Slurm try again soon."""
+        self._database.execute(
+            "UPDATE builds SET not_before = ?1, data = json_set(data, '$.not_before', ?1)"
+            " WHERE state = ?2 AND not_before > ?1",
+            *(time.time() + within_s, State.WAITING),
+        )
 
     def next_for_history(self) -> Build | None:
         condition = "state = ? AND in_history = 0 ORDER BY id LIMIT 1"

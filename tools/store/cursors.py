@@ -2,7 +2,7 @@
 
 from tools.store.database import Database
 
-# The time of the newest event that was pruned.
+# After the name of a repository: the time of its newest event that was pruned.
 PRUNED = "pruned events"
 
 

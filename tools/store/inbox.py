@@ -53,7 +53,7 @@ class Inbox:
         if isinstance(event, Commented):
             key = f"comment {event.comment_id}"
         with self._database.transaction():
-            if isinstance(event, Commented | Labeled) and self._may_have_been_pruned(event.at):
+            if isinstance(event, Commented | Labeled) and self._may_have_been_pruned(event):
                 return False
             if isinstance(event, Labeled) and self._came_by_other_route(event):
                 return False
@@ -70,10 +70,10 @@ class Inbox:
             )
         return added.rowcount == 1
 
-    def _may_have_been_pruned(self, at: float) -> bool:
+    def _may_have_been_pruned(self, event: Commented | Labeled) -> bool:
         """A poll or a redelivery must not bring it back, since it would be carried out again."""
-        newest = Cursors(self._database).get(PRUNED)
-        return newest is not None and 0 < at <= newest + _SAME_LABELLING_S
+        newest = Cursors(self._database).get(f"{event.pr.repo} {PRUNED}")
+        return newest is not None and 0 < event.at <= newest + _SAME_LABELLING_S
 
     def _came_by_other_route(self, event: Labeled) -> bool:
         """A webhook has no id for a labelling, and its time may differ a little from a poll's."""
@@ -108,14 +108,14 @@ class Inbox:
         )
         return {PullRef(repo, number): event_id for repo, number, event_id in rows}
 
-    def held_up(self, for_s: float) -> dict[int, PullRef]:
+    def held_up(self, kinds: Sequence[str], for_s: float) -> dict[int, PullRef]:
         """The events that have waited so long behind an earlier one of their pull request."""
         rows = self._database.query(
-            "SELECT id, repo, pr FROM events WHERE state = 'waiting' AND received_at < ? AND id"
-            " NOT IN (SELECT min(id) FROM events WHERE state = 'waiting' GROUP BY repo, pr)",
+            "SELECT id, repo, pr, kind FROM events WHERE state = 'waiting' AND received_at < ?"
+            " AND id NOT IN (SELECT min(id) FROM events WHERE state = 'waiting' GROUP BY repo, pr)",
             time.time() - for_s,
         )
-        return {event_id: PullRef(repo, number) for event_id, repo, number in rows}
+        return {row[0]: PullRef(row[1], row[2]) for row in rows if row["kind"] in kinds}
 
     def get(self, event_id: int) -> Received:
         return self._select("id = ?", event_id)[0]

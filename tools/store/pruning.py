@@ -27,8 +27,10 @@ def prune(database: Database, before: float) -> tuple[int, int]:
     """How many events and posts were deleted. Builds and measurements are kept."""
     with database.transaction():
         time = "CASE WHEN json_valid(data) THEN json_extract(data, '$.at') END"
-        if newest := database.query(f"SELECT max({time}) {_OLD_EVENTS}", before)[0][0]:
-            Cursors(database).advance(PRUNED, newest)
+        for repo, at in database.query(
+            f"SELECT repo, max({time}) {_OLD_EVENTS} GROUP BY repo", before
+        ):
+            Cursors(database).advance(f"{repo} {PRUNED}", at or 0)
         database.execute(f"DELETE FROM commands WHERE event IN (SELECT id {_OLD_EVENTS})", before)
         events = database.execute(f"DELETE {_OLD_EVENTS}", before)
         posts = database.execute(f"DELETE FROM posts WHERE id IN ({_OLD_POSTS})", before)

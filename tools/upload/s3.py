@@ -31,7 +31,7 @@ def _put_files(endpoint_url: str, bucket: str, files: dict[str, Path]) -> BotErr
         cause = answers[0].response["Error"].get("Code") if answers else None
         return BotError(
             f"The transfer to the bucket `{bucket}` failed: `{cause or type(error).__name__}`.",
-            "An admin finds more in the bot's log.",
+            "The bot's log has details.",
             str(error),
         )
     return None

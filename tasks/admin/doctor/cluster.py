@@ -33,7 +33,7 @@ def findings(config: Config) -> Iterator[Finding]:
     yield from (controller, queue)
     if controller.status == queue.status == "failed":
         # Each further call would wait for the same timeout.
-        yield Finding("node types", "skipped", "They, accounting and profiling need Slurm.")
+        yield Finding("node types", "skipped", "These and all further checks need Slurm.")
         return
     for name in config.node_types:
         yield tried(f"node type {name}", partial(_node_type, config, slurm, name))
@@ -97,7 +97,9 @@ def _job_options(config: Config, name: str, directory: Path) -> list[Option]:
     if config.profiling.mode in ("auto", "slurm") and not out_of_reach:
         with suppress(BotError):  # So has profiling.
             if not _profiler_problem(config):
-                return slurm_options.with_slurm_profiling(options, config.profiling.interval)
+                return slurm_options.with_slurm_profiling(
+                    options, config.profiling.interval, config.slurm.gathering
+                )
     return options
 
 

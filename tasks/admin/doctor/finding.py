@@ -31,8 +31,8 @@ def tried(check: str, probe: Callable[[], str], fix: str = "") -> Finding:
 
 def finding_for(check: str, failure: Exception, fix: str = "") -> Finding:
     error = as_bot_error(failure) or BotError(
-        f"The check met something unexpected: {failure!r:.300}.",
-        f"{fix} If all is right there, report this as a bug.".strip(),
+        f"The check had an unexpected error: {failure!r:.300}.",
+        f"{fix} If that is set up correctly, report this as a bug.".strip(),
     )
     found = " ".join(f"{error.message} {error.detail}".split())
     # That hint is meant for the readers of a pull request.

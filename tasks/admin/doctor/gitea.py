@@ -50,7 +50,7 @@ def _account(api: GiteaApi) -> str:
             f"`{user['login']}` is an administrator.", "Give the bot its own account."
         )
     version = api.request("GET", "/version")["version"]
-    return f"The server, version {version}, knows the token as that of `{user['login']}`."
+    return f"The token belongs to `{user['login']}`. The server has version {version}."
 
 
 def _attachments(api: GiteaApi) -> str:

@@ -41,7 +41,7 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
     api = _Api(lambda: config.github)
     try:
         app = api.as_app("GET", "/app")
-        yield Finding("App", "ok", f"GitHub knows the key as that of `{app['slug']}`.")
+        yield Finding("App", "ok", f"The key belongs to the App `{app['slug']}`.")
     except BotError as error:
         yield Finding("App", "failed", error.message, f"{_CHECK_ADDRESS} {error.hint}".strip())
         return

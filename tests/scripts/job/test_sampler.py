@@ -1,4 +1,4 @@
-"""The sampler's parts. `test_job_script.py` runs it whole."""
+"""The sampler's parts. tests/tools/jobdir/test_batch_script.py runs it whole."""
 
 import ast
 import os

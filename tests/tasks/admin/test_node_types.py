@@ -3,12 +3,12 @@ from tools.slurm.sinfo import parse_sinfo
 
 SINFO = """\
 CLUSTER: skarv
-debug|up|30:00|rome,ib|(null)|64000+|64
-gpu|up|12:00:00|genoa|shard:8,gpu:h100:4(S:0-1)|64000+|64
-normal*|up|7-00:00:00|rome,ib|(null)|64000+|64
-normal*|up|7-00:00:00|AMD_Genoa|(null)|64000+|64
-chrome|up|infinite|(null)|gpu:2|64000+|64
-icelake|down|infinite|(null)|(null)|64000+|64
+debug|up|30:00|rome,ib|(null)|64000+|64|n[1-4]
+gpu|up|12:00:00|genoa|shard:8,gpu:h100:4(S:0-1)|64000+|64|n[1-4]
+normal*|up|7-00:00:00|rome,ib|(null)|64000+|64|n[1-4]
+normal*|up|7-00:00:00|AMD_Genoa|(null)|64000+|64|n[1-4]
+chrome|up|infinite|(null)|gpu:2|64000+|64|n[1-4]
+icelake|down|infinite|(null)|(null)|64000+|64|n[1-4]
 """
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tasks.analysis.advice import advise
+from tasks.analysis.usage import Measured
 from tools.common.units import GIB
 from tools.profile.phases import SerialStretch
 from tools.slurm.record import JobRecord
@@ -22,7 +23,7 @@ WELL_SIZED = {
         ({}, {}, None),
         ({"elapsed_s": 5, "cpu_used_s": 1, "peak_memory_bytes": 1000}, {}, None),
         ({"memory_bytes": GIB, "peak_memory_bytes": GIB // 10}, {}, None),
-        ({"peak_memory_bytes": 31 * GIB}, {"memory_includes_cache": True}, None),
+        ({"peak_memory_bytes": 31 * GIB, "memory_includes_cache": True}, {}, None),
         ({"cpu_used_s": 4 * 3600}, {"peak_cores": 16}, None),
         ({"peak_memory_bytes": 31 * GIB}, {}, "It used 97 % of its memory; `--mem=47G` is safer."),
         (
@@ -39,13 +40,14 @@ WELL_SIZED = {
         (
             {"cpu_used_s": 4 * 3600},
             {"peak_cores": 16, "serial": SerialStretch(2400, "GCC-14.eb", "testing")},
-            "For 40 min on end only one of 16 cores was busy in `GCC-14` (testing).",
+            "For 40 min in a row, only one of 16 cores was busy in `GCC-14` (testing).",
         ),
-        ({"gpus": 1, "gpu_used_s": 0}, {}, "The GPU stayed idle"),
+        ({"gpus": 1, "gpu_used_s": 0, "gpu_type": "a100"}, {}, "The GPU stayed idle"),
+        ({"gpus": 1, "gpu_used_s": 0}, {}, "Slurm saw no GPU use. Unless it was a MIG slice"),
     ],
 )
 def test_advice_is_given_only_where_it_is_warranted(usage, profile, said):
-    advice = advise(JobRecord("1", **WELL_SIZED | usage), **profile)
+    advice = advise(Measured(JobRecord("1", **WELL_SIZED | usage), **profile))
 
     assert [each.text[: len(said or "")] for each in advice] == ([said] if said else [])
 
@@ -57,7 +59,7 @@ def test_a_partitions_limits_come_from_its_settings_and_its_largest_node():
     )
 
     def of(partition):
-        nodes = parse_sinfo("a|up||||1024|4\na|up||||4096|8\nb|up||||8192|8\n")
+        nodes = parse_sinfo("a|up||||1024|4|n1\na|up||||4096|8|n2\nb|up||||8192|8|n3\n")
         found = limits(scontrol, nodes, partition)
         return found.memory_bytes, found.time_s
 

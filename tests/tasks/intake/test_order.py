@@ -40,7 +40,8 @@ def test_a_cancel_stops_both_the_jobs_and_the_command_that_it_overtakes(bench, d
 
     assert answers[0] == (
         "Cancelled `zen4/default` (job `1`). Start again with `bot: retry`. "
-        "An earlier command is still being handled. It will start no job."
+        "An earlier command is still being handled. It will start no job. "
+        "Send it again if you still want those builds."
     )
     assert [build.cancelled_by for build in bench.builds] == ["alice"]
     assert bench.store.inbox.waiting() == 0
@@ -98,3 +99,13 @@ def test_a_silent_git_server_is_given_up_and_answered_once(bench, monkeypatch):
     (reply,) = bench.comments
     assert reply.count("`git` got no answer for 0.1 s.") == 1
     assert reply.count("> `bot: build") == 14
+
+
+def test_a_retry_does_not_restart_the_job_that_a_later_cancel_names(bench):
+    bench.submit()
+    bench.comment("bot: retry")
+
+    overtake(bench, "bot: cancel jobid:1")
+    bench.run(bench.inbox)
+
+    assert [build.cancelled_by for build in bench.builds] == ["alice"]

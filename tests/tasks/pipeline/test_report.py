@@ -1,9 +1,12 @@
 import errno
 import os
+import re
+import time
 
 import pytest
 
 from tests.support.bench import targets
+from tools.comments.status_table import date
 
 
 @pytest.fixture
@@ -85,3 +88,70 @@ def test_a_result_that_was_lost_to_a_full_disk_is_called_that(bench, marker, hea
 
     assert f"**{headline}**" in bench.comments[0]
     assert ("`eessi-bot clean`" in bench.comments[0]) == (not marker)
+
+
+def write_profile(build, *easyconfigs):
+    """Each is a name, its seconds and its MiB."""
+    lines, now = ["eessi-bot-samples 1", f"start {time.time()}", "memory cgroup"], 0
+    for name, seconds, mib in easyconfigs:
+        lines.append(f"easyconfig {now} {name}.eb")
+        lines += [f"sample {now + n + 0.5} 1 1 {mib << 20} 0 0 - - 0" for n in range(seconds)]
+        now += seconds
+        lines.append(f"end {now} completed")
+    build.files.samples.write_text("\n".join(lines) + "\n")
+
+
+def test_advice_names_its_cause_and_sizing_does_not_contradict_it(bench):
+    bench.push({"easystacks/all.yml": "easyconfigs: [Slow-1.eb, Large-1.eb]"})
+    bench.configure(profiling={"mode": "sampler", "plots": "off"})
+    for mib in 100, 600:
+        build = bench.submit()
+        write_profile(build, ("Slow-1", 50, 50), ("Dependency-1", 5, mib), ("Large-1", 5, 60))
+        bench.end(build, memory_bytes=640 << 20)
+        bench.run(bench.reporter)
+
+    comment = bench.comments[1]
+
+    assert "It used 94 % of its memory in `Dependency-1`; `--mem=1G` is safer." in comment
+    assert "An admin can add `Large-* = --mem=1G`" in comment
+    assert set(re.findall(r"--mem=\w+", comment)) == {"--mem=1G"}
+    assert "Sizing suggests <code>--time=" in comment
+
+
+@pytest.mark.parametrize(
+    ("done", "result", "headline"),
+    [
+        ("0", "SUCCESS", "⚠️ **Built** in 1 min, but a process was killed for lack of memory."),
+        (None, "SUCCESS", "⚠️ **Built**, but then the job was stopped: out of memory."),
+        ("1", "FAILURE", "❌ **Out of memory**"),
+        ("0", None, "❔ **Result unknown**"),
+    ],
+)
+def test_a_kill_for_memory_ends_a_build_only_if_it_did_not_get_through(
+    bench, done, result, headline
+):
+    build = bench.submit()
+    if done:
+        build.files.done.write_text(done)
+
+    bench.end(build, "OUT_OF_MEMORY", result, exit_signal=125, memory_bytes=2**30)
+    bench.run(bench.reporter)
+
+    assert headline in bench.comments[0]
+    assert ("`--mem=2G` is safer" in bench.comments[0]) == (done == "0")
+
+
+def test_finished_is_the_time_at_which_the_job_ended(bench, monkeypatch):
+    build, began = bench.submit(), int(time.time()) + 10
+    bench.end(build, start=began, end=began + 60)
+    monkeypatch.setattr(time, "time", lambda: began + 7200)
+
+    bench.run(bench.reporter)
+
+    assert f"|{date(began + 60)}|finished|" in bench.comments[0]
+
+
+def test_a_log_that_the_environment_moves_is_found(bench, monkeypatch):
+    monkeypatch.setenv("SBATCH_OUTPUT", "moved-%j.log")
+
+    assert bench.submit().log_file().name == "moved-1.log"

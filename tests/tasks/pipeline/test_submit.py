@@ -20,19 +20,6 @@ def test_a_job_whose_answer_was_lost_is_found_and_not_submitted_again(bench):
     assert (len(bench.scheduler.jobs), bench.scheduler.released) == (1, ["1"])
 
 
-def test_a_job_that_never_arrived_is_submitted_again_but_not_for_ever(bench):
-    bench.scheduler.errors["submit"] = [DOWN] * 21
-
-    bench.submit()
-    bench.run(bench.submitter, rounds=45)
-
-    assert bench.states == ["not submitted"]
-    assert "Slurm takes no jobs at present." in bench.comments[0]
-    assert bench.submit().state == "submitting"
-    bench.run(bench.submitter, rounds=3)
-    assert bench.states == ["not submitted", "queued"]
-
-
 def test_a_job_that_cannot_be_released_is_cancelled(bench):
     bench.scheduler.errors["release"] = [BotError("`scontrol` failed.")] * 9
 

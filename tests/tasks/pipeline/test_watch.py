@@ -56,3 +56,23 @@ def test_a_requeued_job_goes_back_to_the_queue(bench):
         bench.poll()
 
     assert [row.status for row in bench.builds[0].rows[2:]] == ["running", "requeued", "running"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "said"),
+    [
+        ({"reason": "launch failed requeued held"}, "This job needs an admin"),
+        ({"reason": "user_env_retrieval_failed_requeued_held"}, "This job needs an admin"),
+        ({"reason": "JobHoldMaxRequeue"}, "This job needs an admin"),
+        ({"reason": "ReservationDeleted"}, "This job needs an admin"),
+        ({"reason": "BadConstraints"}, "This job can never start"),
+        ({"reason": "QOSMaxMemoryPerUser", "too_large": True}, "This job can never start"),
+        ({"reason": "QOSMaxMemoryPerUser"}, "Waiting for a node"),
+    ],
+)
+def test_a_job_that_will_not_start_by_itself_says_so(bench, seen, said):
+    bench.scheduler.show(bench.submit().job, "PENDING", seen)
+
+    bench.poll()
+
+    assert f"**{said}**" in bench.comments[0]

@@ -1,8 +1,12 @@
+import io
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tools.common.text import decode
+from tools.config.ini import read_ini
+from tools.history.dump import read_dump
 
 LINE = "name = Zoë Müller — «naïve» 5 €\n"
 
@@ -25,3 +29,15 @@ def test_unicode_is_never_taken_for_anything_else(text):
 def test_any_bytes_give_text_and_keep_their_ascii(mark, content):
     assert len(decode(mark + content)) <= len(mark + content)
     assert decode(b"key = " + content).startswith("key = ")
+
+
+def test_utf16_with_a_stray_byte_is_still_read():
+    assert decode(LINE.encode("utf-16") + b"\x1a").startswith(LINE)
+
+
+def test_one_line_in_latin_1_spoils_no_other(tmp_path):
+    (tmp_path / "a").write_bytes("[s]\rone = Zoë\r".encode("latin-1") + "two = Zoë €".encode())
+    assert read_ini(tmp_path / "a").values == {"s": {"one": "Zoë", "two": "Zoë €"}}
+
+    dump = "Übersicht\n".encode("latin-1") + "JobID|JobName\n1|café\n".encode()
+    assert [job.name for job in read_dump(io.BufferedReader(io.BytesIO(dump)), print)] == ["café"]

@@ -15,6 +15,7 @@ from tools.jobdir.batch_script import directives, write_batch_script
 from tools.model import JobFiles
 from tools.profile.phases import position
 from tools.profile.samples_file import read_samples
+from tools.slurm.options import parse_options
 
 PYTHON = f"#!{sys.executable} -IS\n"
 
@@ -78,7 +79,7 @@ def test_directives_are_read_as_sbatch_does_and_carried_over(files, site_script)
     script = write_batch_script(files.directory, site_script, None)
 
     assert directives(site_script) == ["--mem=1G", "-p", "a", "--comment=a # b"]
-    assert directives(script) == directives(site_script)
+    assert directives(script) == ["--open-mode=append", *directives(site_script)]
 
 
 def test_an_unusable_site_script_is_named(files, site_script):
@@ -111,7 +112,7 @@ def test_a_requeued_job_starts_afresh(start, files):
     files.samples.write_text("eessi-bot-samples 1\nstart 1\n")
     job = start("echo _bot_job42.*", interval_s=None)
 
-    assert job.communicate()[0] == "_bot_job42.started\n"
+    assert job.communicate()[0] == "_bot_job42.logs _bot_job42.snapshot _bot_job42.started\n"
 
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "QUIT", "HUP", "USR1"])
@@ -185,3 +186,39 @@ def test_a_profiling_failure_leaves_the_build_alone(start, files, fault):
     assert (job.communicate()[0], job.returncode) == ("built\n", 0)
     assert files.done.exists()
     assert read_samples(files.samples) is None
+
+
+@pytest.mark.parametrize("options", ["", "--open-mode=append"])
+def test_each_attempt_finds_the_directory_as_the_first_did(files, site_script, tmp_path, options):
+    site_script.write_text("""#!/bin/bash
+        echo attempt $SLURM_RESTART_COUNT: $(ls | grep -v ^_bot | grep -v ^slurm) $(cat kept/file)
+        mkdir -p new/inner; chmod 0 new; echo more >>kept/file; rm gone; ln -s ../outside link""")
+    for path in files.directory / "kept", tmp_path / "outside", files.directory / "logs":
+        path.mkdir()
+        (path / "file").write_text("whole")
+    (files.directory / "gone").touch()
+    log, asked = files.directory / "logs" / "job", parse_options(options, "")
+    script = write_batch_script(files.directory, site_script, None, options=asked)
+
+    for attempt in range(3):
+        files.metadata.write_text(f"comment {attempt}")
+        env = {"SLURM_JOB_ID": "42", "SLURM_RESTART_COUNT": str(attempt)}
+        with log.open("a") as out:
+            subprocess.run(
+                [script], cwd=files.directory, env=env, stdout=out, stderr=out, check=True
+            )
+
+    lines = [f"attempt {n}: gone kept logs whole\n" for n in range(3)]
+    assert files.earlier_log(1).read_text() == lines[0]
+    assert log.read_text() == ("".join(lines) if options else lines[2])
+    assert files.metadata.read_text() == "comment 2" and (tmp_path / "outside" / "file").exists()
+
+
+def test_nothing_is_cleaned_in_another_directory(files, site_script, tmp_path):
+    site_script.write_text("true")
+    script = write_batch_script(files.directory, site_script, None)
+    (tmp_path / files.snapshot.name).touch()
+
+    subprocess.run([script], cwd=tmp_path, env={"SLURM_JOB_ID": "42", "SLURM_RESTART_COUNT": "1"})
+
+    assert site_script.exists()

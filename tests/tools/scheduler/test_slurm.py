@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tools.common.errors import TemporaryError
 from tools.model import JobRef
 from tools.scheduler.slurm import Slurm
 from tools.slurm.queue import QueueEntry
@@ -29,15 +30,22 @@ def record(state, work_dir="/ours", submit=100, node_list="n1"):
         ([], [record("REQUEUED")], "REQUEUED", "unlisted"),
         ([], [record("TIMEOUT")], "TIMEOUT", "over settled"),
         ([], [], None, "over"),
+        ([], None, None, "unlisted"),
+        ([record("FAILED")], None, "FAILED", "over"),
         ([record("RUNNING", "/theirs", 200)], [record("RUNNING")], None, "over"),
         ([], [record("RUNNING"), record("RUNNING", "/theirs", 200)], None, "over"),
     ],
 )
 def test_a_job_is_over_only_if_nothing_says_that_it_goes_on(squeue, sacct, state, flags):
+    def records(*_, **__):
+        if sacct is None:
+            raise TemporaryError("slurmdbd is down.")
+        return sacct
+
     client = SimpleNamespace(
         own_jobs="--me",
         queue=lambda *_: [QueueEntry(each, "", 0, "") for each in squeue],
-        records=lambda *_, **__: sacct,
+        records=records,
     )
 
     seen = Slurm(lambda: client).poll([JOB], 0)[JOB]

@@ -193,3 +193,14 @@ def test_history_forgets_the_oldest(monkeypatch):
         .evidence[0]
         .startswith("`PyTorch-2.6.0` peaked at 8 GiB in 20 ")
     )
+
+
+def test_a_peak_that_was_measured_the_old_way_gives_way_to_a_new_one():
+    def measured(job, gib, is_exact):
+        return Measurement(Software("A", "1"), "z", 1, gib * GIB, 60, job=job, is_exact=is_exact)
+
+    index = MeasurementIndex([measured(1, 20, False), measured(2, 20, False)])
+    assert predict(index, [Software("A", "1")], "z", 1).memory_bytes > 20 * GIB
+
+    index.add(measured(3, 2, True))
+    assert predict(index, [Software("A", "1")], "z", 1).memory_bytes < 5 * GIB

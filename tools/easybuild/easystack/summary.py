@@ -24,15 +24,21 @@ class Changes:
     warnings: tuple[str, ...] = ()
 
 
-@lru_cache(maxsize=32)
 def changes_of(
     git_dir: Path, source: Source, globs: Sequence[str], rules: Sequence[str]
 ) -> Changes:
     """In a child, since parsing megabytes here would slow down every other thread."""
     try:
-        return call_in_child(_summarise, git_dir, source, globs, rules)
+        return _remembered(git_dir, source, globs, rules)
     except TemporaryError:
         return Changes(warnings=("The easystacks took too long to read, so no rule applies.",))
+
+
+@lru_cache(maxsize=32)
+def _remembered(
+    git_dir: Path, source: Source, globs: Sequence[str], rules: Sequence[str]
+) -> Changes:
+    return call_in_child(_summarise, git_dir, source, globs, rules)
 
 
 def _summarise(

@@ -1,5 +1,6 @@
 """Turns the output of `sacct -P`, Slurm 20.11 to 25.11, into one record per attempt at a job."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 
@@ -46,6 +47,7 @@ _GRANT = "alloctres reqtres alloccpus ncpus reqcpus nnodes allocnodes reqnodes r
 _USAGE = "state maxrss ntasks tresusageintot totalcpu usercpu systemcpu elapsedraw elapsed"
 _READ = frozenset(f"jobid {_LABELS} {_TIMES} {_GRANT} {_USAGE}".split())
 
+_MIG = re.compile(r"\dg\.\d+gb")
 _NO_TIME = frozenset({"", "00:00:00", "00:00.000"})
 
 
@@ -160,6 +162,8 @@ class _Reader:
             return None
         if not job.cpu_used_s and job.max_rss_bytes is None:
             job.cpu_used_s = None  # nothing was gathered
+        if not job.gpu_used_s and _MIG.search(job.gpu_type or ""):
+            job.gpu_used_s = None  # Slurm writes 0, since it does not measure a slice
         # Columns about usage, such as MaxVMSize, are filled only on steps.
         row, step = self._job_row, self._largest_step
         job.extra = {title: row[at] or step[at] for title, at in self._further}
