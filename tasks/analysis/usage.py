@@ -39,7 +39,8 @@ def analyse(
     gathering: Gathering,
     without_profile: str = "There is no profile.",
 ) -> Measured:
-    if ending is Ending.OUT_OF_MEMORY or had_memory_kill(record, None):
+    met_limit = ending is Ending.OUT_OF_MEMORY or had_memory_kill(record, None)
+    if met_limit:
         # The kernel gives up the page cache before it kills.
         record = replace(record, memory_includes_cache=False)
     elif record.memory_includes_cache is None:
@@ -47,7 +48,7 @@ def analyse(
     # Without cgroups, accounting loses the time of a killed job's children.
     lost_cpu = bool(ending or record.exit_signal) and not gathering.uses_cgroups
     if profile and not profile.too_short:
-        return _corrected(record, profile, ending, lost_cpu, gathering)
+        return _corrected(record, profile, met_limit, lost_cpu, gathering)
     if record.state == "RUNNING":
         return Measured(record, "Slurm adds up a job's usage when it ends.")
     if record.state and not (is_final(record.state) and record.node_list):
@@ -66,11 +67,11 @@ def analyse(
 
 
 def _corrected(
-    record: JobRecord, profile: Profile, ending: Ending | None, lost_cpu: bool, gathering: Gathering
+    record: JobRecord, profile: Profile, met_limit: bool, lost_cpu: bool, gathering: Gathering
 ) -> Measured:
     by_slurm = profile.source == "slurm"
     summed = max(sample.summed_rss_bytes for sample in profile.samples)
-    peak = _peak(record.peak_memory_bytes or 0, profile, summed, ending, gathering)
+    peak = _peak(record.peak_memory_bytes or 0, profile, summed, met_limit, gathering)
     elapsed_s = record.elapsed_s or round(profile.duration_s)
     cpu_used_s = record.cpu_used_s
     if lost_cpu or not cpu_used_s:
@@ -100,10 +101,10 @@ def _corrected(
 
 
 def _peak(
-    accounted: int, profile: Profile, summed: int, ending: Ending | None, gathering: Gathering
+    accounted: int, profile: Profile, summed: int, met_limit: bool, gathering: Gathering
 ) -> int:
     sampled = profile.peak_rss_bytes
-    if ending is Ending.OUT_OF_MEMORY:
+    if met_limit:
         # What counts now is the figure that it was killed for.
         sampled = max(sampled, summed if gathering.limits_summed_rss else 0)
         return accounted if accounted and gathering.is_kernel_peak else max(accounted, sampled)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 _MIN_SAMPLES = 3
+_BRIEF_S = 10
 
 MarkKind = Literal["easyconfig", "step", "end"]
 
@@ -117,7 +118,10 @@ class Profile:
 
     @property
     def too_short(self) -> bool:
-        return len(self.samples) < _MIN_SAMPLES or not self.duration_s or not self.peak_rss_bytes
+        # A cgroup's sample covers the time since the one before, however long that was.
+        is_covered = self.memory_from == "cgroup" and self.duration_s >= _BRIEF_S
+        least = 2 if is_covered else _MIN_SAMPLES
+        return len(self.samples) < least or not self.duration_s or not self.peak_rss_bytes
 
     def with_marks_of(self, other: "Profile") -> "Profile":
         shift_s = other.started_at - self.started_at

@@ -55,6 +55,19 @@ def test_without_a_profile_the_note_says_how_far_to_trust_slurm(gathering, state
     )
 
 
+def test_a_kill_that_the_job_survived_is_its_peak():
+    record = job(295, step_out_of_memory=True)
+
+    assert analyse(record, None, profile("cgroup", 10), KERNEL).usage.peak_memory_bytes == 295 * MIB
+
+
+@pytest.mark.parametrize(("method", "expected"), [("cgroup", 220), ("processes", 1024)])
+def test_two_samples_of_a_cgroup_are_enough(method, expected):
+    rare = Profile("sampler", 0, tuple(Sample(n, 1, 220 * MIB) for n in (15, 40)), (), method)
+
+    assert analyse(job(1024), None, rare, KERNEL).usage.peak_memory_bytes == expected * MIB
+
+
 def test_where_slurm_kills_for_summed_rss_the_advice_goes_by_that():
     measured = analyse(job(2800), None, profile("processes", 220, 2800), SUMS)
 
