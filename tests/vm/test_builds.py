@@ -14,15 +14,15 @@ while children < int(sys.argv[2]) and os.fork():
     children += 1
 time.sleep(float(sys.argv[3]))
 """
-# Under emulation the sampler's budget allows a sample every five seconds or so.
+# Under emulation the sampler's budget allows a sample only every 5 to 25 seconds.
 WORK = """
 case $(sed -n 's/^software_subdir = //p' cfg/job.cfg) in
-  forks) python3 hold.py 200 12 25 ;;
-  shm) head -c 400M /dev/zero >/dev/shm/$$; sleep 20; rm /dev/shm/$$ ;;
+  forks) python3 hold.py 200 12 30 ;;
+  shm) head -c 400M /dev/zero >/dev/shm/$$; sleep 35; rm /dev/shm/$$ ;;
   cache) head -c 800M /dev/zero >large; sleep 15; rm large ;;
-  survivor) python3 hold.py 600 0 1; sleep 25 ;;
-  small) python3 hold.py 100 0 25 ;;
-  large) python3 hold.py 300 0 25 ;;
+  survivor) python3 hold.py 600 0 1; sleep 30 ;;
+  small) python3 hold.py 100 0 30 ;;
+  large) python3 hold.py 300 0 30 ;;
 esac
 """
 TARGETS = {
