@@ -20,17 +20,42 @@ def easystack_diff(
         list[str] | None,
         typer.Option(metavar="GLOB", help="Only these files are easystacks. May be repeated."),
     ] = None,
+    dependencies: Annotated[
+        bool, typer.Option("--dependencies", help="List all that has to be built, in order.")
+    ] = False,
+    robot_paths: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A:B",
+            help="Directories of easyconfigs. A relative one lies in the checkout. By default "
+            "`easyconfigs`, then an installed easybuild-easyconfigs.",
+        ),
+    ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """List the easyconfigs that a work tree adds, removes or changes."""
-    diff = eessi_bot.easystack_diff(repo, base, easystacks or None)
+    if robot_paths and not dependencies:
+        raise BotError("`--robot-paths` has no effect alone.", "Add `--dependencies`.")
+    diff = eessi_bot.easystack_diff(
+        repo, base, easystacks or None, dependencies=dependencies, robot_paths=robot_paths
+    )
     if diff.problems:
         raise BotError(
             "\n".join(map(str, diff.problems)), "Correct the easystack and run this again."
         )
     names = {"added": diff.added, "removed": diff.removed, "changed": diff.changed}
     if format is Format.JSON:
-        print(json.dumps(names))
+        builds = [{"easyconfig": each.easyconfig, "needs": each.needs} for each in diff.builds]
+        more = {"builds": builds, "unresolved": diff.unresolved} if dependencies else {}
+        print(json.dumps(names | more))
+    elif dependencies and format is Format.TABLE and not diff.builds:
+        print(f"Nothing has to be built that {base} does not need already.")
+    elif dependencies:
+        rows = (
+            {"easyconfig": each.easyconfig, "reason": each.reason, "problem": each.problem}
+            for each in diff.builds
+        )
+        print_records(rows, ("easyconfig", "reason", "problem"), format)
     elif format is Format.TABLE and not any(names.values()):
         print(f"No easyconfig differs from {base}.")
     else:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from eessi_bot.terminal.lines import USAGE_HEAD, console, say, show, show_table
 from tools.comments import outcome
+from tools.comments.graph import total
 from tools.comments.report import easyconfig_rows
 from tools.common import safe_files
 from tools.common.text import visible
@@ -54,6 +55,8 @@ def _print_build(build: Build) -> None:
         say(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}")
     if build.easyconfigs and not (report and report.easyconfigs):
         show(f"New or changed: {', '.join(build.easyconfigs)}")
+    if not report and len(build.all_easyconfigs) > len(build.easyconfigs):
+        show(f"{total(build.graph.builds)}.")
     for warning in build.warnings:
         show(f"Warning: {warning}", "yellow")
     if report and report.usage:

@@ -9,6 +9,7 @@ from tasks.bot import Bot
 from tasks.commands.cancel import is_cancelled_already
 from tasks.commands.pinning import pinned_source
 from tasks.commands.request import Commit, Request, command
+from tasks.pipeline.graph import changes_by_repository, with_what_was_built
 from tasks.pipeline.overrides import check_overrides, overrides_in
 from tasks.pipeline.targets import native_command, requested_targets
 from tools.comments.commands import refuse_stray_values
@@ -17,8 +18,7 @@ from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.repos import read_repositories
-from tools.easybuild.easystack.summary import changes_of
-from tools.git.mirror import Mirror
+from tools.graph.summary import Changes
 from tools.model import UNFINISHED, Build, Overrides, Target
 from tools.store.inbox import Outcome
 
@@ -74,27 +74,29 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
     bot.react(request.pr, request.comment.comment_id, "eyes")
 
     source = pinned_source(bot, request)
-    mirror, rules = Mirror(bot.store.directory, request.pr.repo), tuple(config.submit_rules)
-    changes = request.once(
-        source, lambda: changes_of(mirror.path, source, config.buildenv.easystacks, rules)
-    )
+    changes = request.once(source, lambda: changes_by_repository(bot, request.pr, source))
+    earlier = bot.store.builds.of(request.pr)
     directories = _job_directories(config, request, [target for target, _ in wanted])
-    return [
-        Build(
-            request.pr,
-            request.comment.sender,
-            target,
-            directory,
-            source,
-            overrides,
-            asked_at=request.comment.at,
-            warnings=list(changes.warnings),
-            easyconfigs=list(changes.easyconfigs),
-            more_easyconfigs=changes.more,
-            pack_event=request.received.id if _is_packed(bot, target, overrides) else None,
+    builds = []
+    for (target, overrides), directory in zip(wanted, directories, strict=True):
+        own = changes.get(target.repo_id, Changes())
+        builds.append(
+            Build(
+                request.pr,
+                request.comment.sender,
+                target,
+                directory,
+                source,
+                overrides,
+                asked_at=request.comment.at,
+                warnings=list(own.warnings),
+                easyconfigs=list(own.easyconfigs),
+                more_easyconfigs=own.more,
+                graph=with_what_was_built(own, source, earlier),
+                pack_event=request.received.id if _is_packed(bot, target, overrides) else None,
+            )
         )
-        for (target, overrides), directory in zip(wanted, directories, strict=True)
-    ]
+    return builds
 
 
 def _is_packed(bot: Bot, target: Target, overrides: Overrides) -> bool:

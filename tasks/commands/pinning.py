@@ -46,6 +46,10 @@ def _source(bot: Bot, request: Request, pull: PullRequest) -> Source:
             raise TemporaryError("`git fetch` failed.", detail=error.detail) from error
         raise
     head_sha = mirror.commit_between(base_sha, pull.head_sha, commit) if commit else pull.head_sha
+    return source_of(bot, pull, mirror, base_sha, head_sha)
+
+
+def source_of(bot: Bot, pull: PullRequest, mirror: Mirror, base_sha: str, head_sha: str) -> Source:
     tree = mirror.merged_tree(base_sha, head_sha)
     return Source(head_sha, base_sha, pull.base_branch, tree, _url(bot, pull))
 

@@ -9,12 +9,15 @@ from tasks.commands.build import new_builds, wanted_builds
 from tasks.commands.request import Request, command
 from tasks.failures import explain
 from tasks.pipeline.prepare import prepare
+from tools.comments.graph import build_list, easyconfig_names, picture, total
 from tools.comments.markdown import code, prose
-from tools.comments.report import easyconfig_names, options_table, sizing_note
+from tools.comments.report import options_table, sizing_note
 from tools.common.errors import BotError, TemporaryError
 from tools.hook.run import HookTimeoutError, give_up_on_hanging_hook
 from tools.model import Build
 from tools.store.inbox import Outcome
+
+_MAX_LISTED_CHARACTERS = 20_000
 
 
 @command("plan", needs_build_permission=True)
@@ -24,14 +27,16 @@ def plan(bot: Bot, request: Request) -> Outcome:
     if isinstance(wanted, Outcome):
         return wanted
     builds = new_builds(bot, request, wanted)
-    first = builds[0]
-    assert first.source
-    parts = [
-        f"Nothing was submitted. This is what {code(first.source.head_sha[:8])} would get.",
-        easyconfig_names(first) or "No easyconfig is new or changed.",
-        *(f"⚠️ {prose(warning)}" for warning in first.warnings),
-        *(_plan_of(bot, request, build) for build in builds),
-    ]
+    assert builds[0].source
+    commit = code(builds[0].source.head_sha[:8])
+    parts = [f"Nothing was submitted. This is what {commit} would get."]
+    # What several targets have in common is said once.
+    for build in builds:
+        names = easyconfig_names(build) or "No easyconfig is new or changed."
+        shared = [names, *(f"⚠️ {prose(each)}" for each in build.warnings)]
+        if (text := "\n\n".join([*shared, picture(build.graph.builds)]).strip()) not in parts:
+            parts.append(text)
+        parts.append(_plan_of(bot, request, build))
     return Outcome("answered", "\n\n".join(parts))
 
 
@@ -49,7 +54,13 @@ def _plan_of(bot: Bot, request: Request, build: Build) -> str:
         timeouts.append(isinstance(error, HookTimeoutError))
         return f"{title} would get no job.\n\n{explain(bot.config(), error)}"
     timeouts.append(False)
-    parts = [title, options_table(prepared.options)]
+    lists: list[str] = request.once("lists of builds", list)
+    listing = build_list(replace(build, graph=prepared.graph))
+    if listing in lists or sum(map(len, lists)) > _MAX_LISTED_CHARACTERS:
+        listing = prose(f"{total(prepared.graph.builds)}.") if "<table" in listing else ""
+    else:
+        lists.append(listing)
+    parts = [title, *filter(None, [listing]), options_table(prepared.options)]
     if prepared.sizing:
         parts.append(sizing_note(prepared.sizing, prepared.options, is_open=True))
     return "\n\n".join(parts)

@@ -1,14 +1,27 @@
 """`bot: status`: our builds from the store, and other instances' from their comments."""
 
 from tasks.bot import Bot
+from tasks.commands.pinning import fetch, source_of
 from tasks.commands.request import Request, command
 from tasks.legacy.adopt import adopt_jobs_of
+from tasks.pipeline.graph import changes_by_repository
 from tasks.pipeline.targets import requested_targets
 from tools.comments.commands import Arguments
 from tools.comments.header import node_label
 from tools.comments.other_instances import read_job_comment
 from tools.comments.status import Goal, Listed, coverage, last_builds, status_table
-from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, NOT_UPLOADED, UPLOADED, Build, State, Target
+from tools.common.errors import BotError
+from tools.config.repos import read_repositories
+from tools.model import (
+    BEFORE_QUEUE,
+    BEFORE_SBATCH,
+    NOT_UPLOADED,
+    UPLOADED,
+    Build,
+    PullRequest,
+    State,
+    Target,
+)
 from tools.store.inbox import Outcome
 
 
@@ -34,9 +47,27 @@ def status(bot: Bot, request: Request) -> Outcome:
 
     shown = last_builds(jobs) if "last_build" in request.arguments.plain_words else jobs
     expected = [_goal(target) for target in requested_targets(config, Arguments())]
-    lacking = coverage(jobs, expected, bot.forge.pull_request(request.pr).head_sha)
+    pull = bot.forge.pull_request(request.pr)
+    spared = _not_concerned(bot, pull)
+    lacking = coverage(
+        [job for job in jobs if job.goal.repo_id.lower() not in spared],
+        [goal for goal in expected if goal.repo_id.lower() not in spared],
+        pull.head_sha,
+    )
     table = status_table(shown, "0.8" if config.is_legacy else "0.9")
     return Outcome("answered", f"{table}\n\n{lacking}".strip())
+
+
+def _not_concerned(bot: Bot, pull: PullRequest) -> set[str]:
+    """Repository ids, in lower case. None if the change can't be had."""
+    if len(read_repositories(bot.config()).sections or ()) < 2:
+        return set()
+    try:
+        source = source_of(bot, pull, *fetch(bot, pull), pull.head_sha)
+        changes = changes_by_repository(bot, pull.ref, source, resolves=False)
+    except BotError:
+        return set()
+    return {repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned}
 
 
 def _goal(target: Target) -> Goal:

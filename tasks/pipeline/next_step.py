@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
+from tasks.pipeline.graph import software_of
 from tasks.pipeline.overrides import check_overrides
 from tasks.pipeline.targets import command_for
 from tools import container
 from tools.common.errors import BotError
 from tools.config.model import Config
-from tools.easybuild.software import split
 from tools.model import Build, Overrides, Report
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, parse_options, requested, value_of
@@ -79,11 +79,12 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
 
 
 def _named(build: Build, built: Measured | Report, easyconfig: str | None) -> str | None:
-    """A rule sees only what the pull request names. A dependency is built just before its user."""
+    """A rule sees only what is known before the job. A dependency is built just before its user."""
+    known = build.all_easyconfigs
     order = [each.easyconfig for each in built.easyconfigs]
     later = order[order.index(easyconfig) :] if easyconfig in order else [easyconfig]
-    left = [name for name in build.easyconfigs if name not in order]
-    return next((n for n in (*later, *left, *build.easyconfigs) if n in build.easyconfigs), None)
+    left = [name for name in known if name not in order]
+    return next((n for n in (*later, *left, *known) if n in known), None)
 
 
 def _how_to_ask(
@@ -104,7 +105,7 @@ def _how_to_ask(
     rules = defaultdict(list)
     for option, easyconfig in causes.items():
         if easyconfig:
-            rules[split(easyconfig).name.replace("`", "'")].append(option)
+            rules[software_of(build, easyconfig).name.replace("`", "'")].append(option)
     if rules:
         lines = " and ".join(f"`{name}-* = {' '.join(its)}`" for name, its in rules.items())
         return f"An admin can add {lines} to `[submit_rules]` in app.cfg."

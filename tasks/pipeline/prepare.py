@@ -15,7 +15,7 @@ from tools.git.mirror import Mirror, step
 from tools.git.run import git
 from tools.jobdir.batch_script import directives, write_batch_script
 from tools.jobdir.config import write_job_config
-from tools.model import Build, Profiler, Sizing
+from tools.model import Build, Graph, Profiler, Sizing
 from tools.slurm.options import Option
 
 STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
@@ -26,6 +26,7 @@ class Prepared:
     script: Path
     options: list[Option]
     sizing: Sizing | None
+    graph: Graph
     profiler: Profiler
     warning: str
 
@@ -46,7 +47,7 @@ def prepare(bot: Bot, build: Build) -> Prepared:
 
         local = local_script(config)
         in_script = directives(local) if local else []
-        resources, sizing = slurm_options.resources_before_hook(bot, build, in_script)
+        resources, sizing, graph = slurm_options.resources_before_hook(bot, build, in_script)
 
         # From here on the pull request's code may have run in the directory.
         resources = slurm_options.after_hook(bot, build, resources)
@@ -66,7 +67,7 @@ def prepare(bot: Bot, build: Build) -> Prepared:
             container=container_of(config, build.target.node_type),
             options=options,
         )
-    return Prepared(script, options, sizing, profiler, warning)
+    return Prepared(script, options, sizing, graph, profiler, warning)
 
 
 def container_of(config: Config, node_type: str) -> Container | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.pipeline.graph import software_of
 from tasks.pipeline.sizing import limits, sized_options, takes_all_memory
 from tools.common import units
-from tools.easybuild.software import split
 from tools.jobdir.job_links import pull_directory
 from tools.model import Attempt, Build, Report
 from tools.sizing.policy import more_memory, more_time
@@ -54,6 +54,7 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
         build.wishes,
         easyconfigs=build.easyconfigs,
         more_easyconfigs=build.more_easyconfigs,
+        graph=build.graph,
         asked_at=build.asked_at,
         attempt=Attempt(number, attempts, reason, tuple(merge(kept, increase)), _unsized(build)),
     )
@@ -70,7 +71,7 @@ def _increase(
     lacks_time = report.ending is Ending.TIME_LIMIT
     memory_bytes, time_s = had_memory, more_time(had_s, retries_left) if lacks_time else had_s
     if not lacks_time and had_memory and not takes_all_memory(build.options):
-        software = split(report.stopped_at.easyconfig) if report.stopped_at else None
+        software = software_of(build, report.stopped_at.easyconfig) if report.stopped_at else None
         with bot.store.measurements.history() as history:
             node_type = build.target.node_type
             memory_bytes = more_memory(history, software, node_type, had_memory, retries_left)

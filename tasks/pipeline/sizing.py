@@ -1,16 +1,17 @@
 """Size a build from earlier ones, and learn from each that ends."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tasks.analysis.advice import usable_cpus
 from tasks.analysis.usage import Measured
 from tasks.bot import Bot
+from tasks.pipeline.graph import software_of
 from tasks.pipeline.next_step import asked_cpus
 from tools.easybuild.log_excerpt import mentions
-from tools.easybuild.software import split
-from tools.model import Build, EasyconfigUsage, Sizing
+from tools.model import Build, EasyconfigUsage, Graph, Sizing
 from tools.sizing.measurements import Measurement
-from tools.sizing.policy import predict
+from tools.sizing.policy import expected, predict
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, Option, parse_options, requested, value_of
 from tools.slurm.sinfo import Limits
@@ -19,13 +20,13 @@ from tools.slurm.values import format_memory, format_time_limit
 
 def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
     """`context` is what the job would get otherwise. None where there is nothing to go by."""
-    if bot.config().sizing.mode == "off" or not build.easyconfigs or build.more_easyconfigs:
+    names = build.all_easyconfigs
+    if bot.config().sizing.mode == "off" or not names or build.more_easyconfigs:
         return None
-    software = [split(name) for name in build.easyconfigs]
+    software = [software_of(build, name) for name in names]
+    node_type, cores = build.target.node_type, requested(context).cpus or 1
     with bot.store.measurements.history() as history:
-        prediction = predict(
-            history, software, build.target.node_type, requested(context).cpus or 1
-        )
+        prediction = predict(history, software, node_type, cores, build.graph.is_complete)
     if prediction is None:
         return None
     memory = None if takes_all_memory(context) else prediction.memory_bytes
@@ -35,6 +36,16 @@ def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
     if options != sized_options(memory, prediction.time_s, Limits(), Layer.SIZING):
         evidence.append("The estimate is above this site's limit, so the limit is used.")
     return Sizing(tuple(options), tuple(evidence), requested(context)) if options else None
+
+
+def with_expectations(bot: Bot, build: Build, context: Sequence[Option]) -> Graph:
+    node_type, cores = build.target.node_type, requested(context).cpus or 1
+    builds = []
+    with bot.store.measurements.history() as history:
+        for each in build.graph.builds:
+            time_s, peak = expected(history, software_of(build, each.easyconfig), node_type, cores)
+            builds.append(replace(each, expected_s=time_s, expected_bytes=peak))
+    return replace(build.graph, builds=tuple(builds))
 
 
 def takes_all_memory(options: Sequence[Option]) -> bool:
@@ -68,7 +79,7 @@ def measurements_of(
 
     def measurement(name: str, peak: int | None, duration_s: float, finished: bool) -> Measurement:
         return Measurement(
-            split(name),
+            software_of(build, name),
             build.target.node_type,
             usable_cpus(usage, asked_cpus(build)),
             peak,
@@ -89,13 +100,13 @@ def measurements_of(
     if not used:
         # Without EasyBuild's marks, the job's figures can only be those of a sole easyconfig.
         is_reliable = succeeded or ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
-        if len(build.easyconfigs) != 1 or not usage.elapsed_s or not is_reliable:
+        if len(build.all_easyconfigs) != 1 or not usage.elapsed_s or not is_reliable:
             return []
         # What was skipped took no time and no memory.
         if mentions(build.log_file(), b"is already installed (module found)"):
             return []
         peak = measured.limited_bytes or usage.peak_memory_bytes
-        return [measurement(build.easyconfigs[0], peak, usage.elapsed_s, succeeded)]
+        return [measurement(build.all_easyconfigs[0], peak, usage.elapsed_s, succeeded)]
     return [
         measurement(each.easyconfig, needed(each), each.duration_s, each.outcome == "completed")
         for each in used

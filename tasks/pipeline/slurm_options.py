@@ -9,15 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.pipeline.graph import search_of
 from tasks.pipeline.overrides import override_options
-from tasks.pipeline.sizing import size
+from tasks.pipeline.sizing import size, with_expectations
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.git.mirror import Mirror
 from tools.hook.job import Job
 from tools.hook.run import run_hook
 from tools.jobdir.job_links import pull_directory
-from tools.model import Build, Profiler, Sizing
+from tools.model import Build, Graph, Profiler, Sizing
 from tools.slurm.gathering import Gathering
 from tools.slurm.options import Layer, Option, adopt, as_text, merge, parse_options, value_of
 from tools.slurm.rules import largest_win, matching_options
@@ -30,19 +31,19 @@ _DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
 
 def resources_before_hook(
     bot: Bot, build: Build, in_script: list[str]
-) -> tuple[list[Option], Sizing | None]:
-    """The options of the node type, of sizing and of the rules; and what sizing suggests."""
+) -> tuple[list[Option], Sizing | None, Graph]:
+    """The options of the node type, of sizing and of the rules; and what earlier builds suggest."""
     config, name = bot.config(), build.target.node_type
     of_node = parse_options(config.node_types[name].slurm_params, f"node type {name}")
     context = all_options(config, build, in_script, of_node)
-    ruled = matching_options(config.submit_rules, build.easyconfigs, name)
+    ruled = matching_options(config.submit_rules, build.all_easyconfigs, name)
     # A rule may choose another partition, or other cores.
-    sizing = (
-        None if build.attempt else size(bot, build, merge(context, largest_win(ruled, context)))
-    )
+    ruled_context = merge(context, largest_win(ruled, context))
+    sizing = None if build.attempt else size(bot, build, ruled_context)
     is_applied = config.sizing.mode == "apply" and not build.is_unsized
     sized = sizing.options if sizing and is_applied else ()
-    return merge(of_node, largest_win([*ruled, *sized], context)), sizing
+    resources = merge(of_node, largest_win([*ruled, *sized], context))
+    return resources, sizing, with_expectations(bot, build, ruled_context)
 
 
 def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
@@ -50,6 +51,7 @@ def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
     config = bot.config()
     if not config.buildenv.allow_update_submit_opts:
         return options
+    search = search_of(bot)
     with _hook_directory(bot, build) as repository_dir:
         result = run_hook(
             _job_for_hook(config, build, options),
@@ -57,8 +59,10 @@ def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
             repository_dir=repository_dir,
             timeout_s=config.buildenv.submit_opts_timeout,
             sandbox=config.buildenv.submit_opts_sandbox,
-            hidden=_secret_paths(bot),
+            hidden=search.hidden,
             easystack_globs=config.buildenv.easystacks,
+            robot_paths=search.robot_paths,
+            easyconfig_cache=search.cache,
         )
     if result is None:
         return options
@@ -156,11 +160,3 @@ def _hook_directory(bot: Bot, build: Build) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=bot.store.directory, prefix="base-") as directory:
         Mirror(bot.store.directory, build.pr.repo).export(build.source.base_sha, Path(directory))
         yield Path(directory)
-
-
-def _secret_paths(bot: Bot) -> list[Path]:
-    config = bot.config()
-    signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
-    credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
-    paths = [bot.store.directory, config.github.private_key, config.gitea.token_file, config.path]
-    return [path for path in (*paths, *signing_keys, *credentials) if path]

@@ -67,7 +67,7 @@ def _prepare(bot: Bot, build: Build) -> None:
     give_up_on_hanging_hook([each.hook_timed_out for each in earlier])
     prepared = prepare(bot, build)
     with bot.store.builds.edit(build.id) as build:
-        build.script, build.options = prepared.script, prepared.options
+        build.script, build.options, build.graph = prepared.script, prepared.options, prepared.graph
         build.sizing, build.profiler, build.pack = prepared.sizing, prepared.profiler, None
         if prepared.warning and prepared.warning not in build.warnings:
             build.warnings.append(prepared.warning)

@@ -52,6 +52,7 @@ def test_every_fault_is_found_in_one_run(site):
             "submit_opts_sandbox": "off",
         },
         repo_targets={"repos_cfg_dir": "."},
+        easybuild={"robot_paths": "/nowhere"},
         architecturetargets=node_types(fine="-t 2-0", lost="-p nowhere", long="-t 3-0"),
     )
 
@@ -72,7 +73,7 @@ def test_every_fault_is_found_in_one_run(site):
     assert with_status("failed", said) == set(expected)
     for check, words in expected.items():
         assert words in said[check]
-    assert {"private key", "sandbox"} <= with_status("warning", said)
+    assert {"private key", "sandbox", "easyconfigs"} <= with_status("warning", said)
 
 
 def test_a_wrong_installation_and_repository(site):

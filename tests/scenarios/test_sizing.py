@@ -201,3 +201,45 @@ def test_a_rule_that_sbatch_would_refuse_is_an_error_in_the_file(site):
 
     assert done.returncode == 1
     assert all(word in done.stdout + done.stderr for word in ("1.5G", "2days", "`nowhere` is not"))
+
+
+def small_on_hungry():
+    hungry, small = stacks.adding("Hungry-1.0", NEEDS_330_MIB), stacks.adding("Small-1.0")
+    small["easyconfigs/Small-1.0.eb"] += "dependencies = [('Hungry', '1.0')]\n"
+    return hungry | small
+
+
+@pytest.mark.slow_start
+def test_a_rule_fires_on_a_dependency(site):
+    require(LMOD, "lmod")
+    site.configure(
+        submit_rules={"hungry-*": "--mem=700M"}, architecturetargets=node_types(zen4="--mem=250M")
+    )
+
+    comment = site.build(site.open_pr(small_on_hungry(), example_stack()))
+
+    assert "✅ **Built**" in comment.body and "<code>Hungry-1.0</code>" in comment.body
+    assert source_of(comment.body, "--mem=700M") == "the rule hungry-*"
+
+
+@pytest.mark.slow_start
+def test_without_an_estimate_the_second_target_is_sized_by_what_the_first_built(site):
+    require(LMOD, "lmod")
+    site.configure(
+        sizing={"mode": "apply"},
+        easybuild={"robot_paths": "/none"},
+        job_manager={"poll_interval": 2},
+        architecturetargets=node_types(
+            zen4="--mem=250M", zen3={"cpu_subdir": "x86_64/amd/zen3", "slurm_params": "--mem=250M"}
+        ),
+    )
+    pr = site.open_pr(small_on_hungry(), example_stack())
+    site.say(pr, "bot: build for:arch=x86_64/amd/zen4")
+    died, passed = attempts(site, pr, 2)
+
+    site.say(pr, "bot: build for:arch=x86_64/amd/zen3")
+
+    fitted = attempts(site, pr, 3)[-1]
+    assert "Out of memory" in died.body and "✅ **Built**" in passed.body
+    assert "✅ **Built**" in fitted.body and "Attempt" not in fitted.body
+    assert "`Hungry-1.0` peaked at" in fitted.body.partition("Sizing chose <code>--mem=")[2]

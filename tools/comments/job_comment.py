@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tools.comments import outcome, status_table
+from tools.comments.graph import build_list, easyconfig_names
 from tools.comments.markdown import folded, prose
-from tools.comments.report import easyconfig_names, options_table, report_parts, sizing_note
+from tools.comments.report import options_table, report_parts, sizing_note
 from tools.model import Build, Report, Sizing
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, as_text
@@ -48,7 +49,9 @@ def _our_part(build: Build) -> Iterator[str]:
         yield easyconfig_names(build)
     for warning in build.warnings[:_MAX_WARNINGS]:
         yield f"⚠️ {prose(warning)}"
-    if report:
+    if not report:
+        yield build_list(build)
+    else:
         yield from report_parts(report)
     if build.sizing and (sizing := _undisputed(build, build.sizing)).options:
         yield sizing_note(sizing, build.options)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tools.comments.markdown import block, code, folded, html, html_table, prose
+from tools.comments.markdown import block, folded, html, html_table, prose
 from tools.comments.outcome import usage_rows
 from tools.common import units
-from tools.model import Build, Earlier, EasyconfigUsage, Report, Sizing
+from tools.model import Earlier, EasyconfigUsage, Report, Sizing
 from tools.slurm.options import Option, as_text
 
-_MAX_NAMES = 8
 _MAX_OPEN_ROWS = 8
 _MAX_ROWS = 60
 _MARKS = {"failed": " ❌"}
@@ -43,13 +42,6 @@ def _measurements(report: Report) -> Iterator[str]:
         yield report.charts.strip()
     if report.notes:
         yield f"<sub>{' '.join(map(prose, report.notes))}</sub>"
-
-
-def easyconfig_names(build: Build) -> str:
-    names = build.easyconfigs
-    shown = ", ".join(code(name[:200].removesuffix(".eb")) for name in names[:_MAX_NAMES])
-    more = len(names) + build.more_easyconfigs - _MAX_NAMES
-    return shown and f"New or changed: {shown}" + (f" and {more:,} more" if more > 0 else "")
 
 
 def easyconfig_rows(

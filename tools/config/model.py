@@ -22,6 +22,7 @@ class Config(Section):
     repo_targets: sections.RepoTargets = Field(default_factory=sections.RepoTargets)
     profiling: sections.Profiling = Field(default_factory=sections.Profiling)
     reports: sections.Reports = Field(default_factory=sections.Reports)
+    easybuild: sections.EasyBuild = Field(default_factory=sections.EasyBuild)
     sizing: sections.Sizing = Field(default_factory=sections.Sizing)
     history: sections.History = Field(default_factory=sections.History)
     dashboard: sections.Dashboard = Field(default_factory=sections.Dashboard)

@@ -26,6 +26,12 @@ class Repositories:
             if repo_id.lower() in self.sections or repo_id in _IDS_WITHOUT_SECTION
         ]
 
+    def claims(self, repo_id: str) -> tuple[str, tuple[str, ...]]:
+        """Its `repo_version` and `paths`, by which easystacks are known to be its own."""
+        section = (self.sections or {}).get(repo_id.lower(), {})
+        globs = section.get("paths", "").replace(",", " ").split()
+        return section.get("repo_version", ""), tuple(each.rstrip("/") for each in globs)
+
     def settings(self, repo_id: str) -> dict[str, str]:
         """The repository's part of job.cfg."""
         section = (self.sections or {}).get(repo_id.lower())
@@ -48,7 +54,7 @@ def read_repositories(config: Config) -> Repositories:
     problems = ini.problems + [
         Problem(ini.line(section, key), f"`{key}` {cause}")
         for (section, key), cause in ini.unreadable.items()
-        if key in _KEYS
+        if key in (*_KEYS, "paths")
     ]
     if problems:
         raise BotError(

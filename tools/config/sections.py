@@ -348,6 +348,12 @@ class History(Section):
     """The clusters to collect from, or `all`. By default the local cluster."""
 
 
+class EasyBuild(Section):
+    robot_paths: Annotated[str, from_text(unquote)] = "easyconfigs"
+    """Directories of easyconfigs, separated by colons. A relative one lies in the checkout. An
+    installed easybuild-easyconfigs fills an empty entry, and comes last if none is absolute."""
+
+
 class Sizing(Section):
     mode: Annotated[Literal["off", "suggest", "apply"], AnyCase] = "suggest"
     """`suggest` shows memory and time from earlier builds. `apply` requests them. Or `off`."""

@@ -2,28 +2,11 @@
 
 import pkgutil
 import re
-from dataclasses import dataclass
 from functools import cache
 
+from tools.model import Software
+
 _VERSION = re.compile(r"v?\d")
-
-
-@dataclass(frozen=True, slots=True)
-class Software:
-    """`toolchain` is like `foss-2024a`, or empty. `suffix` keeps its dash, as in EasyBuild."""
-
-    name: str
-    version: str = ""
-    toolchain: str = ""
-    suffix: str = ""
-
-    @property
-    def label(self) -> str:
-        """The short form for a sentence: `PyTorch-2.6.0`."""
-        return f"{self.name}-{self.version}" if self.version else self.name
-
-    def __str__(self) -> str:
-        return self.label + (f"-{self.toolchain}" if self.toolchain else "") + self.suffix
 
 
 def split(easyconfig_file_name: str) -> Software:

@@ -9,6 +9,9 @@ PACKAGES_DIR = Path(__file__).resolve().parents[2]
 # Isolated, so that neither the current directory nor the program's own is on the path.
 PYTHON = (sys.executable, "-I", "-B", "-u", "-X", "utf8")
 
+# Tells a hook's `easystack_diff` the site's robot paths and its cache, as a JSON object.
+SEARCH_VARIABLE = "EESSI_BOT_EASYCONFIGS"
+
 _INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import tempfile
 from collections.abc import Sequence
@@ -75,6 +76,8 @@ def run_hook(
     sandbox: SandboxMode,
     hidden: Sequence[Path],
     easystack_globs: Sequence[str] = (),
+    robot_paths: Sequence[str] = (),
+    easyconfig_cache: Path | None = None,
 ) -> HookResult | None:
     """The hook's answer, or None if neither the site nor the repository has a hook."""
     job_dir, repository_dir = Path(job.working_dir).absolute(), repository_dir.resolve()
@@ -87,12 +90,19 @@ def run_hook(
     is_sites = hook.origin == "site"
     cwd = site_dirs[0] if is_sites and site_dirs else job_dir
     readable = [Path("/"), cwd, hook.file, *python_path] if is_sites else []
+    readable += [Path(each) for each in robot_paths if each.startswith("/")]
     with tempfile.TemporaryDirectory(prefix="eessi-bot-hook-", ignore_cleanup_errors=True) as tmp:
         command = [*environment.PYTHON, str(_CHILD)]
         if sandboxed:
             writable = [job_dir, Path(tmp)]
             command[:0] = sandbox_command(cwd, [*readable, hook.directory], writable, hidden)
+        search = {"robot_paths": robot_paths, "cache": f"{tmp}/easyconfigs.json"}
+        if easyconfig_cache:
+            # A copy, so that a hook can't change what the bot believes.
+            with suppress(OSError):
+                shutil.copy(easyconfig_cache, f"{tmp}/easyconfigs.json")
         env = environment.variables() | {
+            environment.SEARCH_VARIABLE: json.dumps(search),
             "HOME": str(Path.home()) if is_sites else tmp,
             "TMPDIR": tmp,
             GLOBS_VARIABLE: json.dumps(list(easystack_globs)),

@@ -15,6 +15,7 @@ from tools.model.build import (
     Source,
     Target,
 )
+from tools.model.graph import Graph, PlannedBuild, Reason, Software
 from tools.model.job_files import JobFiles
 from tools.model.refs import JobRef, PullRef, PullRequest
 from tools.model.report import (

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from tools.model.graph import Graph
 from tools.model.job_files import JobFiles
 from tools.model.refs import JobRef, PullRef
 from tools.model.report import Report
@@ -138,10 +139,11 @@ class Build:
     failed_tries: int = 0
     # Plain text.
     warnings: list[str] = field(default_factory=list)
+    # Those that the pull request names.
     easyconfigs: list[str] = field(default_factory=list)
-
     # How many of a very large change are not listed there.
     more_easyconfigs: int = 0
+    graph: Graph = field(default_factory=Graph)
     attempt: Attempt | None = None
 
     options: list[Option] = field(default_factory=list)
@@ -206,6 +208,12 @@ class Build:
             return self.files.output
         record = self.record or JobRecord(self.files.job_id)
         return expanded(pattern, replace(record, work_dir=str(self.directory))) or self.files.output
+
+    @property
+    def all_easyconfigs(self) -> list[str]:
+        """Also the named ones that the base needed already, since that is only an estimate."""
+        planned = (each.easyconfig for each in self.graph.builds)
+        return list(dict.fromkeys([*planned, *self.easyconfigs]))
 
     @property
     def succeeded(self) -> bool:

@@ -4,7 +4,7 @@ from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tools.easybuild.software import Software
+from tools.model import Software
 
 BUILDS_PER_GROUP = 20
 BUILDS_PER_SITE = 200

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.common.units import GIB, MIB, count, size
-from tools.easybuild.software import Software
+from tools.model import Software
 from tools.sizing.arithmetic import percentile, round_up
 from tools.sizing.measurements import (
     BUILDS_PER_GROUP,

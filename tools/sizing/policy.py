@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
-from tools.easybuild.software import Software
-from tools.sizing.measurements import MeasurementIndex
+from tools.model import Software
+from tools.sizing.measurements import MeasurementIndex, without_outdated
 from tools.sizing.memory import memory_for, more_memory
+from tools.sizing.similar import memory_factor, similar, time_factor
 from tools.sizing.trend import comparison, regression
 from tools.sizing.walltime import more_time, time_for
 
@@ -22,9 +24,16 @@ class Prediction:
 
 
 def predict(
-    history: MeasurementIndex, easyconfigs: Sequence[Software], node_type: str, cores: int | None
+    history: MeasurementIndex,
+    easyconfigs: Sequence[Software],
+    node_type: str,
+    cores: int | None,
+    is_complete: bool = False,
 ) -> Prediction | None:
-    """The request for a job that builds these one after the other. None without any history."""
+    """The request for a job that builds these one after the other. None without any history.
+
+    Unless the list `is_complete`, the time has room for unknown dependencies.
+    """
     if not history:
         return None
     if not easyconfigs:
@@ -34,8 +43,23 @@ def predict(
     known = [need for need in needs if need]
     # What is enough for one easyconfig says nothing about another that has no estimate.
     largest = max(known, key=lambda need: need.size_bytes) if len(known) == len(needs) else None
-    time_s, time_evidence = time_for(history, distinct, node_type, cores) or (None, ())
+    time_s, time_evidence = time_for(history, distinct, node_type, cores, is_complete) or (None, ())
     if largest is None:
         unknown = "Earlier builds do not show how much memory this needs."
         return Prediction(None, time_s, (unknown, *time_evidence))
     return Prediction(largest.size_bytes, time_s, (*largest.evidence, *time_evidence))
+
+
+def expected(
+    history: MeasurementIndex, software: Software, node_type: str, cores: int | None
+) -> tuple[float | None, int | None]:
+    """The usual time and the highest peak of similar builds, without any margin."""
+    found = similar(history, software, node_type, lambda build: build.complete)
+    if found is None:
+        return None, None
+    times = (each.duration_s * time_factor(each.cores, cores) for each in found.builds)
+    peaks = (
+        (each.reliable_peak or 0) * memory_factor(each.cores, cores)
+        for each in without_outdated(found.builds)
+    )
+    return median(times), round(max(peaks)) or None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tools.common.units import count
-from tools.easybuild.software import Software
+from tools.model import Software
 from tools.sizing.measurements import Measurement, MeasurementIndex
 
 _ENOUGH = 3

@@ -12,7 +12,7 @@ from pathlib import Path
 from tools.common.errors import BotError
 from tools.common.text import decode
 from tools.common.units import GIB, size
-from tools.easybuild.software import Software
+from tools.model import Software
 
 LARGEST_REQUEST = 48 * GIB
 

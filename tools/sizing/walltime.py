@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from tools.common.units import count, duration
-from tools.easybuild.software import Software
+from tools.model import Software
 from tools.sizing.arithmetic import percentile, round_up
 from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.sizing.similar import similar, time_factor, unfinished
@@ -23,7 +23,11 @@ _RETRY, _LAST_RETRY = 2, 4
 
 
 def time_for(
-    history: MeasurementIndex, easyconfigs: Sequence[Software], node_type: str, cores: int | None
+    history: MeasurementIndex,
+    easyconfigs: Sequence[Software],
+    node_type: str,
+    cores: int | None,
+    is_complete: bool,
 ) -> tuple[int, tuple[str, ...]] | None:
     """The seconds to request and why; None if the site has never finished a build."""
     site = history.of_site(node_type) or history.of_site(None)
@@ -61,11 +65,11 @@ def time_for(
         parts.append(
             f"`{bound.software.label}` once stopped unfinished after {duration(bound.duration_s)}"
         )
-    room = OVERHEAD_S + _MARGIN * percentile(history.dependency_times(), _DEPENDENCY_SHARE)
-    evidence = (
-        f"{'; '.join(parts)}.",
-        f"The time includes {duration(room)} for dependencies and the job's own work.",
-    )
+    room, use = float(OVERHEAD_S), "the job's own work"
+    if not is_complete:
+        room += _MARGIN * percentile(history.dependency_times(), _DEPENDENCY_SHARE)
+        use = f"dependencies and {use}"
+    evidence = f"{'; '.join(parts)}.", f"The time includes {duration(room)} for {use}."
     return round_up(allowed + room, _STEPS), evidence
 
 

@@ -14,6 +14,7 @@ from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.repos import read_repositories
+from tools.graph.search import robot_paths_of
 from tools.hook.sandbox import sandbox_problem
 from tools.jobdir.batch_script import directives
 from tools.slurm.options import Layer, parse_options
@@ -45,8 +46,22 @@ def findings(config: Config) -> Iterator[Finding]:
         yield tried("sandbox", partial(_sandbox, config))
     else:
         yield Finding("sandbox", "skipped", "No hook runs: `allow_update_submit_opts` is off.")
+    yield tried("easyconfigs", partial(_easyconfigs, config))
     if os.path.lexists(config.state_dir / "bot.sqlite"):
         yield tried("submissions", partial(_submissions, config.state_dir))
+
+
+def _easyconfigs(config: Config) -> str:
+    paths = [Path(p) for p in robot_paths_of(config.easybuild.robot_paths) if p.startswith("/")]
+    for path in paths:
+        if not os.access(path, os.R_OK | os.X_OK):
+            raise CheckWarning(f"`{path}` can't be read.", "Correct `[easybuild] robot_paths`.")
+    if not paths:
+        return (
+            "Only the repository's own are known. For all dependencies, set `[easybuild] "
+            "robot_paths`, or install easybuild-easyconfigs with the bot."
+        )
+    return f"Dependencies are looked for in {', '.join(f'`{path}`' for path in paths)}."
 
 
 def _submissions(state_dir: Path) -> str:

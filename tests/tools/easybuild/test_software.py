@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from tools.easybuild.software import Software, split
+from tools.easybuild.software import split
+from tools.model import Software
 
 
 @pytest.mark.parametrize(

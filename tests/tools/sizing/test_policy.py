@@ -1,7 +1,8 @@
 import pytest
 
 from tools.common.units import GIB, MIB
-from tools.easybuild.software import Software, split
+from tools.easybuild.software import split
+from tools.model import Software
 from tools.sizing import measurements as history_module
 from tools.sizing.measurements import Measurement, MeasurementIndex
 from tools.sizing.policy import comparison, more_memory, more_time, predict, regression
@@ -204,3 +205,16 @@ def test_a_peak_that_was_measured_the_old_way_gives_way_to_a_new_one():
 
     index.add(measured(3, 2, True))
     assert predict(index, [Software("A", "1")], "z", 1).memory_bytes < 5 * GIB
+
+
+def test_a_complete_list_needs_no_time_for_unknown_dependencies():
+    own, needed = Software("A", "1"), Software("B", "1")
+    history = MeasurementIndex(
+        [
+            Measurement(own, "z", 1, GIB, 60, job=1),
+            Measurement(needed, "z", 1, GIB, 7200, job=1, was_dependency=True),
+        ]
+    )
+
+    assert predict(history, [own], "z", 1, is_complete=True).time_s == 15 * 60
+    assert predict(history, [own], "z", 1).time_s > 3 * 3600

@@ -7,7 +7,7 @@ from eessi_bot.commands.sizing import sizing_app
 from tests.support.paths import SHARED_DATA
 from tools.common.errors import BotError
 from tools.common.units import GIB
-from tools.easybuild.software import Software
+from tools.model import Software
 from tools.sizing.replay import replay, sparse
 from tools.sizing.trace import Row, read_trace
 

@@ -36,7 +36,7 @@ def between_trees(
                 old if old_mode in _FILE_MODES else "",
                 new if new_mode in _FILE_MODES else "",
             )
-    blobs = _blobs(git_dir, (blob for pair in sides.values() for blob in pair))
+    blobs = read_blobs(git_dir, (blob for pair in sides.values() for blob in pair))
     return [
         Change(path, blobs.get(old), blobs.get(new))
         for path, (old, new) in sides.items()
@@ -46,8 +46,8 @@ def between_trees(
 
 def in_work_tree(repo: Path, base: str, wanted: Callable[[str], bool]) -> list[Change]:
     # `git diff` would refresh the index and run the repository's filters, so compare by hand.
-    top = _top(repo)
-    old = _files_at(top, base)
+    top = top_of(repo)
+    old = files_at(top, base)
     listing = ("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
     listed = _fields(git(*listing, cwd=top))
     sparse = {entry[2:] for entry in listed if entry.startswith("S ")}
@@ -58,11 +58,11 @@ def in_work_tree(repo: Path, base: str, wanted: Callable[[str], bool]) -> list[C
             continue
         if content is None or not _is_blob(content, old.get(path, "")):
             new[path] = content
-    blobs = _blobs(top, (old.get(path, "") for path in new))
+    blobs = read_blobs(top, (old.get(path, "") for path in new))
     return [Change(path, blobs.get(old.get(path, "")), content) for path, content in new.items()]
 
 
-def _top(repo: Path) -> Path:
+def top_of(repo: Path) -> Path:
     hint = "Give the directory of a git checkout."
     if not repo.is_dir():
         raise BotError(f"`{repo}` is not a directory.", hint)
@@ -73,7 +73,7 @@ def _top(repo: Path) -> Path:
     return Path(os.fsdecode(top.removesuffix(b"\n"))).resolve()
 
 
-def _files_at(top: Path, base: str) -> dict[str, str]:
+def files_at(top: Path, base: str) -> dict[str, str]:
     try:
         listing = git("ls-tree", "-r", "-z", "--end-of-options", base, cwd=top)
     except GitError as error:
@@ -104,7 +104,7 @@ def _is_blob(content: bytes, blob: str) -> bool:
     return hashlib.new(algorithm, stored, usedforsecurity=False).hexdigest() == blob
 
 
-def _blobs(repo: Path, ids: Iterable[str]) -> dict[str, bytes]:
+def read_blobs(repo: Path, ids: Iterable[str]) -> dict[str, bytes]:
     """Each blob's content. One that is too large is not read: filler of such a size stands in."""
     distinct = sorted(set(ids) - {""})
     if not distinct:

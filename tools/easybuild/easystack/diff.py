@@ -2,15 +2,16 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tools.easybuild.easystack import changes, selection
+from tools.easybuild.easystack.changes import Change
 from tools.easybuild.easystack.document import Malformed
-from tools.easybuild.easystack.parse import Entry, parse
+from tools.easybuild.easystack.parse import Entry, entries_if_readable, parse
+
+if TYPE_CHECKING:  # it would take each hook a tenth of a second
+    from tools.model import PlannedBuild
 
 # For each name, how many files list it with a given set of option mappings.
 _Listings = defaultdict[str, Counter[Hashable]]
@@ -37,43 +38,49 @@ class EasystackDiff:
     removed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
+    # Only if dependencies were asked for: all that has to be built, dependencies first, and the
+    # names among those whose own dependencies are unknown.
+    builds: tuple["PlannedBuild", ...] = ()
+    unresolved: tuple[str, ...] = ()
 
 
-def diff_trees(git_dir: Path, before: str, after: str, globs: Sequence[str] = ()) -> EasystackDiff:
-    wanted = partial(selection.is_candidate, globs=globs)
-    return _compare(changes.between_trees(git_dir, before, after, wanted), globs)
-
-
-def diff_work_tree(repo: Path, base: str = "HEAD", globs: Sequence[str] = ()) -> EasystackDiff:
-    wanted = partial(selection.is_candidate, globs=globs)
-    return _compare(changes.in_work_tree(repo, base, wanted), globs)
-
-
-def _compare(files: Iterable[changes.Change], globs: Sequence[str]) -> EasystackDiff:
+def compare(easystacks: Sequence[Change]) -> EasystackDiff:
     """Counting the files that list a name makes a rename or a move cancel out, while a name
     that one more file lists, as for a rebuild, is added."""
     old: _Listings = defaultdict(Counter)
     new: _Listings = defaultdict(Counter)
     problems = []
-    for path, before, after in files:
-        if not selection.is_easystack(path, (before, after), globs):
-            continue
+    renewed, rebuilt = renewed_rebuilds(easystacks), set[str]()
+    for path, before, after in easystacks:
         try:
-            _tally(new, [] if after is None else parse(after))
+            entries = [] if after is None else parse(after)
         except Malformed as error:
             shown = os.fsencode(path).decode(errors="replace")
             problems.append(Problem(shown, error.line, error.cause[:400]))
             continue
-        with suppress(Malformed):
-            _tally(old, [] if before is None else parse(before))
+        _tally(new, entries)
+        _tally(old, entries_if_readable(before))
+        rebuilt.update(entry.name for entry in entries if path in renewed)
     differing = [name for name in sorted(old.keys() | new.keys()) if old[name] != new[name]]
     growth = {name: new[name].total() - old[name].total() for name in differing}
+    growth |= {name: 1 for name in rebuilt if growth.get(name, -1) < 0}
     return EasystackDiff(
-        added=tuple(name for name in differing if growth[name] > 0),
+        added=tuple(sorted(name for name in growth if growth[name] > 0)),
         removed=tuple(name for name in differing if growth[name] < 0),
         changed=tuple(name for name in differing if growth[name] == 0),
         problems=tuple(problems),
     )
+
+
+def is_rebuild(path: str) -> bool:
+    return "rebuilds" in path.split("/")[:-1]
+
+
+def renewed_rebuilds(easystacks: Sequence[Change]) -> set[str]:
+    """The new files under `rebuilds/`, apart from those that only moved. Each is built in full."""
+    gone = {each.before for each in easystacks if each.after is None and is_rebuild(each.path)}
+    new = (each for each in easystacks if each.before is None and each.after not in gone)
+    return {each.path for each in new if is_rebuild(each.path)}
 
 
 def _tally(listings: _Listings, entries: list[Entry]) -> None:

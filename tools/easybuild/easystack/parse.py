@@ -35,6 +35,13 @@ def parse(content: bytes) -> list[Entry]:
         raise
 
 
+def entries_if_readable(content: bytes | None) -> list[Entry]:
+    try:
+        return [] if content is None else parse(content)
+    except Malformed:
+        return []
+
+
 def _entries(root: Node) -> list[Entry]:
     if not isinstance(root.value, dict) or KEY not in root.value:
         raise Malformed(root.line, f"there is no top-level `{KEY}` list")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from tools.easybuild.easystack import document, parse
+from tools.easybuild.easystack.changes import Change
 
 # Carries the site's globs, as a JSON list, into a hook's process.
 GLOBS_VARIABLE = "EESSI_BOT_EASYSTACKS"
@@ -16,10 +17,19 @@ def is_candidate(path: str, globs: Sequence[str]) -> bool:
         return False
     if not globs:
         return path.lower().endswith((".yml", ".yaml"))
-    return any(_matches(parts, _pattern(glob)) for glob in globs)
+    return matches_any(path, globs)
 
 
-def is_easystack(path: str, versions: Iterable[bytes | None], globs: Sequence[str]) -> bool:
+def matches_any(path: str, globs: Sequence[str]) -> bool:
+    return any(_matches(path.split("/"), _pattern(glob)) for glob in globs)
+
+
+def easystacks_among(files: Iterable[Change], globs: Sequence[str]) -> list[Change]:
+    candidates = (each for each in files if is_candidate(each.path, globs))
+    return [each for each in candidates if _is_easystack(each.path, each[1:], globs)]
+
+
+def _is_easystack(path: str, versions: Iterable[bytes | None], globs: Sequence[str]) -> bool:
     """Whether a candidate is one, given its content on either side of a change."""
     if globs or "easystacks" in path.split("/")[:-1]:
         return True

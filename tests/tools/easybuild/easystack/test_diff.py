@@ -4,16 +4,14 @@ import pytest
 
 from eessi_bot import BotError, EasystackDiff, easystack_diff
 from tests.support.paths import SHARED_DATA
-from tools.easybuild.easystack.diff import diff_trees
+from tests.support.repo import stack
+from tools.easybuild.easystack.changes import between_trees
+from tools.easybuild.easystack.diff import compare
 from tools.easybuild.easystack.document import MAX_BYTES
-from tools.easybuild.easystack.selection import is_candidate
+from tools.easybuild.easystack.selection import easystacks_among, is_candidate
 
 CASES = SHARED_DATA / "easystack-diffs"
 BROKEN = "easyconfigs:\n- a\n    options:\n"
-
-
-def stack(*entries):
-    return f"easyconfigs: [{', '.join(entries)}]\n"
 
 
 def diff(repo, before, after, globs=()):
@@ -22,7 +20,8 @@ def diff(repo, before, after, globs=()):
     repo.write(after)
     uncommitted = easystack_diff(repo.path, globs=globs)
     repo.commit({})
-    assert diff_trees(repo.path / ".git", "HEAD~", "HEAD", globs) == uncommitted
+    committed = between_trees(repo.path / ".git", "HEAD~", "HEAD", lambda path: True)
+    assert compare(easystacks_among(committed, globs)) == uncommitted
     return uncommitted
 
 
@@ -152,3 +151,17 @@ def test_a_wrong_directory_or_base_is_named(repo, tmp_path):
     for base in ("mian", "--name-only"):
         with pytest.raises(BotError, match=f"`{base}` is not a revision"):
             easystack_diff(repo.path, base)
+
+
+@pytest.mark.parametrize(
+    ("old", "comment", "added"),
+    [
+        ("s/rebuilds/1.yml", "# Once more.\n", ("A.eb",)),
+        ("s/rebuilds/1.yml", "", ()),
+        ("s/1.yml", "", ("A.eb",)),
+    ],
+)
+def test_a_new_file_under_rebuilds_is_a_rebuild_unless_it_only_moved(repo, old, comment, added):
+    after = {old: None, "s/rebuilds/2.yml": comment + stack("A")}
+
+    assert diff(repo, {old: stack("A")}, after) == EasystackDiff(added=added)

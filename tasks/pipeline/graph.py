@@ -1,0 +1,79 @@
+"""What a build is going to install: the estimate, and what its pull request's other jobs did."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tasks.bot import Bot
+from tools.config.repos import read_repositories
+from tools.easybuild.easystack.scope import Scope
+from tools.easybuild.software import split
+from tools.git.mirror import Mirror
+from tools.graph.search import Search, robot_paths_of
+from tools.graph.summary import MAX_EASYCONFIGS, Changes, Question, changes_of
+from tools.model import Build, Graph, PlannedBuild, PullRef, Software, Source
+
+
+def changes_by_repository(
+    bot: Bot, pr: PullRef, source: Source, *, resolves: bool = True
+) -> dict[str, Changes]:
+    config = bot.config()
+    repositories = read_repositories(config)
+    ids = [each for node in config.node_types.values() for each in repositories.built_on(node)]
+    # Other instances' repositories count too: a file that is theirs is not ours.
+    ids += [each for each in repositories.sections or () if each not in map(str.lower, ids)]
+    scopes = (Scope(each, *repositories.claims(each)) for each in dict.fromkeys(ids))
+    return changes_of(
+        Question(
+            Mirror(bot.store.directory, pr.repo).path,
+            source,
+            tuple(config.buildenv.easystacks),
+            tuple(config.submit_rules),
+            tuple(scopes),
+            search_of(bot) if resolves else None,
+        )
+    )
+
+
+def search_of(bot: Bot) -> Search:
+    site = bot.config().buildenv
+    return Search(
+        robot_paths_of(bot.config().easybuild.robot_paths),
+        bot.store.directory / "easyconfigs.json",
+        tries_sandbox=site.submit_opts_sandbox != "off",
+        may_run_unconfined=site.allow_update_submit_opts and site.submit_opts_sandbox != "required",
+        hidden=tuple(_secret_paths(bot)),
+        timeout_s=site.submit_opts_timeout,
+    )
+
+
+def _secret_paths(bot: Bot) -> list[Path]:
+    """What a pull request's code must not see."""
+    config = bot.config()
+    signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
+    credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
+    paths = [bot.store.directory, config.github.private_key, config.gitea.token_file, config.path]
+    return [path for path in (*paths, *signing_keys, *credentials) if path]
+
+
+def with_what_was_built(changes: Changes, source: Source, earlier: Sequence[Build]) -> Graph:
+    """Add what the pull request's earlier jobs built for entries that it still has."""
+    graph, named = changes.graph, set(changes.easyconfigs)
+    known = named | {each.easyconfig for each in graph.builds}
+    seen: dict[str, None] = {}
+    for build in earlier:
+        its = set(build.easyconfigs)
+        is_alike = its <= named if its else bool(build.source and build.source.tree == source.tree)
+        if is_alike and build.report and build.report.easyconfigs:
+            seen |= {each.easyconfig: None for each in build.report.easyconfigs}
+            if build.succeeded and its == named:
+                graph = replace(graph, is_complete=True, note="")
+    found = [PlannedBuild(name, reason="seen") for name in seen if name not in known]
+    if len(known) + len(found) > MAX_EASYCONFIGS:
+        return changes.graph
+    return replace(graph, builds=(*found, *graph.builds))
+
+
+def software_of(build: Build, easyconfig: str) -> Software:
+    parsed = (each.software for each in build.graph.builds if each.easyconfig == easyconfig)
+    return next(parsed, None) or split(easyconfig)

@@ -1,0 +1,124 @@
+"""What the bot makes of a pull request's dependencies."""
+
+import re
+
+import pytest
+
+from tests.support.repo import collection, stack
+from tools.comments.graph import build_list, picture
+from tools.model import Graph, PlannedBuild
+
+HOOK = """
+from eessi_bot import easystack_diff
+
+def det_submit_opts(job):
+    builds = easystack_diff(job.working_dir, dependencies=True).builds
+    return job.slurm_opts + " --wckey=" + "+".join(each.easyconfig for each in builds)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _collection(bench, tmp_path):
+    top = collection(tmp_path / "site", App="Lib Tool", Lib="Base", Tool="Base", Base="", Ego="Ego")
+    bench.configure(easybuild={"robot_paths": str(top)})
+
+
+@pytest.fixture
+def two_stacks(bench, tmp_path):
+    (tmp_path / "cfg").mkdir()
+    (tmp_path / "cfg/repos.cfg").write_text(
+        "".join(
+            f"[{name}]\ncontainer = c\nrepo_name = r\nrepo_version = {version}\n{more}\n"
+            for name, version, more in (("old", "2023.06", ""), ("new", "2025.06", "paths = next/"))
+        )
+    )
+    node = {"cpu_subdir": "zen4", "repo_targets": ["old", "new"]}
+    bench.configure(
+        repo_targets={"repos_cfg_dir": tmp_path / "cfg"},
+        architecturetargets={"node_type_map": {"zen4": node}},
+    )
+
+
+def test_a_rule_and_a_hook_see_a_dependency_and_the_comment_says_why_it_is_built(bench):
+    bench.push({"a.yml": stack("App-1"), "det_submit_opts.py": HOOK})
+    bench.configure(
+        submit_rules={"base-*": "--mem=7G"},
+        buildenv={"allow_update_submit_opts": True, "submit_opts_sandbox": "required"},
+    )
+
+    options = bench.scheduler.jobs[bench.submit().job]
+
+    assert (options["mem"], options["wckey"]) == ("7G", "Base-1.eb+Lib-1.eb+Tool-1.eb+App-1.eb")
+    assert re.search(
+        "4 easyconfigs to build, 3 of them as dependencies.*Base-1.*needed by Tool and 1 more",
+        bench.comments[0],
+        re.DOTALL,
+    )
+
+
+def test_a_typo_and_a_cycle_are_told_and_stop_nothing(bench):
+    bench.push({"a.yml": stack("Tol-1", "Ego-1")})
+
+    assert bench.submit().state == "queued"
+    assert re.search("Tol-1.eb.* did you mean .?Tool-1.eb", bench.comments[0])
+    assert "These need each other" in bench.comments[0]
+
+
+def test_without_a_collection_the_comment_says_so_once(bench, tmp_path):
+    bench.push({"a.yml": stack("App-1", "Lib-1")})
+    bench.configure(easybuild={"robot_paths": str(tmp_path / "unmounted")})
+
+    assert bench.submit().state == "queued"
+    assert bench.comments[0].count("unknown") == bench.comments[0].count("no collection") == 1
+
+
+def test_a_plan_has_the_picture_once_and_what_earlier_builds_took(bench):
+    bench.push({"a.yml": stack("Base-1")})
+    bench.end(bench.submit(), peak_memory_bytes=2**30)
+    bench.run(bench.reporter)
+    bench.push({"a.yml": stack("App-1")})
+
+    bench.submit("bot: plan")
+
+    plan = next(each for each in bench.comments if "Nothing was submitted" in each)
+    assert "dependencies: about 1 min and up to 1 GiB, plus 3 never built here" in plan
+    assert plan.count("flowchart") == 1
+
+
+@pytest.mark.usefixtures("two_stacks")
+@pytest.mark.parametrize(
+    ("path", "concerned"),
+    [("e/2023.06/a.yml", ["old"]), ("next/x/a.yml", ["new"]), ("e/a.yml", ["new", "old"])],
+)
+def test_targets_follow_the_change(bench, path, concerned):
+    bench.push({path: stack("Base-1")})
+
+    bench.submit("bot: build\nbot: status")
+
+    warned = [each.target.repo_id for each in bench.builds if each.warnings]
+    assert bench.states == ["queued", "queued"] and sorted(warned + concerned) == ["new", "old"]
+    lacking = next(each for each in bench.comments if "No successful" in each)
+    assert re.findall(r"for .?(old|new)", lacking.partition("No successful")[2]) == concerned
+
+
+@pytest.mark.usefixtures("two_stacks")
+def test_each_target_gets_the_builds_of_its_own_stack(bench):
+    bench.push({"2023.06/a.yml": stack("Lib-1"), "2025.06/a.yml": stack("Tool-1")})
+
+    bench.submit()
+
+    old, new = (each.all_easyconfigs for each in bench.builds)
+    assert (old, new) == (["Base-1.eb", "Lib-1.eb"], ["Base-1.eb", "Tool-1.eb"])
+
+
+def test_a_long_list_is_folded_and_names_stay_text(bench):
+    evil = PlannedBuild('"]|<b>@x.eb', reason="added")
+    many = [PlannedBuild(f"P{n}.eb", (evil.easyconfig,)) for n in range(99)]
+    build = bench.submit()
+    build.graph = Graph((evil, *many))
+
+    listing, drawn = build_list(build), picture([evil, *many[:2]])
+
+    assert listing.startswith("<details><summary>100 easyconfigs") and "40 more are not" in listing
+    assert not re.search(r"\||<b>|@x", listing + drawn) and 'n0["????b??x"]' in drawn
+    assert picture([evil, *many]) == picture([evil, many[0]]) == ""

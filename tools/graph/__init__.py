@@ -1,0 +1,1 @@
+"""All that a change builds: its easyconfigs, and their dependencies that the base lacks."""

@@ -1,0 +1,166 @@
+"""Find an easyconfig by its file name, in the site's collection or in a checkout, and read it."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from tools.common.text import clipped
+from tools.easybuild.easystack.changes import read_blobs
+from tools.graph.cache import Cache
+from tools.graph.parser import MAX_NAME, Answer, NoAnswerError, Parser
+from tools.graph.search import Search, lies_in
+from tools.hook.sandbox import sandbox_command, sandbox_problem
+from tools.model import Software
+
+MISSING = "no such easyconfig was found"
+_COLLECTION_S = 60
+
+# A file of a checkout: the id of its blob, or the content that a change gave it.
+Content = str | bytes
+
+
+class SiteFile(NamedTuple):
+    path: str
+
+
+@dataclass(frozen=True)
+class Easyconfig:
+    software: Software | None = None
+    needs: tuple[str, ...] = ()
+    # Plain text.
+    problem: str = ""
+
+
+class Site(ExitStack):
+    """What is the same for all commits. Leaving it ends the parsers."""
+
+    def __init__(self, search: Search) -> None:
+        super().__init__()
+        self.search = search
+        # First, so that EasyBuild loads meanwhile.
+        if search.collection:
+            self.parser = self.keep(Parser((), search.collection, self.scratch(), _COLLECTION_S))
+        self.cache = Cache(search.cache)
+        self.callback(self.cache.save)
+        self.files = {str(top): dict(_walk(str(top))) for top in search.collection}
+
+    def scratch(self) -> Path:
+        made = tempfile.TemporaryDirectory(prefix="eessi-bot-ecs-", ignore_cleanup_errors=True)
+        return Path(self.enter_context(made))
+
+    def keep(self, parser: Parser) -> Parser:
+        self.callback(parser.close)
+        return parser
+
+
+class Easyconfigs:
+    """Those that can be found from one commit."""
+
+    def __init__(self, site: Site, repo: Path, checkout: Mapping[str, Content]) -> None:
+        self._site, self._repo, self._checkout = site, repo, checkout
+        self._read: dict[str, Easyconfig] = {}
+        self._hierarchies: dict[str, Sequence[str]] = {}
+        self.files: dict[str, SiteFile | Content] = {}
+        for top in reversed(site.search.robot_paths):
+            own = {p.rpartition("/")[2]: c for p, c in checkout.items() if lies_in(p, top)}
+            self.files |= site.files.get(top, own)
+        # A changed file could forge what is learned beside it, so that is kept apart.
+        changed = sorted((p, _digest(c)) for p, c in checkout.items() if isinstance(c, bytes))
+        self._company = _digest(repr(changed).encode()) if changed else ""
+
+    def after(self, changes: Mapping[str, bytes | None]) -> Self:
+        changed: dict[str, Content | None] = {**self._checkout, **changes}
+        checkout = {path: content for path, content in changed.items() if content is not None}
+        return type(self)(self._site, self._repo, checkout) if changes else self
+
+    def read(self, name: str) -> Easyconfig:
+        if name not in self._read:
+            self._read[name] = self._parse(name)
+        return self._read[name]
+
+    def _parse(self, name: str) -> Easyconfig:
+        answer = self._ask(name)
+        if not answer.software:
+            return Easyconfig(problem=clipped(answer.problem.replace("`", "'"), 200) or MISSING)
+        software = Software(*answer.software)
+        needs = [self._file_name(each, answer.toolchain) for each in answer.needs]
+        needs += [f"{software.toolchain}.eb"] if software.toolchain else []
+        return Easyconfig(software, tuple(dict.fromkeys(needs)))
+
+    def _file_name(self, need: Sequence[str], parent: Sequence[str]) -> str:
+        """With the highest toolchain for which there is a file."""
+        name, version, toolchain, suffix, inherits = need
+        if inherits and toolchain and toolchain not in self._hierarchies:
+            self._hierarchies[toolchain] = self._ask(f"{toolchain}.eb", parent).hierarchy
+        for each in self._hierarchies.get(toolchain, ()) if inherits else ():
+            if (candidate := f"{Software(name, version, each, suffix)}.eb") in self.files:
+                return candidate
+        return f"{Software(name, version, toolchain, suffix)}.eb"
+
+    def _ask(self, name: str, toolchain: Sequence[str] = ()) -> Answer:
+        file, cache = self.files.get(name), self._site.cache
+        if file is None:
+            return Answer(problem=MISSING)
+        try:
+            content = Path(file.path).read_bytes() if isinstance(file, SiteFile) else file
+        except OSError as error:
+            return Answer(problem=f"its file can't be read: {error.strerror}")
+        key = (content if isinstance(content, str) else _digest(content)) + ("/" * bool(toolchain))
+        own_key = key if isinstance(file, SiteFile) else key + self._company
+        if known := cache.get(key) or cache.get(own_key):
+            return known
+        try:
+            parser, path = (
+                (self._site.parser, file.path) if isinstance(file, SiteFile) else self._own(name)
+            )
+            question = {"toolchain": toolchain} if toolchain else {"file": path}
+            answer = parser.ask(question)
+        except NoAnswerError as error:
+            return Answer(problem=str(error))
+        # A toolchain may fail for lack of another file.
+        if not (toolchain and answer.problem):
+            cache.add(own_key, answer)
+        return answer
+
+    def _own(self, name: str) -> tuple[Parser, str]:
+        if self._confined is None:
+            raise NoAnswerError("a repository's own easyconfig is code, and there is no sandbox")
+        parser, directory = self._confined
+        return parser, f"{directory}/{name}"
+
+    @cached_property
+    def _confined(self) -> tuple[Parser, Path] | None:
+        """A parser for the checkout's files, and the directory that has them."""
+        site, search = self._site, self._site.search
+        has_sandbox = search.tries_sandbox and not sandbox_problem()
+        if not (has_sandbox or search.may_run_unconfined):
+            return None
+        directory, scratch = site.scratch(), site.scratch()
+        own = {name: file for name, file in self.files.items() if not isinstance(file, SiteFile)}
+        blobs = read_blobs(self._repo, (file for file in own.values() if isinstance(file, str)))
+        for name, file in own.items():
+            if len(os.fsencode(name)) <= MAX_NAME:
+                (directory / name).write_bytes(blobs[file] if isinstance(file, str) else file)
+        paths = [directory, *search.collection]
+        sandbox = sandbox_command(scratch, paths, [scratch], search.hidden) if has_sandbox else []
+        return site.keep(Parser(sandbox, paths, scratch, search.timeout_s)), directory
+
+
+def _walk(directory: str) -> Iterator[tuple[str, SiteFile]]:
+    """With os.walk, this took most of the time of an answer from the cache."""
+    with suppress(OSError), os.scandir(directory) as entries:
+        for entry in entries:
+            if entry.name.endswith(".eb"):
+                yield entry.name, SiteFile(entry.path)
+            elif entry.is_dir(follow_symlinks=False) and entry.name not in ("__archive__", ".git"):
+                yield from _walk(entry.path)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
