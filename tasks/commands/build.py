@@ -92,7 +92,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
                 warnings=list(own.warnings),
                 easyconfigs=list(own.easyconfigs),
                 more_easyconfigs=own.more,
-                graph=with_what_was_built(own, source, earlier),
+                graph=with_what_was_built(changes, target.repo_id, source, earlier),
                 pack_event=request.received.id if _is_packed(bot, target, overrides) else None,
             )
         )

@@ -1,6 +1,7 @@
 """`bot: plan`."""
 
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,13 +31,17 @@ def plan(bot: Bot, request: Request) -> Outcome:
     assert builds[0].source
     commit = code(builds[0].source.head_sha[:8])
     parts = [f"Nothing was submitted. This is what {commit} would get."]
-    # What several targets have in common is said once.
+    # What several targets have in common is said once, above them.
+    groups = defaultdict(list)
     for build in builds:
         names = easyconfig_names(build) or "No easyconfig is new or changed."
-        shared = [names, *(f"⚠️ {prose(each)}" for each in build.warnings)]
-        if (text := "\n\n".join([*shared, picture(build.graph.builds)]).strip()) not in parts:
-            parts.append(text)
-        parts.append(_plan_of(bot, request, build))
+        shared = (
+            names,
+            *(f"⚠️ {prose(each)}" for each in build.warnings),
+            picture(build.graph.builds),
+        )
+        groups[shared].append(_plan_of(bot, request, build))
+    parts += [part for shared, plans in groups.items() for part in (*shared, *plans) if part]
     return Outcome("answered", "\n\n".join(parts))
 
 

@@ -1,6 +1,6 @@
 """What a build is going to install: the estimate, and what its pull request's other jobs did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,21 +56,27 @@ def _secret_paths(bot: Bot) -> list[Path]:
     return [path for path in (*paths, *signing_keys, *credentials) if path]
 
 
-def with_what_was_built(changes: Changes, source: Source, earlier: Sequence[Build]) -> Graph:
-    """Add what the pull request's earlier jobs built for entries that it still has."""
-    graph, named = changes.graph, set(changes.easyconfigs)
+def with_what_was_built(
+    changes: Mapping[str, Changes], repo_id: str, source: Source, earlier: Sequence[Build]
+) -> Graph:
+    """Add what the pull request's earlier jobs built for the same stack and entries."""
+    own = changes.get(repo_id, Changes())
+    graph, named = own.graph, set(own.easyconfigs)
     known = named | {each.easyconfig for each in graph.builds}
     seen: dict[str, None] = {}
     for build in earlier:
         its = set(build.easyconfigs)
-        is_alike = its <= named if its else bool(build.source and build.source.tree == source.tree)
-        if is_alike and build.report and build.report.easyconfigs:
-            seen |= {each.easyconfig: None for each in build.report.easyconfigs}
-            if build.succeeded and its == named:
+        is_current = build.source is not None and build.source.tree == source.tree
+        # An older commit's job is better than a gap, but not than an estimate without any.
+        is_alike = is_current or (its and its <= named and not own.graph.is_complete)
+        used = build.report.easyconfigs if build.report else ()
+        if is_alike and used and changes.get(build.target.repo_id) == own:
+            seen |= {each.easyconfig: None for each in used}
+            if is_current and build.succeeded and build.target.repo_id == repo_id:
                 graph = replace(graph, is_complete=True, note="")
     found = [PlannedBuild(name, reason="seen") for name in seen if name not in known]
     if len(known) + len(found) > MAX_EASYCONFIGS:
-        return changes.graph
+        return own.graph
     return replace(graph, builds=(*found, *graph.builds))
 
 

@@ -349,7 +349,11 @@ class History(Section):
 
 
 class EasyBuild(Section):
-    robot_paths: Annotated[str, from_text(unquote)] = "easyconfigs"
+    robot_paths: Annotated[
+        str,
+        from_text(unquote),
+        shaped(r"(?!(.*:)? *\.\.(/|:|$)).*", "absolute, or inside the checkout"),
+    ] = "easyconfigs"
     """Directories of easyconfigs, separated by colons. A relative one lies in the checkout. An
     installed easybuild-easyconfigs fills an empty entry, and comes last if none is absolute."""
 

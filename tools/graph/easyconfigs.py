@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from tools.common.text import clipped
-from tools.easybuild.easystack.changes import read_blobs
+from tools.easybuild.easystack.changes import is_blob, read_blobs
 from tools.graph.cache import Cache
 from tools.graph.parser import MAX_NAME, Answer, NoAnswerError, Parser
 from tools.graph.search import Search, lies_in
@@ -19,7 +19,8 @@ from tools.hook.sandbox import sandbox_command, sandbox_problem
 from tools.model import Software
 
 MISSING = "no such easyconfig was found"
-_COLLECTION_S = 60
+# The bot waits two minutes for the collection and both commits, and then loses what was learned.
+_COLLECTION_S, _CHECKOUT_S = 50, 25
 
 # A file of a checkout: the id of its blob, or the content that a change gave it.
 Content = str | bytes
@@ -78,6 +79,12 @@ class Easyconfigs:
         changed: dict[str, Content | None] = {**self._checkout, **changes}
         checkout = {path: content for path, content in changed.items() if content is not None}
         return type(self)(self._site, self._repo, checkout) if changes else self
+
+    def edited_since(self, before: Self) -> set[str]:
+        """Not those that only moved, or that an earlier robot path hides."""
+        new = ((name, file) for name, file in self.files.items() if isinstance(file, bytes))
+        old = {name: file for name, file in before.files.items() if isinstance(file, str)}
+        return {name for name, content in new if not is_blob(content, old.get(name, ""))}
 
     def read(self, name: str) -> Easyconfig:
         if name not in self._read:
@@ -149,7 +156,8 @@ class Easyconfigs:
                 (directory / name).write_bytes(blobs[file] if isinstance(file, str) else file)
         paths = [directory, *search.collection]
         sandbox = sandbox_command(scratch, paths, [scratch], search.hidden) if has_sandbox else []
-        return site.keep(Parser(sandbox, paths, scratch, search.timeout_s)), directory
+        total_s = min(search.timeout_s, _CHECKOUT_S)
+        return site.keep(Parser(sandbox, paths, scratch, total_s)), directory
 
 
 def _walk(directory: str) -> Iterator[tuple[str, SiteFile]]:

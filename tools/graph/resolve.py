@@ -3,7 +3,7 @@
 import difflib
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from tools.common.units import count
 from tools.easybuild.easystack import changes, selection
 from tools.easybuild.easystack.changes import Change
-from tools.easybuild.easystack.diff import EasystackDiff, is_rebuild, renewed_rebuilds
+from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
 from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.graph.easyconfigs import MISSING, Easyconfigs, Site
 from tools.graph.search import Search
@@ -23,6 +23,8 @@ _MAX_SUGGESTIONS = 5
 
 # By name: why it is asked for, and whether EasyBuild would download it.
 _Wanted = dict[str, tuple[Reason, bool]]
+# Names with all that they need, dependencies first; and the cycles that had to be cut.
+_Order = tuple[dict[str, None], list[tuple[str, ...]]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Stack:
 
     # The changed easystacks, or all if only an easyconfig that they need has changed.
     files: tuple[str, ...]
+    # Their `needs` include what is installed.
     builds: tuple[PlannedBuild, ...]
     cycles: tuple[tuple[str, ...], ...]
     unknown_in_base: frozenset[str]
@@ -38,19 +41,14 @@ class Stack:
 
 
 def resolve(
-    repo: Path,
-    base: str,
-    changed: Sequence[Change],
-    diff: EasystackDiff,
-    globs: Sequence[str],
-    search: Search,
+    repo: Path, base: str, changed: Sequence[Change], globs: Sequence[str], search: Search
 ) -> list[Stack]:
     """`changed` has both the easystacks and the easyconfigs that differ from `base`."""
-    easystacks = selection.easystacks_among(changed, globs)
-    roots = _roots(easystacks, diff)
+    easystacks = _by_directory(selection.easystacks_among(changed, globs))
+    diffs = {directory: compare(its) for directory, its in easystacks.items()}
+    roots = {each: found for each in diffs if (found := _roots(easystacks[each], diffs[each]))}
     edits = {each.path: each.after for each in changed if search.holds(each.path)}
-    edited = {posixpath.basename(path) for path, after in edits.items() if after is not None}
-    if not (roots or edited):
+    if not (roots or edits):
         return []
     files = changes.files_at(repo, base)
     listed = defaultdict(list)
@@ -70,15 +68,17 @@ def resolve(
     with Site(search) as site:
         before = Easyconfigs(site, repo, {p: blob for p, blob in files.items() if search.holds(p)})
         after = before.after(edits)
+        edited = after.edited_since(before)
         for directory in sorted({*roots, *(listed if edited else ())}):
             in_base = [name for each in _with_those_below(directory) for name in entries_in(each)]
             present = _walk(before, in_base)[0]
-            own = _walk(after, set(entries_in(directory)) - set(diff.removed))[0] if edited else {}
+            kept = set(entries_in(directory)) - set(diffs.get(directory, EasystackDiff()).removed)
+            own = _walk(after, kept)[0] if edited else {}
             wanted: _Wanted = dict.fromkeys(sorted(edited & own.keys()), ("edited", False))
             builds, cycles = _builds(
                 after, wanted | roots.get(directory, {}), _installed(before, present), edited
             )
-            paths = [each.path for each in easystacks if posixpath.dirname(each.path) == directory]
+            paths = [each.path for each in easystacks.get(directory, ())]
             unknown = frozenset(name for name in present if before.read(name).problem)
             if builds or directory in roots:
                 stack_files = tuple(paths or listed[directory])
@@ -87,9 +87,16 @@ def resolve(
 
 
 def graph_of(stacks: Sequence[Stack]) -> Graph:
-    builds: dict[str, PlannedBuild] = {}
+    merged: dict[str, PlannedBuild] = {}
     for each in (build for stack in stacks for build in stack.builds):
-        builds.setdefault(each.easyconfig, each)
+        if merged.setdefault(each.easyconfig, each).reason == "dependency":
+            merged[each.easyconfig] = each
+    # What one directory builds again, another may need.
+    builds: dict[str, PlannedBuild] = {}
+    for name in _in_order(merged, lambda name: (n for n in merged[name].needs if n in merged))[0]:
+        builds[name] = replace(
+            merged[name], needs=tuple(n for n in merged[name].needs if n in builds)
+        )
     unknown = {name for stack in stacks for name in stack.unknown_in_base}
     note = ""
     is_lacking = any(each.problem == MISSING for each in builds.values())
@@ -104,26 +111,32 @@ def graph_of(stacks: Sequence[Stack]) -> Graph:
     return Graph(tuple(builds.values()), is_complete, note)
 
 
-def _roots(easystacks: Sequence[Change], diff: EasystackDiff) -> dict[str, _Wanted]:
-    """By directory."""
-    broken = {problem.file for problem in diff.problems}
-    old = {
-        (posixpath.dirname(each.path), entry.name, entry.options)
-        for each in easystacks
-        for entry in entries_if_readable(each.before)
-    }
-    added, changed, renewed = set(diff.added), set(diff.changed), renewed_rebuilds(easystacks)
-    roots: dict[str, _Wanted] = defaultdict(dict)
+def _by_directory(easystacks: Sequence[Change]) -> dict[str, list[Change]]:
+    """Without the files that only moved, as in a tidying up, unless into `rebuilds/`."""
+    gone = {each.before: each.path for each in easystacks if each.after is None}
+    moved = set()
+    for path, before, after in easystacks:
+        if before is None and after in gone and is_rebuild(gone[after]) >= is_rebuild(path):
+            moved |= {path, gone[after]}
+    found = defaultdict(list)
+    for each in easystacks:
+        if each.path not in moved:
+            found[posixpath.dirname(each.path)].append(each)
+    return found
+
+
+def _roots(easystacks: Sequence[Change], diff: EasystackDiff) -> _Wanted:
+    """Of one directory."""
+    reasons: dict[str, Reason] = dict.fromkeys(diff.added, "added")
+    reasons |= dict.fromkeys(diff.changed, "changed")
+    roots: _Wanted = {}
     for path, _, content in easystacks:
-        directory = posixpath.dirname(path)
-        for entry in () if path in broken else entries_if_readable(content):
-            is_new = path in renewed or (directory, entry.name, entry.options) not in old
-            if is_new and (entry.name in added or entry.name in changed):
-                reason: Reason = "changed" if entry.name in changed else "added"
+        for entry in entries_if_readable(content):
+            if reason := reasons.get(entry.name):
                 if is_rebuild(path) or _has_option(entry, "rebuild", "force"):
-                    reason = "rebuild"
-                roots[directory][entry.name] = reason, _has_option(entry, "from-commit", "from-pr")
-    return dict(roots)
+                    reason = reasons[entry.name] = "rebuild"
+                roots[entry.name] = reason, _has_option(entry, "from-commit", "from-pr")
+    return roots
 
 
 def _has_option(entry: Entry, *names: str) -> bool:
@@ -144,10 +157,11 @@ def _installed(easyconfigs: Easyconfigs, names: Iterable[str]) -> set[str]:
     return {*found, *(f"{software}.eb" for software in found.values() if software)}
 
 
-def _walk(
-    easyconfigs: Easyconfigs, names: Iterable[str]
-) -> tuple[dict[str, None], list[tuple[str, ...]]]:
-    """These and all that they need, dependencies first; and the cycles that had to be cut."""
+def _walk(easyconfigs: Easyconfigs, names: Iterable[str]) -> _Order:
+    return _in_order(names, lambda name: easyconfigs.read(name).needs)
+
+
+def _in_order(names: Iterable[str], needs_of: Callable[[str], Iterable[str]]) -> _Order:
     done: dict[str, None] = {}
     cycles = []
     path = {"": iter(names)}
@@ -159,7 +173,7 @@ def _walk(
         elif name in path:
             cycles.append((*list(path)[list(path).index(name) :], name))
         elif name not in done:
-            path[name] = iter(easyconfigs.read(name).needs)
+            path[name] = iter(needs_of(name))
     del done[""]
     return done, cycles
 
@@ -172,6 +186,7 @@ def _builds(
 ) -> tuple[tuple[PlannedBuild, ...], tuple[tuple[str, ...], ...]]:
     builds: dict[str, PlannedBuild] = {}
     order, cycles = _walk(easyconfigs, wanted)
+    cut = {cycle[-2:] for cycle in cycles}
     for name in order:
         reason, is_downloaded = wanted.get(name, ("dependency", False))
         if name in installed and reason in ("added", "dependency"):
@@ -182,7 +197,7 @@ def _builds(
         problem = found.problem
         if problem == MISSING and is_downloaded:
             problem = "only `from-commit` or `from-pr` brings it"
-        needs = tuple(each for each in found.needs if each in builds)
+        needs = tuple(each for each in found.needs if (name, each) not in cut)
         builds[name] = PlannedBuild(name, needs, reason, found.software, problem)
     missing = [each for each in builds.values() if each.problem == MISSING]
     for each in missing[:_MAX_SUGGESTIONS]:
@@ -199,6 +214,7 @@ def _meant(name: str, known: Iterable[str]) -> str | None:
         each.lower(): each
         for each in known
         if abs(len(each) - len(name)) <= 3
+        and each.isprintable()
         and (each[:2].lower() == lower[:2] or each.lower().endswith(lower[4:]))
     }
     return next((near[each] for each in difflib.get_close_matches(lower, near, 1, 0.85)), None)

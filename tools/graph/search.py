@@ -19,7 +19,7 @@ class Search:
     tries_sandbox: bool = True
     may_run_unconfined: bool = False
     hidden: tuple[Path, ...] = ()
-    # For all of the checkout's easyconfigs together.
+    # For all of one commit's own easyconfigs together.
     timeout_s: float = 30
 
     @property

@@ -77,22 +77,21 @@ def _summarise(question: Question) -> dict[str, Changes]:
     warnings, stacks = list(_broken_easystacks(diff)), []
     if search and len(diff.added) + len(diff.changed) <= MAX_EASYCONFIGS:
         try:
-            stacks = resolve(question.git_dir, source.base_sha, changed, diff, globs, search)
+            stacks = resolve(question.git_dir, source.base_sha, changed, globs, search)
         except Exception as error:  # an estimate must not stop a build
             cause = traceback.format_exception_only(error)[-1].strip()[:200]
             warnings.append(f"Dependencies are unknown, since the bot failed on them: {cause}")
-    paths = {each.path for each in easystacks}.union(*(stack.files for stack in stacks))
-    summaries = {}
+    paths, summaries = {each.path for each in easystacks}, {}
     for scope in question.scopes:
         own = concerning(scope, question.scopes, paths)
-        # If it is built all the same, the site's script may take any of the files.
-        files = own or paths
-        names = _named(diff, [each for each in easystacks if each.path in files], own != paths)
-        own_stacks = [stack for stack in stacks if files.intersection(stack.files)]
-        summary = _limited(names, own_stacks, question.rules, warnings)
-        summaries[scope.repo_id] = (
-            summary if own or not paths else _misplaced(summary, scope, paths)
-        )
+        own_stacks = [each for each in stacks if concerning(scope, question.scopes, each.files)]
+        if own or own_stacks or not paths:
+            names = _named(diff, [each for each in easystacks if each.path in own], own != paths)
+            summaries[scope.repo_id] = _limited(names, own_stacks, question.rules, warnings)
+        else:
+            # If it is built all the same, the site's script may take any of the files.
+            whole = _limited(_named(diff, (), False), stacks, question.rules, warnings)
+            summaries[scope.repo_id] = _misplaced(whole, scope, paths)
     return summaries
 
 

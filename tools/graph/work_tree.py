@@ -28,7 +28,7 @@ def diff_work_tree(
     # Not at the top, since most hooks do without it.
     from tools.graph.resolve import graph_of, resolve
 
-    builds = graph_of(resolve(changes.top_of(repo), base, changed, diff, globs, search)).builds
+    builds = graph_of(resolve(changes.top_of(repo), base, changed, globs, search)).builds
     unresolved = sorted(each.easyconfig for each in builds if each.problem)
     return replace(diff, builds=builds, unresolved=tuple(unresolved))
 
@@ -42,8 +42,8 @@ def search_here(robot_paths: str | Sequence[str | Path] | None) -> Search:
         Path(of_site.get("cache") or caches / "eessi-bot" / "easyconfigs.json"),
         may_run_unconfined=bool(of_site),
     )
-    for path in search.collection if robot_paths else ():
-        if not path.is_dir():
-            hint = "Give directories of easyconfigs, separated by colons."
-            raise BotError(f"The robot path `{path}` is not a directory.", hint)
+    hint = "Give directories of easyconfigs: absolute ones, or relative ones inside the checkout."
+    for path in map(Path, search.robot_paths if robot_paths else ()):
+        if ".." in path.parts or (path.is_absolute() and not path.is_dir()):
+            raise BotError(f"The robot path `{path}` can't be used.", hint)
     return search

@@ -1,12 +1,15 @@
 """What the bot makes of a pull request's dependencies."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
+from tasks.pipeline.graph import with_what_was_built
 from tests.support.repo import collection, stack
 from tools.comments.graph import build_list, picture
-from tools.model import Graph, PlannedBuild
+from tools.graph.summary import Changes
+from tools.model import Build, EasyconfigUsage, Graph, PlannedBuild, Report, Source, Target
 
 HOOK = """
 from eessi_bot import easystack_diff
@@ -109,6 +112,42 @@ def test_each_target_gets_the_builds_of_its_own_stack(bench):
 
     old, new = (each.all_easyconfigs for each in bench.builds)
     assert (old, new) == (["Base-1.eb", "Lib-1.eb"], ["Base-1.eb", "Tool-1.eb"])
+
+
+@pytest.mark.usefixtures("two_stacks")
+def test_a_plan_puts_each_target_under_its_own_easyconfigs(bench):
+    bench.push({"2023.06/a.yml": stack("Lib-1"), "2025.06/a.yml": stack("Tool-1")})
+    node = {"cpu_subdir": "zen4", "repo_targets": ["old", "new"]}
+    bench.configure(architecturetargets={"node_type_map": {"a": node, "b": node}})
+    bench.comment("bot: plan for:arch=zen4")
+
+    bench.run(bench.inbox)
+
+    order = re.findall(r"(?:changed: .?|zen4/)(Lib|Tool|old|new)", bench.comments[0])
+    assert order == ["Lib", "old", "old", "Tool", "new", "new"]
+
+
+@pytest.mark.parametrize(
+    ("tree", "repo_id", "is_estimate_complete", "expected"),
+    [
+        ("same", "a", False, (["Huge.eb"], True)),
+        ("older", "a", False, (["Huge.eb"], False)),
+        ("older", "a", True, ([], True)),
+        ("same", "b", False, ([], False)),
+    ],
+)
+def test_an_earlier_job_speaks_only_for_its_own_stack_and_commit(
+    tree, repo_id, is_estimate_complete, expected
+):
+    source = Source("", "", "", "same", "")
+    used = EasyconfigUsage("Huge.eb", 1, None, None, "completed", "")
+    earlier = Build(None, "", Target("", repo_id, ""), None, replace(source, tree=tree))
+    earlier.easyconfigs, earlier.report = ["App.eb"], Report("SUCCESS", easyconfigs=(used,))
+    own = Changes(("App.eb",), graph=Graph(is_complete=is_estimate_complete))
+
+    graph = with_what_was_built({"a": own, "b": Changes()}, "a", source, [earlier])
+
+    assert ([each.easyconfig for each in graph.builds], graph.is_complete) == expected
 
 
 def test_a_long_list_is_folded_and_names_stay_text(bench):

@@ -81,6 +81,26 @@ def test_a_stack_is_a_directory(builds, path, entry, expected):
     assert {name: each.reason for name, each in found.items()} == expected
 
 
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ({"1/a.yml": stack(), "2/a.yml": stack("Lib-1", "Hen-1")}, "Base Lib"),
+        ({"1/a.yml": stack(CHANGED), "2/b.yml": stack("Lib-1")}, "Base Lib"),
+        ({"1/a.yml": None, "3/a.yml": stack("Lib-1")}, ""),
+        ({"1/b.yml": stack("App-1"), "1/rebuilds/r.yml": stack("Lib-1")}, "Tool Lib App"),
+        ({"easyconfigs/Lib-1.eb": None, "easyconfigs/l/Lib-1.eb": easyconfig("Lib", "Base")}, ""),
+        ({"easyconfigs/Typo\udce9-1.eb": "", "1/b.yml": stack("Typos-1")}, "Typos"),
+    ],
+)
+def test_changes_to_several_places(builds, after, expected):
+    before = {"1/a.yml": stack("Lib-1"), "2/a.yml": stack("Hen-1")}
+
+    found = builds(before | {"easyconfigs/Lib-1.eb": easyconfig("Lib", "Base")}, after)
+
+    assert list(found) == expected.split() and "udce9" not in repr(found)
+    assert "App" not in found or found["App"].needs == ("Lib-1.eb", "Tool-1.eb")
+
+
 def test_an_edited_easyconfig_is_built_again_with_its_new_dependency(builds):
     edits = {f"easyconfigs/{name}-1.eb": easyconfig(name, "Tool") for name in ("Lib", "Unused")}
 

@@ -56,7 +56,7 @@ def in_work_tree(repo: Path, base: str, wanted: Callable[[str], bool]) -> list[C
         content = _read(top / path)
         if content is None and path in sparse:
             continue
-        if content is None or not _is_blob(content, old.get(path, "")):
+        if content is None or not is_blob(content, old.get(path, "")):
             new[path] = content
     blobs = read_blobs(top, (old.get(path, "") for path in new))
     return [Change(path, blobs.get(old.get(path, "")), content) for path, content in new.items()]
@@ -98,7 +98,7 @@ def _read(path: Path) -> bytes | None:
         return file.read(MAX_BYTES + 1)
 
 
-def _is_blob(content: bytes, blob: str) -> bool:
+def is_blob(content: bytes, blob: str) -> bool:
     algorithm = "sha256" if len(blob) == 64 else "sha1"
     stored = b"blob %d\0" % len(content) + content
     return hashlib.new(algorithm, stored, usedforsecurity=False).hexdigest() == blob

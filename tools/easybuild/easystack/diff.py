@@ -50,7 +50,7 @@ def compare(easystacks: Sequence[Change]) -> EasystackDiff:
     old: _Listings = defaultdict(Counter)
     new: _Listings = defaultdict(Counter)
     problems = []
-    renewed, rebuilt = renewed_rebuilds(easystacks), set[str]()
+    renewed, rebuilt = _renewed_rebuilds(easystacks), set[str]()
     for path, before, after in easystacks:
         try:
             entries = [] if after is None else parse(after)
@@ -76,7 +76,7 @@ def is_rebuild(path: str) -> bool:
     return "rebuilds" in path.split("/")[:-1]
 
 
-def renewed_rebuilds(easystacks: Sequence[Change]) -> set[str]:
+def _renewed_rebuilds(easystacks: Sequence[Change]) -> set[str]:
     """The new files under `rebuilds/`, apart from those that only moved. Each is built in full."""
     gone = {each.before for each in easystacks if each.after is None and is_rebuild(each.path)}
     new = (each for each in easystacks if each.before is None and each.after not in gone)
