@@ -7,8 +7,8 @@ import pytest
 
 from tasks.commands import pinning
 from tests.support.bench import targets
-from tools.easybuild.easystack import summary
 from tools.git import run as git_run
+from tools.graph import summary
 
 
 def overtake(bench, text, by="alice"):

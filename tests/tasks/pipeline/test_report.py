@@ -113,7 +113,7 @@ def test_advice_names_its_cause_and_sizing_does_not_contradict_it(bench):
     comment = bench.comments[1]
 
     assert "It used 94 % of its memory in `Dependency-1`; `--mem=1G` is safer." in comment
-    assert "An admin can add `Large-* = --mem=1G`" in comment
+    assert "An admin can add `Dependency-* = --mem=1G`" in comment
     assert set(re.findall(r"--mem=\w+", comment)) == {"--mem=1G"}
     assert "Sizing suggests <code>--time=" in comment
 
