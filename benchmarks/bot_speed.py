@@ -17,13 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.site import hook
-
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support.github import GitHub
 from tests.support.services import Slurm
-from tests.support.site import FINISHED, SCRIPTED, Site, node_types
+from tests.support.site import FINISHED, SCRIPTED, Site, hook, node_types
 
 ROUNDS = 5
 FILES = 2000
