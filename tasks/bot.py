@@ -63,14 +63,14 @@ class Bot:
 
     def show(self, build: Build) -> None:
         """Have the build's comment brought up to date."""
-        if build.job and self.chats_at(ChatLevel.MINIMAL):
+        if build.job and not build.part and self.chats_at(ChatLevel.MINIMAL):
             urgency = Urgency.PROGRESS if build.comment_id else Urgency.NEWS
             urgency = Urgency.RESULT if build.state is State.FINISHED else urgency
             self.store.outbox.refresh(f"job {build.id}", JobComment(build.id), urgency)
 
     def show_status(self, build: Build) -> None:
         """Have the commit status of the build's target brought up to date."""
-        if build.source and self.chats_at(ChatLevel.MINIMAL):
+        if build.source and not build.part and self.chats_at(ChatLevel.MINIMAL):
             # One key for all builds of a commit and target, which it sums up.
             key = f"status {build.pr} {build.source.head_sha} {build.target}"
             urgency = Urgency.PROGRESS if build.state in UNFINISHED else Urgency.STATUS

@@ -24,7 +24,7 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list; delete nothing.")] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Delete old job directories, also from the trash bin, and old events and git objects."""
+    """Delete old job directories, staged builds, sources, events and git objects."""
     from tasks.cleanup.purge import prune_state, purge
 
     age = re.fullmatch(r"([0-9]{1,6})([hdw])", older_than)

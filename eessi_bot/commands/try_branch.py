@@ -24,6 +24,16 @@ def try_branch(
         bool, typer.Option("--local", help="Run on this machine even if Slurm answers.")
     ] = False,
     profile: ProfileOption = None,
+    eb_command: Annotated[
+        str | None, typer.Option(help="EasyBuild, for a repository without scripts. [default: eb]")
+    ] = None,
+    eb_installpath: Annotated[
+        str | None, typer.Option(help="The live stack to build against. It is not changed.")
+    ] = None,
+    eb_robot_paths: Annotated[
+        str | None, typer.Option(help="Directories of easyconfigs. [default: easyconfigs]")
+    ] = None,
+    eb_options: Annotated[str | None, typer.Option(help="More options for eb.")] = None,
 ) -> None:
     """Build a local branch as the bot would build a pull request. Needs no App and no app.cfg.
 
@@ -31,5 +41,13 @@ def try_branch(
     """
     from eessi_bot.service.trial import run_trial
 
-    succeeded = run_trial(None if example else repo, base, comment, slurm_params, local, profile)
+    given = {
+        "command": eb_command,
+        "installpath": eb_installpath,
+        "robot_paths": eb_robot_paths,
+        "options": eb_options,
+    }
+    easybuild = {key: value for key, value in given.items() if value is not None}
+    branch = None if example else repo
+    succeeded = run_trial(branch, base, comment, slurm_params, local, profile, easybuild)
     raise typer.Exit(0 if succeeded else 1)

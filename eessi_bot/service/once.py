@@ -46,6 +46,8 @@ def handle_event_file(bot: Bot, path: Path) -> None:
 
 def _is_submitting(store: Store) -> bool:
     """Builds that a pause or a busy Slurm holds back are left for a later run."""
+    if store.builds.due(State.IN_PARTS):
+        return True
     if store.pause.get() is None:
         return any(b.state is not State.WAITING for b in store.builds.in_states(*BEFORE_QUEUE))
     begun = store.builds.in_states(State.SUBMITTING, State.HELD)
@@ -71,6 +73,8 @@ def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
 def _is_reporting(store: Store) -> bool:
     """A report that has failed, as when its file system is away, is left for a later run."""
     ended = store.builds.in_states(State.ENDED)
+    if store.builds.due(State.IN_PARTS):
+        return True
     return any(not build.failed_tries or build.not_before <= time.time() for build in ended)
 
 

@@ -8,13 +8,18 @@ import shutil
 import sysconfig
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from eessi_bot.service.workers import Step
 from eessi_bot.terminal import build as terminal
 from eessi_bot.terminal.lines import console, tell
 from tasks.bot import Bot
 from tasks.intake.events import event_queue
+from tasks.pipeline.builder.advance import graph_queue
+from tasks.pipeline.cancel import cancel_builds
 from tasks.pipeline.publish import Publisher
 from tasks.pipeline.report import report_queue
 from tasks.pipeline.submit import submit_queue
@@ -24,6 +29,7 @@ from tools.comments.page import page
 from tools.common.bundled import EXAMPLES
 from tools.common.errors import BotError
 from tools.config.model import Config
+from tools.config.sections import EasyBuild
 from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
@@ -36,6 +42,7 @@ from tools.store.store import Store
 
 _USER = "you"
 _FILTER_HINT = "Leave out `on:`, `repository:` and `instance:`, which choose among a site's nodes."
+_DEBIAN_LMOD = "/usr/share/lmod/lmod/libexec/lmod"
 _EXAMPLE_OPTIONS = "--cpus-per-task=2 --time=10"
 
 
@@ -46,12 +53,14 @@ def run_trial(
     slurm_params: str,
     local: bool,
     profile: bool | None,
+    easybuild: Mapping[str, str],
 ) -> bool:
-    """Whether all went well. Without `repo` it builds the example."""
+    """Whether all went well. Without `repo` it builds the example. `easybuild` is that section."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     if not find_commands(comment):
         raise BotError(f"`{comment}` holds no command.", "Try `--comment 'bot: help'`.")
     parse_options(slurm_params, "--slurm-params")
+    _config(Path.cwd(), comment, slurm_params, easybuild)
     if repo is not None:
         LocalBranch(repo, base, Path())  # a mistake here should leave no directory behind
     directory = _new_directory()
@@ -70,7 +79,7 @@ def run_trial(
     if not branch.differs_from_base:
         tell("HEAD is the base, so nothing is changed. Name another with --base.")
 
-    config = _config(directory, comment, slurm_params)
+    config = _config(directory, comment, slurm_params, easybuild)
     on_slurm = not local and config.slurm.ping(timeout_s=3)
     tell("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
     scheduler = Slurm(lambda: config.slurm) if on_slurm else LocalProcesses()
@@ -81,9 +90,7 @@ def run_trial(
             _work_until_done(bot)
         except KeyboardInterrupt:
             tell("Cancelling. Press Ctrl-C again to leave at once.")
-            for build in bot.store.builds.in_states(*UNFINISHED):
-                with bot.store.builds.edit(build.id) as build:
-                    build.cancelled_by = _USER
+            cancel_builds(bot, bot.store.builds.in_states(*UNFINISHED), by=_USER)
             _work_until_done(bot)
         builds = bot.store.builds.of(branch.ref)
         outcomes = bot.store.inbox.outcomes(bot.store.inbox.find("try")).values()
@@ -102,6 +109,8 @@ def run_trial(
 
 
 def _has_failed(build: Build) -> bool:
+    if build.plan:  # with nothing to build, it has not passed
+        return not build.succeeded
     return build.report is None or build.report.verdict == "FAILURE"
 
 
@@ -111,6 +120,7 @@ def _work_until_done(bot: Bot) -> None:
         submit_queue(bot),
         Watcher(bot).step,
         report_queue(bot),
+        graph_queue(bot),
         Publisher(bot, Pace.unlimited()).step,
     ]
     store, told = bot.store, set()
@@ -144,8 +154,11 @@ def _new_directory() -> Path:
 
 
 def _make_example(directory: Path) -> Path:
+    """It has scripts only where EasyBuild can't run."""
+    has_lmod = shutil.which(os.environ.get("LMOD_CMD") or shutil.which("lmod") or _DEBIAN_LMOD)
+
     def commit(part: str, message: str) -> None:
-        unwanted = shutil.ignore_patterns("__pycache__")
+        unwanted = shutil.ignore_patterns("__pycache__", *(["bot"] if has_lmod else []))
         shutil.copytree(EXAMPLES / "stack" / part, directory, dirs_exist_ok=True, ignore=unwanted)
         for script in directory.glob("bot/*.sh"):
             script.chmod(0o755)
@@ -161,7 +174,15 @@ def _make_example(directory: Path) -> Path:
     return directory
 
 
-def _config(directory: Path, comment: str, slurm_params: str) -> Config:
+def _config(
+    directory: Path, comment: str, slurm_params: str, easybuild: Mapping[str, str]
+) -> Config:
+    try:
+        builder = EasyBuild.model_validate(easybuild, context={"directory": Path.cwd()})
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = f"--eb-{first['loc'][0]}".replace("_", "-")
+        raise BotError(f"`{flag}` {first['msg'].removeprefix('Value error, ')}.") from error
     nodes = {
         name: {**node, "slurm_params": slurm_params} for name, node in _node_types(comment).items()
     }
@@ -180,6 +201,7 @@ def _config(directory: Path, comment: str, slurm_params: str) -> Config:
             "architecturetargets": {"node_type_map": nodes},
             "job_manager": {"poll_interval": 2},
             "profiling": {"plots": "image"},
+            "easybuild": builder,
         }
     )
 

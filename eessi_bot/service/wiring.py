@@ -11,9 +11,10 @@ from pathlib import Path
 
 from eessi_bot.service.health import heartbeat_file
 from eessi_bot.service.workers import Step, every
-from tasks.bot import Bot
+from tasks.bot import Bot, Queue
 from tasks.intake.events import cancel_queue, event_queue
 from tasks.legacy.adopt import adopt_unreported_jobs
+from tasks.pipeline.builder.advance import graph_queue
 from tasks.pipeline.publish import Publisher
 from tasks.pipeline.record_history import Historian
 from tasks.pipeline.report import report_queue
@@ -76,13 +77,15 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
 
 
 def shared_steps(bot: Bot) -> dict[str, Step]:
-    """Either half can publish, so that one alone is of use, but only one at a time does."""
-    lock = RoleLock(bot.store.directory, "publisher")
+    """Either half can do these, so that one alone is of use, but only one at a time does."""
+    lock, graphs = RoleLock(bot.store.directory, "publisher"), graph_queue(bot)
+    graphs_lock = RoleLock(bot.store.directory, "graphs")
     publisher = Publisher(bot, pace_for(bot.config()))
     bot.store.lease.renew()
     atexit.register(_save_last_meters, bot.store)
     return {
         "publisher": lambda: lock.try_to_take() and publisher.step(),
+        "graphs": Queue(lambda: graphs.due() if graphs_lock.try_to_take() else {}, graphs.work),
         "lease": _holding(bot.store.lease),
         "meters": every(_METERS_GAP_S, bot.store.metrics.save_meters),
     }

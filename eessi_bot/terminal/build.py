@@ -10,18 +10,20 @@ from rich.text import Text
 
 from eessi_bot.terminal.lines import USAGE_HEAD, console, say, show, show_table
 from tools.comments import outcome
+from tools.comments import plan as graph
 from tools.comments.graph import total
 from tools.comments.report import easyconfig_rows
 from tools.common import safe_files
 from tools.common.text import visible
 from tools.forge.base import Comment
-from tools.model import Build, State
+from tools.model import Build, Plan, State
 
 
 def state_line(build: Build) -> str:
     is_queued = build.state is State.QUEUED
     reason = f" ({build.pending_reason})" if build.pending_reason and is_queued else ""
-    return f"Job {build.job_name}: {outcome.headline(build).title.lower()}{reason}"
+    what = f" ({', '.join(build.easyconfigs)[:60]})" if build.part and build.easyconfigs else ""
+    return f"Job {build.job_name}{what}: {outcome.headline(build).title.lower()}{reason}"
 
 
 def live_line(build: Build) -> Text:
@@ -51,9 +53,11 @@ def _print_build(build: Build) -> None:
     show(f"{headline.symbol} {build.target}: {headline}", "bold")
     report = build.report
     show(report.next_step if report else "")
+    if build.plan:
+        _print_plan(build.plan)
     for excerpt in report.excerpts if report else ():
         say(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}")
-    if build.easyconfigs and not (report and report.easyconfigs):
+    if build.easyconfigs and not (build.plan or (report and report.easyconfigs)):
         show(f"New or changed: {', '.join(build.easyconfigs)}")
     if not report and len(build.all_easyconfigs) > len(build.easyconfigs):
         show(f"{total(build.graph.builds)}.")
@@ -74,6 +78,18 @@ def _print_build(build: Build) -> None:
     for note in build.report.notes if build.report else ():
         show(note)
     show(f"Log: {build.log_file()}")
+
+
+def _print_plan(plan: Plan) -> None:
+    if plan.test_only:
+        show(f"Warning: this is a test only, since {plan.test_only}.", "yellow")
+    for line, failure in graph.failed(plan):
+        show(f"{line} {failure.next_step}".strip())
+        for excerpt in failure.excerpts:
+            say(f"\n{excerpt.title}:\n{textwrap.indent(excerpt.text, '  ')}")
+    show_table(graph.HEAD, graph.rows(plan, plan.installations))
+    for line in graph.totals(plan), *graph.remarks(plan):
+        show(line)
 
 
 def _with_fences(body: str) -> str:

@@ -374,7 +374,7 @@ class Pages:
         total = self.estimate(processes)
         # Copying a shared page for a write shows only as a page fault.
         now = total, sum(each.faults for each in processes) * PAGE_BYTES
-        moved = sum(abs(new - old) for new, old in zip(now, self.read_at))  # noqa: B905
+        moved = sum(abs(new - old) for new, old in zip(now, self.read_at))
         if len(processes) > 1 and moved > total / 20 and self.budget.has_credit():
             began_s = time.process_time()
             self.read(processes)

@@ -1,13 +1,17 @@
 """Write a site's first app.cfg."""
 
+import contextlib
 import json
 import os
 import platform
+import shlex
+import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from tasks.admin.node_types import Proposal, propose
+from tools.builder import site_eb
 from tools.common.errors import BotError
 from tools.config.load import check_config
 from tools.slurm.client import Client
@@ -35,6 +39,10 @@ default_targets = {default_target}
 node_type_map = {{
 {node_types}
     }}
+
+[easybuild]
+# For a repository without bot/build.sh. The label bot:deploy installs into installpath.
+{easybuild}
 """
 
 
@@ -57,7 +65,8 @@ def refuse_to_overwrite(path: Path) -> None:
 def write_first_config(path: Path, answers: Answers) -> list[str]:
     """Returns what had to be guessed."""
     proposal = _proposal()
-    text = _render(answers, proposal)
+    easybuild, note = _easybuild_keys(proposal)
+    text = _render(answers, proposal, easybuild)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "app.cfg")
         draft.write_text(text, encoding="utf-8")
@@ -70,7 +79,7 @@ def write_first_config(path: Path, answers: Answers) -> list[str]:
             file.write(text)
     except OSError as error:
         raise BotError(f"Cannot write `{path}`: {error.strerror}.") from error
-    return proposal.notes + [warning.text for warning in checked.warnings]
+    return [*proposal.notes, note, *(warning.text for warning in checked.warnings)]
 
 
 def _proposal() -> Proposal:
@@ -82,7 +91,26 @@ def _proposal() -> Proposal:
         return proposal
 
 
-def _render(answers: Answers, proposal: Proposal) -> str:
+def _easybuild_keys(proposal: Proposal) -> tuple[str, str]:
+    """And what the admin should know about them."""
+    program, path = shutil.which("eb"), ""
+    if program is None:
+        note = "`eb` was not found. Without `bot/build.sh` a build needs `[easybuild] command`."
+        return "#command = /path/to/eb\n#installpath = /apps/{arch}", note
+    command = f"command = {shlex.quote(str(Path(program).absolute()))}"
+    with contextlib.suppress(BotError):
+        path = site_eb.installpath([program])
+    if not path:
+        note = f"`{program}` did not show its install path. Set `[easybuild] installpath`."
+        return f"{command}\n#installpath = /apps/{{arch}}", note
+    nodes = proposal.node_types.values()
+    path += "/{arch}" * (len({node["cpu_subdir"] for node in nodes}) > 1)
+    path += "/{accelerator}" * (len({node.get("accel") for node in nodes}) > 1)
+    note = f"`{program}` builds, and `bot:deploy` installs into `{path}`."
+    return f"{command}\ninstallpath = {path}", note
+
+
+def _render(answers: Answers, proposal: Proposal, easybuild: str) -> str:
     entries = [f'    "{name}": {json.dumps(node)}' for name, node in proposal.node_types.items()]
     text = _TEMPLATE.format(
         forge=_forge_sections(answers),
@@ -90,6 +118,7 @@ def _render(answers: Answers, proposal: Proposal) -> str:
         jobs_dir=_anchored(answers.jobs_dir),
         default_target=next(iter(proposal.node_types)),
         notes="\n".join(f"# {note}" for note in proposal.notes),
+        easybuild=easybuild,
         node_types=",\n".join(entries),
     )
     return text.replace("%", "%%")

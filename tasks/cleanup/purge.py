@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from tasks.legacy import original_jobs
+from tools.builder import staging
 from tools.common import trees
 from tools.config.model import Config
 from tools.git.mirror import Mirror
@@ -30,7 +31,7 @@ _Candidate = tuple[str, Path, set[Path], float]
 @dataclass(frozen=True)
 class Purged:
     path: Path
-    # `trash` or `jobs`.
+    # `trash`, `jobs`, `staging` or `sources`.
     place: str
     age_days: int
     bytes: int
@@ -41,7 +42,9 @@ def purge(config: Config, older_than_s: float, *, dry_run: bool) -> Iterator[Pur
     """It writes nothing, so it works on a full disk."""
     now, store = time.time(), config.state_dir.resolve()
     roots = {"trash": config.trash_bin_dir, "jobs": config.buildenv.jobs_base_dir}
-    for place, path, links, used_at in chain(_in_bin(config), _job_events(config)):
+    roots |= {"staging": config.staging_dir, "sources": config.sources_dir}
+    candidates = _in_bin(config), _job_events(config), _staged(config), _sources(config)
+    for place, path, links, used_at in chain(*candidates):
         age_s = max(0, now - used_at)
         if age_s < older_than_s or store.is_relative_to(path.resolve()):
             continue
@@ -105,6 +108,24 @@ def _job_events(config: Config) -> Iterator[_Candidate]:
             times = [path.stat().st_mtime for path in (event, *links[event]) if path.exists()]
             times += [build["over_since"] or 0 for build in ours]
             yield "jobs", event, links[event], max(times, default=0)
+
+
+def _staged(config: Config) -> Iterator[_Candidate]:
+    """A pull request's builds rest on each other, so they go together."""
+    pulls, busy = _directories(config.staging_dir, "*", "*", "pr_[0-9]*"), set()
+    if pulls and (config.state_dir / "bot.sqlite").exists():
+        with Overview(config.state_dir) as overview:
+            busy = {staging.pull_directory(config, pr) for pr in overview.busy_pulls()}
+    for pull in pulls:
+        if pull not in busy:
+            yield "staging", pull, set(), max(p.lstat().st_mtime for p in (pull, *pull.iterdir()))
+
+
+def _sources(config: Config) -> Iterator[_Candidate]:
+    """A build takes a copy, so any can go at any time."""
+    for path in sorted(config.sources_dir.glob("*")):
+        with contextlib.suppress(FileNotFoundError):
+            yield "sources", path, set(), path.lstat().st_mtime
 
 
 def _directories(top: Path, *patterns: str) -> list[Path]:

@@ -9,9 +9,11 @@ from tasks.bot import Bot
 from tasks.commands.build import new_builds, wanted_builds
 from tasks.commands.request import Request, command
 from tasks.failures import explain
+from tasks.pipeline.builder.parts import max_jobs
+from tasks.pipeline.builder.start import buildable_changes
 from tasks.pipeline.prepare import prepare
 from tools.comments.graph import build_list, easyconfig_names, picture, total
-from tools.comments.markdown import code, prose
+from tools.comments.markdown import code, problem, prose
 from tools.comments.report import options_table, sizing_note
 from tools.common.errors import BotError, TemporaryError
 from tools.hook.run import HookTimeoutError, give_up_on_hanging_hook
@@ -65,7 +67,23 @@ def _plan_of(bot: Bot, request: Request, build: Build) -> str:
         listing = prose(f"{total(prepared.graph.builds)}.") if "<table" in listing else ""
     else:
         lists.append(listing)
-    parts = [title, *filter(None, [listing]), options_table(prepared.options)]
+    how = "" if prepared.script else _own_builder(bot, build)
+    parts = [title, *filter(None, [listing, how]), options_table(prepared.options)]
     if prepared.sizing:
         parts.append(sizing_note(prepared.sizing, prepared.options, is_open=True))
     return "\n\n".join(parts)
+
+
+def _own_builder(bot: Bot, build: Build) -> str:
+    try:
+        buildable_changes(bot, build)
+    except TemporaryError:
+        raise
+    except BotError as error:
+        return f"❌ It would get no job. {problem(error)}"
+    if max_jobs(bot) == 1:
+        return "The bot's own builder would build what is missing side by side, in one job."
+    return (
+        "The bot's own builder would build what is missing as a graph of jobs. These are the "
+        "options for all of it together; rules and sizing go by each job's own easyconfigs."
+    )

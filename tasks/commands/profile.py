@@ -21,15 +21,18 @@ def profile(bot: Bot, request: Request) -> Outcome:
     builds = chosen_builds(bot.store.builds.of(request.pr), request.arguments)
     if not builds and request.arguments.has_filters:
         return NO_SUCH_BUILD
-    running = [build for build in builds if build.state is State.RUNNING]
+    wanted = request.arguments.jobid
+    parts = (bot.store.builds.get(each) for b in builds if b.plan for each in b.plan.open_parts)
+    named = [part for part in parts if part.job and (not wanted or part.job_name in wanted)]
+    running = [build for build in (*builds, *named) if build.state is State.RUNNING]
     if not running:
         return Outcome(
             "answered", "No such job is running. A finished job's comment has its charts."
         )
-    parts = [_so_far(bot, build) for build in running[:_MAX_JOBS]]
+    told = [_so_far(bot, build) for build in running[:_MAX_JOBS]]
     if len(running) > _MAX_JOBS:
-        parts.append(f"These are {_MAX_JOBS} of {len(running)} jobs. Name others with `jobid:N`.")
-    return Outcome("answered", "\n\n".join(parts))
+        told.append(f"These are {_MAX_JOBS} of {len(running)} jobs. Name others with `jobid:N`.")
+    return Outcome("answered", "\n\n".join(told))
 
 
 def _so_far(bot: Bot, build: Build) -> str:

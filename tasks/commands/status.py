@@ -13,16 +13,16 @@ from tools.comments.status import Goal, Listed, coverage, last_builds, status_ta
 from tools.common.errors import BotError
 from tools.config.repos import read_repositories
 from tools.model import (
+    AFTER_THE_BUILD,
     BEFORE_QUEUE,
     BEFORE_SBATCH,
-    NOT_UPLOADED,
-    UPLOADED,
     Build,
     PullRequest,
     State,
     Target,
 )
 from tools.store.inbox import Outcome
+from tools.store.summary import display_state
 
 
 @command("status", example="bot: status [last_build]")
@@ -77,7 +77,7 @@ def _goal(target: Target) -> Goal:
 def _listed(build: Build, url: str, is_paused: bool) -> Listed:
     target, report = build.target, build.report
     node = node_label(target.node_arch or target.arch)
-    ends = [row.at for row in build.rows if row.status not in (UPLOADED, NOT_UPLOADED)]
+    ends = [row.at for row in build.rows if row.status not in AFTER_THE_BUILD]
     was_refused = build.state is State.NOT_SUBMITTED
     return Listed(
         goal=_goal(target),
@@ -88,6 +88,7 @@ def _listed(build: Build, url: str, is_paused: bool) -> Listed:
         status=(report and report.ending)
         or ("paused" if is_paused and build.state in BEFORE_SBATCH else "")
         or ("waiting for Slurm" if build.state is State.WAITING else "")
+        or (display_state(build) if build.state is State.IN_PARTS else "")
         or ("preparing" if build.state in BEFORE_QUEUE else build.state),
         url=url,
     )

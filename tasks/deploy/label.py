@@ -7,6 +7,7 @@ from functools import cache
 
 from tasks.bot import Bot
 from tasks.commands.pinning import fetch, head_is_uncertain
+from tasks.deploy.install import finish_installing, install_newest
 from tasks.deploy.policy import artefact_name, newest_of_each_payload, uploaded_before
 from tasks.deploy.upload import FetchBase, upload
 from tasks.legacy.adopt import adopt_jobs_of, with_own_comment
@@ -18,7 +19,7 @@ from tools.common.text import clipped
 from tools.config.sections import ChatLevel
 from tools.forge.events import Labeled
 from tools.jobdir import job_links
-from tools.model import NOT_UPLOADED, UNFINISHED, UPLOADED, Build, PullRequest
+from tools.model import INSTALLED, NOT_UPLOADED, UNFINISHED, UPLOADED, Build, PullRequest
 from tools.store.inbox import Outcome, Received
 from tools.upload import uploaded_list
 from tools.upload.artefact import Artefact
@@ -37,16 +38,23 @@ def deploy(bot: Bot, received: Received, event: Labeled) -> None:
         refusal = settings.no_deploy_permission_comment.format(deploy_labeler=event.sender)
         bot.reply(event.pr, topic, refusal, ChatLevel.BASIC)
         return
-    if settings.upload_policy == "none":
+    builds = bot.store.builds.of(event.pr)
+    finish_installing(bot, builds)
+    if settings.upload_policy == "none" and not any(build.plan for build in builds):
         remarks = ["This site's `upload_policy` is `none`."]
     else:
         remarks = _deploy_head(bot, received, event)
     uploaded = _finish_records(bot, received)
     if remarks:
         lead = f"uploaded {units.count(uploaded, 'artefact')}" if uploaded else "uploaded nothing"
+        if staged := [build for build in bot.store.builds.of(event.pr) if build.plan]:
+            rows = (row for each in staged for row in each.rows if row.at >= received.received_at)
+            count = sum(row.status == INSTALLED for row in rows)
+            installed = f"installed {units.count(count, 'build') if count else 'nothing'}"
+            lead = f"{installed} and {lead}" if uploaded else installed
         instance = code(bot.config().github.app_name)
         # Every instance sees the label, and most may have had no part in this pull request.
-        level = ChatLevel.MINIMAL if bot.store.builds.of(event.pr) else ChatLevel.CHATTY
+        level = ChatLevel.MINIMAL if builds else ChatLevel.CHATTY
         bot.reply(event.pr, topic, "\n\n".join([f"{instance} {lead}.", *remarks]), level)
 
 
@@ -67,7 +75,9 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     builds = [build for build in bot.store.builds.of(event.pr) if build.job]
     successful = [build for build in builds if build.succeeded]
     present = [build for build in successful if _is_of_head(build, pull, fetch_base)]
-    chosen, had_their_turn = _apply_policy(bot, received, present)
+    live, refusals = install_newest(bot, present, received.received_at)
+    uploadable = [build for build in present if not build.plan or build in live]
+    chosen, had_their_turn = _apply_policy(bot, received, uploadable)
 
     _wait_for_comments(bot, received, chosen)
     for build in chosen:
@@ -82,11 +92,14 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     groups = {
         "Passed over as outdated": [build for build in others if build.succeeded],
         "Not finished yet": [build for build in builds if build.state in UNFINISHED],
-        "Without an artefact": [] if chosen else [b for b in present if not artefact_name(b)],
+        "Without an artefact": []
+        if chosen
+        else [b for b in present if not (b.plan or artefact_name(b))],
         "Left out, since `upload_policy` is `once` and its payload was uploaded": had_their_turn,
     }
     remarks = [] if present else [f"It has no successful build of `{pull.head_sha[:12]}`."]
     remarks += [f"{why}: {_listed(group)}." for why, group in groups.items() if group]
+    remarks += ["\n".join(refusals)] if refusals else []
     if failures:
         return [*remarks, "\n".join(failures), _AGAIN]
     return remarks if present else [*remarks, "Once it has one, remove the label and add it again."]
@@ -104,6 +117,8 @@ def _apply_policy(
     """The builds to upload, and those that `once` holds back."""
     config = bot.config()
     chosen = [build for build in present if artefact_name(build)]
+    if config.deploycfg.upload_policy == "none":
+        return [], []
     if config.deploycfg.upload_policy != "all":
         chosen = newest_of_each_payload(chosen)
     if config.deploycfg.upload_policy != "once":

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tasks.bot import Bot
 from tools.forge.events import HeadArrived
-from tools.model import BEFORE_SBATCH, UNFINISHED, Build
+from tools.model import BEFORE_SBATCH, UNFINISHED, Build, State
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def cancel_builds(bot: Bot, builds: Iterable[Build], *, by: str, because: str = 
         with bot.store.builds.edit(stale.id) as build:
             if can_be_cancelled(build):
                 build.cancelled_by, build.cancelled_because = by, because
-                if build.state in BEFORE_SBATCH:
+                if build.state in (*BEFORE_SBATCH, State.IN_PARTS):
                     build.not_before = 0
                 log.info("%s: to be cancelled for %s", build, by)
 

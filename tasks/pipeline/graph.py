@@ -42,17 +42,18 @@ def search_of(bot: Bot) -> Search:
         bot.store.directory / "easyconfigs.json",
         tries_sandbox=site.submit_opts_sandbox != "off",
         may_run_unconfined=site.allow_update_submit_opts and site.submit_opts_sandbox != "required",
-        hidden=tuple(_secret_paths(bot)),
+        hidden=tuple(secret_paths(bot)),
         timeout_s=site.submit_opts_timeout,
     )
 
 
-def _secret_paths(bot: Bot) -> list[Path]:
+def secret_paths(bot: Bot) -> list[Path]:
     """What a pull request's code must not see."""
     config = bot.config()
     signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
     credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
     paths = [bot.store.directory, config.github.private_key, config.gitea.token_file, config.path]
+    paths.append(config.path and config.directory / "secrets.env")
     return [path for path in (*paths, *signing_keys, *credentials) if path]
 
 

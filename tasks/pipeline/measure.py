@@ -6,10 +6,11 @@ from functools import partial
 
 from tasks.analysis.usage import Measured, analyse
 from tasks.bot import Bot
+from tools.builder import staging
 from tools.common.errors import BotError
 from tools.common.isolated import call_in_child
 from tools.model import Build
-from tools.profile.digest import Digest, digest
+from tools.profile.digest import Digest, digest, side_by_side
 from tools.profile.model import Granted, Profile
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
@@ -47,6 +48,9 @@ def measure(bot: Bot, build: Build, record: JobRecord, ending: Ending | None) ->
             replace(each, peak_rss_bytes=peak) if each.peak_rss_bytes == sampled else each
             for each in used
         )
+    if build.part and build.part.is_parallel:
+        profiles = (build.directory / staging.LOGS).glob("*/profile.txt")
+        used = call_in_child(side_by_side, sorted(profiles))
     return replace(measured, easyconfigs=used, serial=digested.serial, charts=digested.charts)
 
 

@@ -1,6 +1,7 @@
 """Make a build's working directory, and settle how it is submitted."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tasks.bot import Bot
@@ -23,12 +24,15 @@ STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
 
 @dataclass(frozen=True)
 class Prepared:
-    script: Path
+    # None for the bot's own builder, whose jobs each get their own script and options.
+    script: Path | None
     options: list[Option]
     sizing: Sizing | None
     graph: Graph
     profiler: Profiler
-    warning: str
+    warning: str = ""
+    # The names of the options that the hook took away.
+    hook_removed: tuple[str, ...] = ()
 
 
 def prepare(bot: Bot, build: Build) -> Prepared:
@@ -45,29 +49,42 @@ def prepare(bot: Bot, build: Build) -> Prepared:
         )
         write_job_config(config, build)
 
+        has_script = os.path.lexists(build.directory / "bot" / "build.sh")
+        is_scripted = has_script or bool(config.buildenv.build_job_script)
         local = local_script(config)
         in_script = directives(local) if local else []
-        resources, sizing, graph = slurm_options.resources_before_hook(bot, build, in_script)
+        before, sizing, graph = slurm_options.resources_before_hook(bot, build, in_script)
 
         # From here on the pull request's code may have run in the directory.
-        resources = slurm_options.after_hook(bot, build, resources)
+        resources = slurm_options.after_hook(bot, build, before)
+        if not is_scripted:
+            removed = {each.name for each in before} - {each.name for each in resources}
+            options = slurm_options.all_options(config, build, [], resources)
+            return Prepared(
+                None, options, sizing, graph, "off", hook_removed=tuple(sorted(removed))
+            )
         site_script = local or _cloned_script(config, build.directory)
         options = slurm_options.all_options(config, build, directives(site_script), resources)
-        profiler, warning = slurm_options.choose_profiler(bot, build, options)
-        interval_s = config.profiling.interval
-        if profiler in ("slurm", "both"):
-            options = slurm_options.with_slurm_profiling(
-                options, interval_s, bot.scheduler.gathering
-            )
-        script = write_batch_script(
-            build.directory,
-            site_script,
-            None if profiler == "off" else interval_s,
-            marks_only=profiler == "slurm",
-            container=container_of(config, build.target.node_type),
-            options=options,
-        )
-    return Prepared(script, options, sizing, graph, profiler, warning)
+        container = container_of(config, build.target.node_type)
+        return wrapped(bot, build, Prepared(site_script, options, sizing, graph, "off"), container)
+
+
+def wrapped(bot: Bot, build: Build, plain: Prepared, container: Container | None) -> Prepared:
+    """With a profiler, and the batch script that runs `plain.script`."""
+    assert plain.script
+    options, interval_s = plain.options, bot.config().profiling.interval
+    profiler, warning = slurm_options.choose_profiler(bot, build, options)
+    if profiler in ("slurm", "both"):
+        options = slurm_options.with_slurm_profiling(options, interval_s, bot.scheduler.gathering)
+    script = write_batch_script(
+        build.directory,
+        plain.script,
+        None if profiler == "off" else interval_s,
+        marks_only=profiler == "slurm",
+        container=container,
+        options=options,
+    )
+    return replace(plain, script=script, options=options, profiler=profiler, warning=warning)
 
 
 def container_of(config: Config, node_type: str) -> Container | None:

@@ -14,7 +14,7 @@ from tasks.bot import Bot, Queue
 from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge
 from tasks.pipeline.measure import measure
 from tasks.pipeline.next_step import advice_on, next_step
-from tasks.pipeline.resubmit import Decision, decide_on_retry
+from tasks.pipeline.resubmit import Decision, decide_on_retry, next_attempt
 from tasks.pipeline.sizing import limits, measurements_of
 from tools.comments import status_table
 from tools.comments.markdown import code, problem
@@ -106,10 +106,12 @@ def _finish(
     with bot.store.builds.edit(build.id) as build:
         # A cancel may have come while the report was being made.
         if retry and not build.cancelled_by:
-            told = retry.text if retry.next_build else f"{retry.text} {report.next_step}"
+            told = retry.text if retry.attempt else f"{retry.text} {report.next_step}"
             report = replace(report, next_step=told)
-            if retry.next_build:
-                bot.store.builds.add(retry.next_build)
+            if build.part:  # its graph knows which easyconfig to try again
+                build.part = replace(build.part, retry=retry.attempt)
+            elif retry.attempt:
+                bot.store.builds.add(next_attempt(build, retry.attempt))
         build.state, build.report = State.FINISHED, report
         # Never before the rows above it, nor after now, whatever the cluster's clock says.
         ended_at = min(

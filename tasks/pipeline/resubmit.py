@@ -23,7 +23,7 @@ _CURABLE = (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT, Ending.NODE_FAILURE)
 class Decision:
     # Plain text, for the comment of the job that died.
     text: str
-    next_build: Build | None = None
+    attempt: Attempt | None = None
 
 
 def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
@@ -45,21 +45,25 @@ def decide_on_retry(bot: Bot, build: Build, report: Report) -> Decision | None:
     # What the job had stays, whatever has been learned or pushed since.
     kept = [each for each in build.options if each.name in (*MEMORY_OPTIONS, "time")]
     reason = f"job {build.job_name} {_cause(report, usage)}"
-    next_build = Build(
+    attempt = Attempt(number, attempts, reason, tuple(merge(kept, increase)), _unsized(build))
+    how = f"with `{as_text(increase)}`" if increase else "as it was"
+    return Decision(f"It is submitted again {how}, as attempt {number} of {attempts}.", attempt)
+
+
+def next_attempt(build: Build, attempt: Attempt) -> Build:
+    return Build(
         build.pr,
         build.owner,
         build.target,
-        _directory_of_attempt(build, number),
+        _directory_of_attempt(build, attempt.number),
         build.source,
         build.wishes,
         easyconfigs=build.easyconfigs,
         more_easyconfigs=build.more_easyconfigs,
         graph=build.graph,
         asked_at=build.asked_at,
-        attempt=Attempt(number, attempts, reason, tuple(merge(kept, increase)), _unsized(build)),
+        attempt=attempt,
     )
-    how = f"with `{as_text(increase)}`" if increase else "as it was"
-    return Decision(f"It is submitted again {how}, as attempt {number} of {attempts}.", next_build)
 
 
 def _increase(

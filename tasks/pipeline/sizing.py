@@ -29,7 +29,9 @@ def size(bot: Bot, build: Build, context: Sequence[Option]) -> Sizing | None:
         prediction = predict(history, software, node_type, cores, build.graph.is_complete)
     if prediction is None:
         return None
-    memory = None if takes_all_memory(context) else prediction.memory_bytes
+    # Easyconfigs that are built side by side need more than the largest of them.
+    is_shared = build.part and build.part.is_parallel and len(names) > 1
+    memory = None if takes_all_memory(context) or is_shared else prediction.memory_bytes
     most = limits(bot, context)
     options = sized_options(memory, prediction.time_s, most, Layer.SIZING)
     evidence = list(prediction.evidence)
@@ -100,6 +102,8 @@ def measurements_of(
     if not used:
         # Without EasyBuild's marks, the job's figures can only be those of a sole easyconfig.
         is_reliable = succeeded or ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
+        if build.part and build.part.surveys:
+            return []
         if len(build.all_easyconfigs) != 1 or not usage.elapsed_s or not is_reliable:
             return []
         # What was skipped took no time and no memory.

@@ -20,12 +20,22 @@ from tools.hook.run import run_hook
 from tools.jobdir.job_links import pull_directory
 from tools.model import Build, Graph, Profiler, Sizing
 from tools.slurm.gathering import Gathering
-from tools.slurm.options import Layer, Option, adopt, as_text, merge, parse_options, value_of
+from tools.slurm.options import (
+    Layer,
+    Option,
+    adopt,
+    as_text,
+    merge,
+    parse_options,
+    requested,
+    value_of,
+)
 from tools.slurm.rules import largest_win, matching_options
 
 log = logging.getLogger(__name__)
 
 _LOG_OPTIONS = ("output", "error", "open-mode")
+_SURVEY_MINUTES = 30
 _DEFAULTS = "--time=24:00:00 --job-name=eessi-bot"
 
 
@@ -42,6 +52,10 @@ def resources_before_hook(
     sizing = None if build.attempt else size(bot, build, ruled_context)
     is_applied = config.sizing.mode == "apply" and not build.is_unsized
     sized = sizing.options if sizing and is_applied else ()
+    if build.part and build.part.surveys and not build.part.builds_all:
+        # A brief job finds a gap in the queue sooner.
+        is_long = (requested(context).time_limit_s or math.inf) > _SURVEY_MINUTES * 60
+        sized = tuple(parse_options([f"--time={_SURVEY_MINUTES}"] * is_long, "the bot"))
     resources = merge(of_node, largest_win([*ruled, *sized], context))
     return resources, sizing, with_expectations(bot, build, ruled_context)
 
@@ -78,7 +92,9 @@ def all_options(
     site_options = parse_options(site.slurm_params, "the site")
     hand_over = "--hold"
     if site.job_handover_protocol == "delayed_begin":
-        hand_over = f"--begin=now+{config.begin_delay_s}"
+        # Only a build's first job has files to wait for.
+        is_later = build.part and not build.part.surveys
+        hand_over = "" if is_later else f"--begin=now+{config.begin_delay_s}"
         site_options = [option for option in site_options if option.name != "hold"]
     return merge(
         parse_options(_DEFAULTS, "the bot"),

@@ -8,20 +8,22 @@ from pathlib import Path
 
 from tasks import failures
 from tasks.bot import Bot, Queue
+from tasks.pipeline.builder.parts import dependency_options, prepare_part
+from tasks.pipeline.builder.start import NothingToBuildError, start
 from tasks.pipeline.pack import allocation, packing_key, write_pack_script
 from tasks.pipeline.paused import tell_of_pause
 from tasks.pipeline.prepare import prepare
-from tasks.pipeline.refusal import of_same_comment, refuse
+from tasks.pipeline.refusal import nothing_to_build, of_same_comment, refuse
 from tasks.pipeline.release import give_up_release, hand_over
 from tasks.pipeline.waiting import join_line, tell_of_wait, wait_in_line
 from tools.common import meters
-from tools.common.errors import BotError, TemporaryError
+from tools.common.errors import BotError, NotYetError, TemporaryError
 from tools.common.log_lines import about
 from tools.hook.run import give_up_on_hanging_hook
 from tools.jobdir import job_links
-from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, Build, JobRef, Pack, PullRef, State
+from tools.model import BEFORE_QUEUE, BEFORE_SBATCH, UNFINISHED, Build, JobRef, Pack, PullRef, State
 from tools.slurm.client import BusyError
-from tools.slurm.options import Layer, Option, as_text
+from tools.slurm.options import Layer, Option, as_text, merge
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 _SBATCH_SETTLES_S = 10
 _STILL_WAITING = (State.WAITING, State.SUBMITTING)
 _TELL_OF_OUTAGE_AFTER_S = 300
+_PART_WAITS_S = 2
 
 
 def submit_queue(bot: Bot) -> Queue:
@@ -56,6 +59,10 @@ def _next_step(bot: Bot, build_id: int) -> None:
                 tell_of_pause(bot, build, paused)
             else:
                 steps[build.state](bot, build)
+    except NothingToBuildError as error:
+        nothing_to_build(bot, build, error)
+    except NotYetError:
+        bot.store.builds.look_at(build_id, time.time() + _PART_WAITS_S)
     except Exception as error:
         _after_failure(bot, build, error)
     if build.waits_for and bot.store.builds.get(build_id).state not in _STILL_WAITING:
@@ -63,9 +70,15 @@ def _next_step(bot: Bot, build_id: int) -> None:
 
 
 def _prepare(bot: Bot, build: Build) -> None:
-    earlier = [each for each in of_same_comment(bot, build) if each.id < build.id]
-    give_up_on_hanging_hook([each.hook_timed_out for each in earlier])
-    prepared = prepare(bot, build)
+    if build.part:
+        prepared = prepare_part(bot, build)
+    else:
+        earlier = [each for each in of_same_comment(bot, build) if each.id < build.id]
+        give_up_on_hanging_hook([each.hook_timed_out for each in earlier])
+        prepared = prepare(bot, build)
+    if prepared.script is None:
+        start(bot, build, prepared)
+        return
     with bot.store.builds.edit(build.id) as build:
         build.script, build.options, build.graph = prepared.script, prepared.options, prepared.graph
         build.sizing, build.profiler, build.pack = prepared.sizing, prepared.profiler, None
@@ -107,6 +120,7 @@ def _submit(bot: Bot, builds: list[Build]) -> None:
     first, pack = builds[0], None
     script, directory = first.script, first.directory
     options = [option for option in first.options if option.source != Layer.SCRIPT]
+    options = merge(options, dependency_options(bot, first))
     if len(builds) > 1:
         options, slots = allocation(builds, bot.scheduler.limits(first.options))
         directory = job_links.event_directory(first) / f"pack_{first.id}"
@@ -151,6 +165,12 @@ def _taken_all_the_same(
 def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:
     """A limit that the bot can't see, such as that of a QOS, must not cost a build its job."""
     first = builds[0]
+    earlier = map(bot.store.builds.get, first.part.after if first.part else ())
+    if "dependency problem" in error.detail and any(b.state in UNFINISHED for b in earlier):
+        # Slurm has forgotten a job whose end the bot has not seen yet.
+        with bot.store.builds.edit(first.id) as first:
+            first.state, first.not_before = State.NEW, time.time() + _SBATCH_SETTLES_S
+        return
     is_sized = any(option.source == Layer.SIZING for option in first.options) and not first.attempt
     if not first.pack and not is_sized:
         asked = as_text(first.options).replace("`", "'")

@@ -39,6 +39,7 @@ def chosen_builds(builds: Iterable[Build], arguments: Arguments) -> list[Build]:
         if passes_filters(build.target, arguments)
         if not arguments.jobid
         or (build.job and {build.job.id, build.job_name} & {*arguments.jobid})
+        or (build.plan and build.plan.jobs.keys() & {*arguments.jobid})
     ]
 
 

@@ -8,7 +8,7 @@ from tasks.pipeline.refusal import of_same_comment, refuse, target_names
 from tools.comments.markdown import problem
 from tools.common.errors import BotError
 from tools.jobdir.job_links import event_directory
-from tools.model import Build, State
+from tools.model import UNFINISHED, Build, State
 from tools.slurm.options import value_of
 
 
@@ -42,10 +42,10 @@ def join_line(bot: Bot, builds: list[Build]) -> bool:
 
 def tell_of_wait(bot: Bot, build: Build) -> None:
     """One reply for all the builds of a comment. Call it again when one stops waiting."""
-    if not build.waits_for:
+    if not build.waits_for or build.part:  # its graph tells of it
         return
     builds = of_same_comment(bot, build)
-    waiting = [b for b in builds if b.waits_for and b.state in (State.WAITING, State.SUBMITTING)]
+    waiting = [b for b in builds if b.waits_for and b.state in UNFINISHED and not b.job]
     body = "The builds that had to wait for Slurm are no longer waiting."
     if waiting:
         body = (

@@ -39,7 +39,8 @@ def test_the_example_builds_with_easybuild_on_slurm(tmp_path, slurm):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Running on Slurm." in done.stderr
     assert "From det_submit_opts: --mem=1G" in done.stdout
-    assert "Building with EasyBuild." in done.stdout
+    assert ": 3 built." in done.stdout
+    assert not list(tmp_path.glob("eessi-bot-try/*/example/bot"))
 
 
 def test_a_branch_is_built_locally_and_leaves_a_page_with_its_plot(tmp_path, branch):

@@ -81,11 +81,13 @@ class FakeScheduler:
 
 
 class Bench:
-    def __init__(self, directory):
+    def __init__(self, directory, has_script=True):
         self.directory, self.repo = directory, directory / "repo"
         self.repo.mkdir()
         git("init", "--quiet", cwd=self.repo)
-        self._commit({"README.md": "A stack.\n"})
+        self._commit(
+            {"README.md": "A stack.\n"} | ({"bot/build.sh": "true\n"} if has_script else {})
+        )
         git("checkout", "--quiet", "-b", "change", cwd=self.repo)
         self._ids = itertools.count(1)
         self.scheduler, self.store = FakeScheduler(), Store(directory / "jobs" / ".state")

@@ -39,7 +39,7 @@ def _package(
 ) -> dict[str, str]:
     name, version = re.split(r"-(?=\d)", name_version, maxsplit=1)
     easyconfig = f"""\
-easyblock = 'example.Commands'
+easyblock = 'Commands'
 name = {name!r}
 version = {version!r}
 homepage = 'https://example.org'

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tools.comments import outcome, status_table
 from tools.comments.graph import build_list, easyconfig_names
 from tools.comments.markdown import folded, prose
+from tools.comments.plan import plan_parts
 from tools.comments.report import options_table, report_parts, sizing_note
 from tools.model import Build, Report, Sizing
 from tools.slurm.ending import Ending
@@ -45,11 +46,14 @@ def _our_part(build: Build) -> Iterator[str]:
     yield prose(outcome.next_step(build))
     if attempt := build.attempt:
         yield prose(f"Attempt {attempt.number} of {attempt.of}, since {attempt.reason}.")
-    if not (report and report.easyconfigs):
+    is_surveyed = build.plan is not None and build.plan.is_surveyed
+    if not (is_surveyed or (report and report.easyconfigs)):
         yield easyconfig_names(build)
     for warning in build.warnings[:_MAX_WARNINGS]:
         yield f"⚠️ {prose(warning)}"
-    if not report:
+    if build.plan and (is_surveyed or report):
+        yield from plan_parts(build.plan, report)
+    elif not report:
         yield build_list(build)
     else:
         yield from report_parts(report)

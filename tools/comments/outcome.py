@@ -3,8 +3,9 @@
 import time
 from dataclasses import dataclass
 
+from tools.comments.plan import counts, names
 from tools.common import units
-from tools.model import Build, Report, State
+from tools.model import Build, Plan, Report, State
 from tools.profile.phases import STARTING
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
@@ -22,6 +23,8 @@ class Headline:
 
 
 def headline(build: Build) -> Headline:
+    if build.report and build.plan and not build.report.ending:
+        return _graph_ended(build, build.plan, build.report)
     if build.report:
         return _ended(build, build.report)
     if build.state is State.NOT_SUBMITTED:
@@ -31,6 +34,9 @@ def headline(build: Build) -> Headline:
     if build.cancelled_by:
         return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
     progress = build.progress.text if build.progress else ""
+    is_stuck = build.progress and build.progress.hopeless
+    if build.plan and build.has_begun_in_parts and not is_stuck:
+        return Headline("🔨", "Running", f": {counts(build.plan) or 'looking for what is missing'}")
     if build.state in (State.RUNNING, State.ENDED):
         nodes = build.record.node_list if build.record else None
         rest = f" on `{nodes}`" if nodes else ""
@@ -155,6 +161,19 @@ def _ended(build: Build, report: Report) -> Headline:
     if report.verdict == "FAILURE":
         return Headline("❌", "The build failed", after + exit_note(usage))
     return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
+
+
+def _graph_ended(build: Build, plan: Plan, report: Report) -> Headline:
+    if plan.problem:
+        return Headline("❌", "The build failed", f": {plan.problem}")
+    if report.verdict == "UNKNOWN":
+        return Headline("⚪", "Nothing to build", f", since the stack has {names(plan.installed)}")
+    if report.verdict == "FAILURE":
+        failed = names([each.easyconfig for each in plan.in_stage("failed")])
+        return Headline("❌", "Failed", f": {failed} ({counts(plan)})")
+    took = units.duration(max(1, (build.over_since or 0) - build.submitted_at))
+    title = "Built as a test" if plan.test_only else "Built"
+    return Headline("⚠️" if plan.test_only else "✅", title, f" in {took}: {counts(plan)}")
 
 
 def _memory_reached(usage: JobRecord) -> str:

@@ -7,6 +7,7 @@ from pydantic import Field
 from tools.config import messages, sections
 from tools.config.sections import NodeType
 from tools.config.values import Section, SlurmParams
+from tools.model import Target
 from tools.slurm.client import Client
 
 HISTORY_FILE = "history.sqlite"
@@ -98,6 +99,19 @@ class Config(Section):
     @property
     def history_path(self) -> Path:
         return self.state_dir / HISTORY_FILE
+
+    @property
+    def staging_dir(self) -> Path:
+        return self.buildenv.jobs_base_dir / ".staging"
+
+    @property
+    def sources_dir(self) -> Path:
+        return self.buildenv.jobs_base_dir / ".sources"
+
+    def installpath(self, target: Target) -> Path:
+        if self.easybuild.installpath is None:
+            return self.buildenv.jobs_base_dir / "stack" / str(target)
+        return Path(str(self.easybuild.installpath).format_map(vars(target)))
 
     @property
     def trash_bin_dir(self) -> Path:

@@ -1,9 +1,11 @@
 """The sections of app.cfg that steer the bot. The comment templates are in `messages`."""
 
+import re
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from tools.common.units import GIB
 from tools.config.values import (
@@ -24,6 +26,7 @@ from tools.config.values import (
     parse_json,
     placeholders,
     shaped,
+    split_quoted,
     unquote,
 )
 from tools.container import parse_bind, parse_image
@@ -139,6 +142,9 @@ class BuildEnv(Section):
     """The timeout for the hook, in seconds."""
     submit_opts_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
     """Run the hook in a bubblewrap sandbox: `auto` (if it works), `required` or `off`."""
+    job_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
+    """Run the bot's own builder in bubblewrap on the node: `auto` (if it works), `required` or
+    `off`. Without it a build is only a test, and can't be installed."""
     easystacks: Words = ()
     """Globs for the easystack files. By default they are detected by content and location."""
     allowed_exportvars: Annotated[tuple[str, ...], Json] = ()
@@ -348,7 +354,32 @@ class History(Section):
     """The clusters to collect from, or `all`. By default the local cluster."""
 
 
+def _installpath(path: Path) -> Path:
+    if re.search(r"[{}]", re.sub(r"{(arch|accelerator|repo_id)}", "", str(path))):
+        raise ValueError("can use only `{arch}`, `{accelerator}` and `{repo_id}`")
+    return path
+
+
+def _eb_options(text: str) -> list[str]:
+    words = split_quoted(text)
+    if words and not words[0].startswith("-"):
+        raise ValueError(
+            "should be options of `eb`, such as `--module-naming-scheme=HierarchicalMNS`"
+        )
+    return words
+
+
 class EasyBuild(Section):
+    command: Command = ("eb",)
+    """The site's EasyBuild, on the compute nodes. `site_config_script` and `load_modules` come
+    first."""
+    installpath: Annotated[HostPath, AfterValidator(_installpath)] | None = None
+    """The live stack. It can use `{arch}`, `{accelerator}` and `{repo_id}`. By default a directory
+    for each target in `stack` in `jobs_base_dir`."""
+    options: Annotated[tuple[str, ...], from_text(_eb_options)] = ()
+    """More options for `eb`. A relative path lies in the checkout."""
+    max_jobs: Annotated[int, Field(ge=1, le=1000)] = 50
+    """The most Slurm jobs of one build at a time. With 1, it builds in parallel in one job."""
     robot_paths: Annotated[
         str,
         from_text(unquote),

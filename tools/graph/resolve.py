@@ -13,6 +13,7 @@ from tools.easybuild.easystack import changes, selection
 from tools.easybuild.easystack.changes import Change
 from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
 from tools.easybuild.easystack.parse import Entry, entries_if_readable
+from tools.easybuild.easystack.wanted import entries_of
 from tools.graph.easyconfigs import MISSING, Easyconfigs, Site
 from tools.graph.search import Search
 from tools.model import Graph, PlannedBuild, Reason
@@ -38,6 +39,8 @@ class Stack:
     cycles: tuple[tuple[str, ...], ...]
     unknown_in_base: frozenset[str]
     has_collection: bool
+    # By name: the entries among the builds, each with the file that lists it.
+    entries: dict[str, tuple[str, Entry]]
 
 
 def resolve(
@@ -57,12 +60,12 @@ def resolve(
             listed[posixpath.dirname(path)].append(path)
 
     @cache
-    def entries_in(directory: str) -> list[str]:
+    def entries_in(directory: str) -> dict[str, tuple[str, Entry]]:
         blobs = changes.read_blobs(repo, (files[path] for path in listed[directory]))
         contents = [Change(path, None, blobs[files[path]]) for path in listed[directory]]
         found = selection.easystacks_among(contents, globs)
         listed[directory] = [each.path for each in found]
-        return [entry.name for each in found for entry in entries_if_readable(each.after)]
+        return entries_of(found)
 
     stacks = []
     with Site(search) as site:
@@ -82,7 +85,11 @@ def resolve(
             unknown = frozenset(name for name in present if before.read(name).problem)
             if builds or directory in roots:
                 stack_files = tuple(paths or listed[directory])
-                stacks.append(Stack(stack_files, builds, cycles, unknown, any(site.files.values())))
+                listing = entries_in(directory) | entries_of(easystacks.get(directory, ()))
+                names = (each.easyconfig for each in builds if each.easyconfig in listing)
+                entries = {name: listing[name] for name in names}
+                has_collection = any(site.files.values())
+                stacks.append(Stack(stack_files, builds, cycles, unknown, has_collection, entries))
     return stacks
 
 
@@ -133,14 +140,10 @@ def _roots(easystacks: Sequence[Change], diff: EasystackDiff) -> _Wanted:
     for path, _, content in easystacks:
         for entry in entries_if_readable(content):
             if reason := reasons.get(entry.name):
-                if is_rebuild(path) or _has_option(entry, "rebuild", "force"):
+                if is_rebuild(path) or entry.has_option("rebuild", "force"):
                     reason = reasons[entry.name] = "rebuild"
-                roots[entry.name] = reason, _has_option(entry, "from-commit", "from-pr")
+                roots[entry.name] = reason, entry.has_option("from-commit", "from-pr")
     return roots
-
-
-def _has_option(entry: Entry, *names: str) -> bool:
-    return any(name in names and value != "false" for name, value in entry.options)
 
 
 def _with_those_below(directory: str) -> Iterator[str]:

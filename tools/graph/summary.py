@@ -10,13 +10,14 @@ from tools.common.errors import TemporaryError
 from tools.common.isolated import call_in_child
 from tools.easybuild.easystack import selection
 from tools.easybuild.easystack.changes import Change, between_trees
-from tools.easybuild.easystack.diff import EasystackDiff, compare
-from tools.easybuild.easystack.parse import entries_if_readable
+from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
+from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
+from tools.easybuild.easystack.wanted import Wanted, entries_of, wanted
 from tools.graph.easyconfigs import MISSING
 from tools.graph.resolve import NO_COLLECTION, Stack, graph_of, resolve
 from tools.graph.search import Search
-from tools.model import Graph, Source
+from tools.model import Graph, Reason, Source
 from tools.slurm.rules import matches
 
 MAX_EASYCONFIGS = 1000
@@ -45,6 +46,11 @@ class Changes:
     warnings: tuple[str, ...] = ()
     graph: Graph = Graph()  # noqa: RUF009
     is_concerned: bool = True
+    # The rest is for the bot's own builder.
+    entries: tuple[Wanted, ...] = ()
+    # The names of the easyconfig files that are new or changed.
+    edited: tuple[str, ...] = ()
+    is_readable: bool = True
 
 
 def changes_of(question: Question) -> dict[str, Changes]:
@@ -53,7 +59,10 @@ def changes_of(question: Question) -> dict[str, Changes]:
         return _remembered(question)
     except TemporaryError:
         if question.search is None:
-            slow = Changes(warnings=("The easystacks took too long to read, so no rule applies.",))
+            slow = Changes(
+                warnings=("The easystacks took too long to read, so no rule applies.",),
+                is_readable=False,
+            )
             return {scope.repo_id: slow for scope in question.scopes}
     graph = Graph(note="Dependencies are unknown, since it took too long to read them.")
     without = changes_of(replace(question, search=None))
@@ -68,10 +77,10 @@ def _remembered(question: Question) -> dict[str, Changes]:
 def _summarise(question: Question) -> dict[str, Changes]:
     source, globs, search = question.source, question.globs, question.search
 
-    def wanted(path: str) -> bool:
+    def is_read(path: str) -> bool:
         return selection.is_candidate(path, globs) or bool(search and search.holds(path))
 
-    changed = between_trees(question.git_dir, source.base_sha, source.tree, wanted)
+    changed = between_trees(question.git_dir, source.base_sha, source.tree, is_read)
     easystacks = selection.easystacks_among(changed, globs)
     diff = compare(easystacks)
     warnings, stacks = list(_broken_easystacks(diff)), []
@@ -81,18 +90,42 @@ def _summarise(question: Question) -> dict[str, Changes]:
         except Exception as error:  # an estimate must not stop a build
             cause = traceback.format_exception_only(error)[-1].strip()[:200]
             warnings.append(f"Dependencies are unknown, since the bot failed on them: {cause}")
+    files = (each.path for each in changed if search and search.holds(each.path))
+    edited = tuple(path.rpartition("/")[2] for path in files)[:MAX_EASYCONFIGS]
     paths, summaries = {each.path for each in easystacks}, {}
     for scope in question.scopes:
         own = concerning(scope, question.scopes, paths)
         own_stacks = [each for each in stacks if concerning(scope, question.scopes, each.files)]
-        if own or own_stacks or not paths:
-            names = _named(diff, [each for each in easystacks if each.path in own], own != paths)
-            summaries[scope.repo_id] = _limited(names, own_stacks, question.rules, warnings)
-        else:
+        is_concerned = own or own_stacks or not paths
+        if not is_concerned:
             # If it is built all the same, the site's script may take any of the files.
-            whole = _limited(_named(diff, (), False), stacks, question.rules, warnings)
-            summaries[scope.repo_id] = _misplaced(whole, scope, paths)
+            own, own_stacks = paths, stacks
+        its_files = [each for each in easystacks if each.path in own]
+        names = _named(diff, its_files, own != paths)
+        summary = replace(
+            _limited(names, own_stacks, question.rules, warnings),
+            entries=_entries(diff, its_files, names[:MAX_EASYCONFIGS], own_stacks),
+            edited=edited,
+            is_readable=not diff.problems,
+        )
+        summaries[scope.repo_id] = summary if is_concerned else _misplaced(summary, scope, paths)
     return summaries
+
+
+def _entries(
+    diff: EasystackDiff, easystacks: Sequence[Change], names: Sequence[str], stacks: Sequence[Stack]
+) -> tuple[Wanted, ...]:
+    found, listed, changed = {}, entries_of(easystacks if names else ()), set(diff.changed)
+    for stack in stacks:
+        for name in (each.easyconfig for each in stack.builds if each.reason == "edited"):
+            file, entry = stack.entries.get(name, ("", Entry(name, frozenset(), 0, name)))
+            found[name] = wanted(file, entry, "edited")
+    for name in names:
+        file, entry = listed[name]
+        reason: Reason = "changed" if name in changed else "added"
+        is_forced = is_rebuild(file) or entry.has_option("rebuild", "force")
+        found[name] = wanted(file, entry, "rebuild" if is_forced else reason)
+    return tuple(found.values())
 
 
 def _named(diff: EasystackDiff, easystacks: Sequence[Change], is_part: bool) -> list[str]:

@@ -1,10 +1,12 @@
 """A build and its parts: the values that all stages share, and that the store keeps."""
 
 from tools.model.build import (
+    AFTER_THE_BUILD,
+    INSTALLED,
+    NOT_INSTALLED,
     NOT_UPLOADED,
     TEST_RESULT,
     UPLOADED,
-    Attempt,
     Build,
     Overrides,
     Pack,
@@ -17,6 +19,7 @@ from tools.model.build import (
 )
 from tools.model.graph import Graph, PlannedBuild, Reason, Software
 from tools.model.job_files import JobFiles
+from tools.model.plan import Attempt, Failure, Installation, LiveState, Part, Plan, Stage
 from tools.model.refs import JobRef, PullRef, PullRequest
 from tools.model.report import (
     Earlier,

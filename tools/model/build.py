@@ -8,6 +8,7 @@ from typing import Literal
 
 from tools.model.graph import Graph
 from tools.model.job_files import JobFiles
+from tools.model.plan import Attempt, Part, Plan
 from tools.model.refs import JobRef, PullRef
 from tools.model.report import Report
 from tools.model.state import State
@@ -59,6 +60,8 @@ class Overrides:
 
 # Of a status table's rows. Other bots read these words, so they never change.
 TEST_RESULT, UPLOADED, NOT_UPLOADED = "test result", "uploaded", "not uploaded"
+INSTALLED, NOT_INSTALLED = "installed", "not installed"
+AFTER_THE_BUILD = UPLOADED, NOT_UPLOADED, INSTALLED, NOT_INSTALLED
 
 
 @dataclass(frozen=True)
@@ -79,20 +82,6 @@ class Sizing:
     evidence: tuple[str, ...]
     # What the job would ask for without it.
     otherwise: Requested
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """A build that the bot started by itself, after another had died."""
-
-    number: int
-    of: int
-    # Plain text.
-    reason: str
-    # Its memory and time, which overrule all other sources.
-    options: tuple[Option, ...]
-    # What the first attempt would have asked for without sizing.
-    unsized: Requested
 
 
 @dataclass(frozen=True)
@@ -145,6 +134,9 @@ class Build:
     more_easyconfigs: int = 0
     graph: Graph = field(default_factory=Graph)
     attempt: Attempt | None = None
+    # With the bot's own builder, the build has a plan, and each of its jobs is stored as a part.
+    plan: Plan | None = None
+    part: Part | None = None
 
     options: list[Option] = field(default_factory=list)
     sizing: Sizing | None = None
@@ -155,7 +147,7 @@ class Build:
     # The event with whose other builds it is to be packed.
     pack_event: int | None = None
     pack: Pack | None = None
-    # A packed build's is that of the allocation.
+    # A packed build's is that of the allocation, and with a plan it is that of the first part.
     job: JobRef | None = None
     merge_job: JobRef | None = None
     merge_job_tried: bool = False
@@ -214,6 +206,10 @@ class Build:
         """Also the named ones that the base needed already, since that is only an estimate."""
         planned = (each.easyconfig for each in self.graph.builds)
         return list(dict.fromkeys([*planned, *self.easyconfigs]))
+
+    @property
+    def has_begun_in_parts(self) -> bool:
+        return self.state is State.IN_PARTS and any(row.status == "running" for row in self.rows)
 
     @property
     def succeeded(self) -> bool:

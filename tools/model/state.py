@@ -12,6 +12,7 @@ class State(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     ENDED = "ended"  # the job is over, and its report is still to be made
+    IN_PARTS = "in parts"  # the bot's own builder has it, and its parts have the jobs
     FINISHED = "finished"
     NOT_SUBMITTED = "not submitted"
 
@@ -19,11 +20,17 @@ class State(StrEnum):
 BEFORE_SBATCH = (State.NEW, State.PACKING, State.WAITING)
 BEFORE_QUEUE = (*BEFORE_SBATCH, State.SUBMITTING, State.HELD)
 LIVE = (State.QUEUED, State.RUNNING)
-UNFINISHED = (*BEFORE_QUEUE, *LIVE, State.ENDED)
+UNFINISHED = (*BEFORE_QUEUE, *LIVE, State.ENDED, State.IN_PARTS)
 
 # The store refuses any other change of state. docs/architecture.md shows this table.
 TRANSITIONS = {
-    State.NEW: (State.PACKING, State.WAITING, State.SUBMITTING, State.NOT_SUBMITTED),
+    State.NEW: (
+        State.PACKING,
+        State.WAITING,
+        State.SUBMITTING,
+        State.IN_PARTS,
+        State.NOT_SUBMITTED,
+    ),
     State.PACKING: (State.WAITING, State.SUBMITTING, State.NOT_SUBMITTED),
     State.WAITING: (State.SUBMITTING, State.NOT_SUBMITTED),
     # Back to NEW if Slurm did not get the job, or rejected what sizing or packing had chosen.
@@ -32,6 +39,7 @@ TRANSITIONS = {
     State.QUEUED: (State.RUNNING, State.ENDED),
     State.RUNNING: (State.QUEUED, State.ENDED),
     State.ENDED: (State.FINISHED,),
+    State.IN_PARTS: (State.FINISHED, State.NOT_SUBMITTED),
     State.FINISHED: (),
     State.NOT_SUBMITTED: (),
 }

@@ -1,5 +1,6 @@
 """From a job's profile file to all that its report needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,12 @@ def digest(
         phases.last_position(profile),
         phases.longest_serial_stretch(profile),
     )
+
+
+def side_by_side(samples: Sequence[Path]) -> tuple[EasyconfigUsage, ...]:
+    """Of easyconfigs that shared a job, and had a sampler each."""
+    profiles = filter(None, map(read_samples, samples))
+    return tuple(each for profile in profiles for each in phases.by_easyconfig(profile))
 
 
 def best_profile(samples: Path, hdf5: Path, slurm_first: bool) -> Profile | None:

@@ -42,7 +42,7 @@ class Builds:
         the block must not wait for anything."""
         with self._database.transaction():
             build = self.get(build_id)
-            before = build.state
+            before, progress = build.state, build.progress
             yield build
             if build.state not in (before, *TRANSITIONS[before]):
                 raise ValueError(f"{build} can't go from `{before}` to `{build.state}`")
@@ -51,6 +51,16 @@ class Builds:
                 *(build.state, build.not_before, _as_json(build), build_id),
             )
             self._summarise(build)
+            if build.part and (build.state is not before or build.progress != progress):
+                self.look_at(build.part.of, 0)
+
+    def look_at(self, build_id: int, at: float) -> None:
+        """Set when its next step is due."""
+        self._database.execute(
+            "UPDATE builds SET not_before = ?1, data = json_set(data, '$.not_before', ?1)"
+            " WHERE id = ?2 AND not_before != ?1",
+            *(at, build_id),
+        )
 
     @contextmanager
     def edit_all(self, builds: Iterable[Build]) -> Iterator[list[Build]]:
@@ -66,10 +76,23 @@ class Builds:
         return [each for each in self.of(build.pr) if each.pack and each.pack.directory == here]
 
     def of(self, pr: PullRef) -> list[Build]:
-        return self._select("repo = ? AND pr = ? ORDER BY id", pr.repo, pr.number)
+        """Without their parts."""
+        condition = "repo = ? AND pr = ? AND json_extract(data, '$.part') IS NULL ORDER BY id"
+        return self._select(condition, pr.repo, pr.number)
+
+    def queue_waits(self, node_type: str, since: float, most: int) -> list[float]:
+        """Of the latest jobs that had to wait for nothing but a node."""
+        rows = self._database.query(
+            "SELECT json_extract(data, '$.record.start') - json_extract(data, '$.record.submit')"
+            " FROM summaries JOIN builds ON id = build WHERE node_type = ? AND ended_at > ?"
+            " AND core_s > 0 AND NOT coalesce(json_array_length(data, '$.part.after'), 0)"
+            " ORDER BY build DESC LIMIT ?",
+            *(node_type, since, most),
+        )
+        return [wait_s for (wait_s,) in rows if wait_s is not None]
 
     def of_number(self, pr_number: int) -> list[Build]:
-        """Of all repositories, since they share the directory `pr_N`."""
+        """With their parts, and of all repositories, since they share the directory `pr_N`."""
         return self._select("pr = ? ORDER BY id", pr_number)
 
     def in_states(self, *states: State) -> list[Build]:

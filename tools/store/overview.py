@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.forge.events import Event
-from tools.model import Build, PullRef
+from tools.model import UNFINISHED, Build, PullRef
 from tools.store.builds import BUILD_JSON
 from tools.store.inbox import EVENT_JSON
 from tools.store.pause import Paused
@@ -140,6 +140,16 @@ class Overview:
         newest = self.query("SELECT max(id) FROM builds")[0][0] or 0
         sql = f"SELECT state, {columns} FROM builds WHERE id > ?1 AND id <= ?1 + 1000"
         return [row for start in range(0, newest, 1000) for row in self.query(sql, start)]
+
+    def busy_pulls(self) -> list[PullRef]:
+        """With a build that is not finished, or an event that is not handled."""
+        states = ", ".join("?" * len(UNFINISHED))
+        rows = self.query(
+            f"SELECT repo, pr FROM builds WHERE state IN ({states})"
+            " UNION SELECT repo, pr FROM events WHERE state = 'waiting'",
+            *UNFINISHED,
+        )
+        return [PullRef(*row) for row in rows]
 
     def count(self, standing: DisplayState) -> int:
         return int(self.query("SELECT count(*) FROM summaries WHERE standing = ?", standing)[0][0])

@@ -72,6 +72,7 @@ def summary_row(build: Build) -> dict[str, object]:
     usage = build.report.usage if build.report else None
     ended_at = (usage and usage.end) or build.over_since or build.created_at
     names = [build.job_name if build.job else "", str(build.target), *build.easyconfigs]
+    names += [each.easyconfig for each in build.plan.installations] if build.plan else []
     names += [build.source.base_branch, build.source.head_sha[:12]] if build.source else []
     return {
         "build": build.id,
@@ -100,7 +101,7 @@ def display_state(build: Build) -> DisplayState:
         return DisplayState.NOT_SUBMITTED
     return (
         DisplayState.RUNNING
-        if build.state in (State.RUNNING, State.ENDED)
+        if build.state in (State.RUNNING, State.ENDED) or build.has_begun_in_parts
         else DisplayState.WAITING
     )
 

@@ -13,7 +13,8 @@ _PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def plot(build: Build) -> bytes | None:
-    if not (build.job and build.report):
+    # Without a time line, the picture of that name is its first job's.
+    if not (build.job and build.report) or (build.plan and not build.report.charts):
         return None
     content = build.files.read_plot()
     return content if content and content.startswith(_PNG) else None

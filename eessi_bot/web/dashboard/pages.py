@@ -12,6 +12,7 @@ from flask import Blueprint, Response, abort, render_template, request, url_for
 from eessi_bot.web.dashboard import job_files, trends
 from eessi_bot.web.dashboard.timeline import timeline
 from tools.comments import outcome
+from tools.comments import plan as graph
 from tools.comments.report import easyconfig_rows
 from tools.config.model import Config
 from tools.model import Build
@@ -70,6 +71,7 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
             timeline=timeline(build),
             usage=outcome.usage_rows(report.usage) if report and report.usage else [],
             easyconfigs=report and easyconfig_rows(report.easyconfigs, report.earlier, "stopped"),
+            graph=graph,
             has_plot=job_files.plot(build) is not None,
             shows_logs=shows_logs,
             log=job_files.log_tail(build) if shows_logs else "",

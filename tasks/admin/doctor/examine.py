@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tasks.admin.doctor import cluster, containers, deploy, gitea, github, host
+from tasks.admin.doctor import builder, cluster, containers, deploy, gitea, github, host
 from tasks.admin.doctor.finding import Finding, finding_for
 from tools.config.load import check_config
 
@@ -24,6 +24,7 @@ def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
         "forge": forge.findings(config, repositories or config.event_handler.repositories),
         "this host": host.findings(config),
         "Slurm": cluster.findings(config),
+        "EasyBuild": builder.findings(config),
         "containers": containers.findings(config),
         "deploy": deploy.findings(config),
     }

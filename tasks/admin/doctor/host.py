@@ -32,7 +32,7 @@ def findings(config: Config) -> Iterator[Finding]:
     fix = "Make it writable for this account, or name another in app.cfg."
     for key, directory in places.items():
         if directory:
-            yield tried(key, partial(_directory, directory), fix)
+            yield tried(key, partial(writable_directory, directory), fix)
     for log in dict.fromkeys([config.event_handler.log_path, config.job_manager.log_path]):
         if log:
             yield tried("log_path", partial(_log, log), fix)
@@ -77,7 +77,7 @@ def nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
 
 
-def _directory(path: Path) -> str:
+def writable_directory(path: Path) -> str:
     existing = nearest_existing(path)
     if not existing.is_dir():
         raise BotError(f"`{existing}` is not a directory.")
@@ -88,7 +88,7 @@ def _directory(path: Path) -> str:
 
 def _log(path: Path) -> str:
     if not path.exists():
-        _directory(path.parent)
+        writable_directory(path.parent)
     elif path.is_dir() or not os.access(path, os.W_OK):
         raise BotError(f"`{path}` is not a file that this account can write.")
     return f"`{path}` can be written."

@@ -1,7 +1,7 @@
 """The entries of one easystack file."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tools.easybuild.easystack import document
 from tools.easybuild.easystack.document import Malformed, Node
@@ -20,6 +20,11 @@ class Entry:
     name: str
     options: frozenset[tuple[str, Hashable]]
     line: int
+    # The name as written, which may be a path.
+    path: str = field(default="", compare=False)
+
+    def has_option(self, *names: str) -> bool:
+        return any(name in names and value != "false" for name, value in self.options)
 
 
 def parse(content: bytes) -> list[Entry]:
@@ -54,7 +59,7 @@ def _entries(root: Node) -> list[Entry]:
 
 def _entry(node: Node) -> Entry:
     if isinstance(node.value, str):
-        return Entry(_name(node.value, node.line), frozenset(), node.line)
+        return Entry(_name(node.value, node.line), frozenset(), node.line, node.value)
     if not isinstance(node.value, dict) or not node.value:
         raise Malformed(node.line, "an entry must be the name of an easyconfig")
     (written, body), *others = node.value.items()
@@ -62,7 +67,7 @@ def _entry(node: Node) -> Entry:
         key, stray = others[0]
         raise Malformed(stray.line, f"`{key}` is level with `{written}`; indent it further")
     name = _name(written, node.line)
-    return Entry(name, _options(name, body), node.line)
+    return Entry(name, _options(name, body), node.line, written)
 
 
 def _name(written: str, line: int) -> str:

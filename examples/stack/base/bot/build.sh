@@ -43,8 +43,7 @@ build_with_easybuild() {
     --disable-rpath
   )
   ((EUID != 0)) || options+=(--allow-use-as-root-and-accept-consequences)
-  # Not --include-easyblocks, which works only beside the easybuild-easyblocks package.
-  PYTHONPATH=$PWD/easyblocks${PYTHONPATH:+:$PYTHONPATH} eb --easystack="$1" "${options[@]}"
+  eb --easystack="$1" --include-easyblocks='easyblocks/*.py' "${options[@]}"
 }
 
 build_directly() {

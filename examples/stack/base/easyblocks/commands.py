@@ -2,6 +2,7 @@
 
 from easybuild.framework.easyblock import EasyBlock
 from easybuild.framework.easyconfig import CUSTOM, MANDATORY
+from easybuild.tools.environment import setvar
 from easybuild.tools.filetools import copy_dir, copy_file
 from easybuild.tools.run import run_shell_cmd
 
@@ -25,6 +26,7 @@ class Commands(EasyBlock):
         pass
 
     def build_step(self):
+        setvar("BUILD_CORES", str(self.cfg.parallel))
         run_shell_cmd(self.cfg["build_cmd"])
 
     def test_step(self):

@@ -1,0 +1,140 @@
+"""A job of the bot's own builder. It runs under a node's own python3: the standard library, 3.6.
+
+    python3 -IS STAGING/builder
+
+It starts in the job's directory, whose `_bot_order.json` says what to do. All jobs of a build share
+STAGING, which no easyconfig can see. tools/builder/staging.py describes its files.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import time
+from typing import Callable, Dict, List
+
+import planning
+from files import Json, Problem, read_json, remove, write_json
+from installation import Installation
+
+LOOK_GAP_S = 0.05
+STAGING = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+class Job:
+    def __init__(self, settings: Json, plan: Json, order: Json, scratch: str) -> None:
+        self.settings, self.plan, self.order, self.scratch = settings, plan, order, scratch
+        self.builds = {each["easyconfig"]: each for each in plan["builds"]}
+        self.cores = int(os.environ.get("SLURM_CPUS_ON_NODE") or len(os.sched_getaffinity(0)))
+        self.running: List[Installation] = []
+        self.states: Dict[str, str] = {}
+
+    def state_of(self, name: str) -> str:
+        """From the disk, since another job or an attempt before a requeue may have built it."""
+        if name not in self.states:
+            build = self.builds[name]
+            found = read_json(build["directory"] + ".json").get("state")
+            is_built = "digest" in build or found == "built"
+            self.states[name] = (
+                "failed" if "problem" in build else "built" if is_built else "waiting"
+            )
+        return self.states[name]
+
+    def build(self, names: List[str]) -> bool:
+        waiting = [name for name in names if self.state_of(name) == "waiting"]
+        while True:
+            for name in self.next_ones(waiting):
+                waiting.remove(name)
+            if not self.running:
+                return all(self.state_of(name) == "built" for name in names)
+            while all(each.is_running() for each in self.running):
+                time.sleep(LOOK_GAP_S)
+            for each in [each for each in self.running if not each.is_running()]:
+                self.running.remove(each)
+                self.attempt(each, each.finish)
+
+    def next_ones(self, waiting: List[str]) -> List[str]:
+        """Start as many as the job has room for, and say which."""
+        needs = {name: self.builds[name]["needs"] for name in waiting}
+        ready = [n for n in waiting if all(self.state_of(each) == "built" for each in needs[n])]
+        slots = self.cores if self.order["is_parallel"] else 1
+        cores = self.cores // max(1, min(slots, len(self.running) + len(ready)))
+        started = []
+        for name in ready:
+            if len(self.running) < slots and self.has_memory_for(name):
+                one = Installation(self.settings, self.plan, self.builds[name], self.below(name))
+                started.append(name)
+                say("building %s" % name)
+                if self.attempt(one, one.start, self.scratch, cores, self.order):
+                    self.running.append(one)
+        return started
+
+    def has_memory_for(self, name: str) -> bool:
+        expected, limit = self.order["expected_bytes"], self.order["memory_bytes"]
+        names = [name, *(each.build["easyconfig"] for each in self.running)]
+        return not (self.running and limit and sum(expected.get(n, 0) for n in names) > limit)
+
+    def below(self, name: str) -> List[Json]:
+        needed, found = set(self.builds[name]["needs"]), []
+        for build in reversed(self.plan["builds"]):
+            if build["easyconfig"] in needed:
+                needed.update(build["needs"])
+                found.insert(0, build)
+        return found
+
+    def attempt(self, one: Installation, step: Callable[..., None], *arguments: object) -> bool:
+        """One easyconfig's trouble must not stop the others."""
+        try:
+            step(*arguments)
+        except (Problem, OSError) as error:
+            one.record(state="failed", end=time.time(), problem=str(error))
+        name, state = one.build["easyconfig"], one.outcome["state"]
+        self.states[name] = state
+        if state != "building":
+            say("%s: %s %s" % (name, state, one.outcome.get("problem", "")))
+        return state == "building"
+
+
+def say(text: str) -> None:
+    sys.stdout.buffer.write(("eessi-bot: %s\n" % text.strip()).encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
+def run(settings: Json, scratch: str) -> bool:
+    order, plan = read_json("_bot_order.json"), read_json(STAGING + "/plan.json")
+    if "builds" not in plan:
+        say("looking for what is not installed")
+        try:
+            plan = planning.make_plan(settings, scratch)
+        except Problem as error:
+            plan = {"problem": str(error)}
+        write_json(STAGING + "/plan.json", plan)
+    if "problem" in plan:
+        say(plan["problem"])
+        return False
+    everything = [each["easyconfig"] for each in plan["builds"]]
+    return Job(settings, plan, order, scratch).build(
+        everything if order["builds_all"] else order["easyconfigs"]
+    )
+
+
+def main() -> int:
+    settings = read_json(STAGING + "/settings.json")
+    local_tmp = os.path.expandvars(settings["local_tmp"]) or tempfile.gettempdir()
+    os.makedirs(local_tmp, exist_ok=True)
+    scratch = os.path.realpath(tempfile.mkdtemp(prefix="eessi_job.", dir=local_tmp))
+    # Slurm sends this first, for a cancel and at the time limit. The node's disk is to be freed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        succeeded = run(settings, scratch)
+    finally:
+        with contextlib.suppress(OSError):  # a build that is being stopped may still write
+            remove(scratch)
+    with open("_bot_job%s.result" % os.environ["SLURM_JOB_ID"], "w") as result:
+        result.write("[RESULT]\nstatus = %s\n" % ("SUCCESS" if succeeded else "FAILURE"))
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

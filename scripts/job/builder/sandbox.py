@@ -1,0 +1,166 @@
+"""What a build sees of its node, under bubblewrap.
+
+Compilers, licences and the site's EasyBuild may lie anywhere, so it sees the node read-only, less
+the bot's files and whatever leads out of the sandbox. It keeps the network and the GPUs.
+"""
+
+import glob
+import os
+import re
+import shutil
+import subprocess
+from typing import Dict, Iterable, List, Sequence, Set, Tuple
+
+from files import lies_in, read_text
+
+ISOLATION = "--unshare-pid --unshare-ipc --cap-drop ALL --new-session --die-with-parent"
+DEVICES = ("nvidia*", "kfd", "dri", "accel", "infiniband", "cxi*", "hfi1*", "xpmem", "gdrdrv")
+# Of the hidden files in a home, only those that hold programs or EasyBuild's settings.
+KEPT_IN_HOME = (".config/easybuild", ".local/bin", ".local/lib", ".local/easybuild", ".pyenv")
+KEPT_IN_HOME += (".local/share/uv", ".conda/envs")
+HARMLESS_SOCKETS = re.compile(r"/sss/pipes/|/nscd/|/nslcd/|/nvidia-|/winbind")
+MAX_NEIGHBOURS = 100
+BINDS = ("--ro-bind", "--ro-bind-try", "--bind", "--dev-bind")
+
+
+def problem() -> str:
+    """Why bubblewrap does not work here, if it does not."""
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed on " + os.uname().nodename
+    probe = subprocess.run(
+        [*Sandbox().command("/"), "true"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    said = probe.stdout.decode(errors="replace").strip()
+    return "bubblewrap fails on %s (%s)" % (os.uname().nodename, said) if probe.returncode else ""
+
+
+class Sandbox:
+    """The rule for the longest path decides, and for one path the last rule."""
+
+    def __init__(self) -> None:
+        self.mounts: Dict[str, Tuple[str, ...]] = {"/": ("--ro-bind", "/")}
+        self.mounts.update({"/proc": ("--proc",), "/dev": ("--dev",)})
+        for device in (path for name in DEVICES for path in glob.glob("/dev/" + name)):
+            self.mounts[device] = ("--dev-bind", device)
+
+    def show(self, path: str, at: str = "", writable: bool = False) -> None:
+        if os.path.exists(path):
+            real = os.path.realpath(path)
+            self.mounts[os.path.realpath(at or path)] = (
+                "--bind" if writable else "--ro-bind-try",
+                real,
+            )
+
+    def empty(self, path: str) -> None:
+        self.mounts[os.path.realpath(path)] = ("--tmpfs",)
+
+    def only(self, directory: str, names: Iterable[str]) -> None:
+        """Show a directory with just these of its entries."""
+        self.empty(directory)
+        for path in (os.path.join(os.path.realpath(directory), name) for name in names):
+            if os.path.islink(path):
+                self.mounts.setdefault(path, ("--symlink", os.readlink(path)))
+            elif os.path.exists(path):
+                self.mounts.setdefault(path, ("--ro-bind-try", path))
+
+    def hide(self, paths: Iterable[str]) -> None:
+        for path in sorted(map(os.path.realpath, paths)):
+            if not (os.path.exists(path) and self.is_shown(path)):
+                continue
+            directory, name = os.path.split(path)
+            names = os.listdir(directory) if os.access(directory, os.R_OK) else []
+            if os.path.isdir(path):
+                self.empty(path)
+            elif path in self.mounts:
+                del self.mounts[path]
+            elif directory != "/" and 0 < len(names) <= MAX_NEIGHBOURS:
+                # A mount on the file itself would end when an editor replaces the file.
+                self.only(directory, set(names) - {name})
+            elif directory != "/" and not os.path.isfile(path):
+                # Other jobs' sockets come and go, and a mount on one that has gone would fail.
+                self.empty(directory)
+            else:
+                self.mounts[path] = ("--ro-bind", os.devnull)
+
+    def is_shown(self, path: str) -> bool:
+        nearest = max((place for place in self.mounts if lies_in(path, place)), key=len)
+        return self.mounts[nearest] in [(option, nearest) for option in BINDS]
+
+    def cover(self, directory: str, scratch: str, kept: Iterable[str]) -> None:
+        """Put a writable directory in its place, with only these of its entries."""
+        directory = os.path.realpath(directory)
+        if directory == "/" or not os.path.isdir(directory):
+            return
+        os.makedirs(scratch, exist_ok=True)
+        self.show(scratch, at=directory, writable=True)
+        for name in sorted(set(kept)):
+            path = os.path.join(directory, name)
+            if os.path.islink(path) and not os.path.lexists(os.path.join(scratch, name)):
+                os.makedirs(os.path.dirname(os.path.join(scratch, name)), exist_ok=True)
+                os.symlink(os.path.realpath(path), os.path.join(scratch, name))
+            if not self.is_shown(os.path.realpath(path)):
+                self.show(path)
+
+    def command(self, cwd: str) -> List[str]:
+        words = [shutil.which("bwrap") or "bwrap", *ISOLATION.split()]
+        for path in sorted(self.mounts, key=lambda path: path.split("/")):
+            words += [*self.mounts[path], path]
+        for path in self.mounts:
+            words += ["--remount-ro", path] if self.mounts[path] == ("--tmpfs",) else []
+        # Nobody waits for bubblewrap's own first process, so the build's CPU time would be lost.
+        return [*words, "--chdir", cwd, "--as-pid-1", "--", "/bin/sh", "-c", '"$@"; exit', "sh"]
+
+
+def confined(work: str, scratch: str, hidden: Sequence[str], needed: Set[str]) -> Sandbox:
+    """`work`, in `scratch`, is the build's own. `needed` has the paths that the site has named."""
+    box, home = Sandbox(), os.path.expanduser("~")
+    names = os.listdir(home) if os.path.isdir(home) else []
+    plain = [name for name in names if name[0] != "." and os.path.isdir(os.path.join(home, name))]
+    dotted = [
+        os.path.relpath(path, home)
+        for path in needed
+        if lies_in(path, home) and path != home and not holds_settings(path, home)
+    ]
+    places = {"/tmp", "/var/tmp", "/run", os.path.dirname(scratch)}
+    for number, place in enumerate(sorted({os.path.realpath(each) for each in places})):
+        kept = first_names(needed, place) if place != "/run" else kept_in_run()
+        box.cover(place, os.path.join(work, "cover-%d" % number), kept)
+    box.cover(home, os.path.join(work, "home"), [*plain, *KEPT_IN_HOME, *map(prefix_of, dotted)])
+    box.hide([*hidden, *sockets()])
+    box.show(work, writable=True)
+    return box
+
+
+def holds_settings(path: str, home: str) -> bool:
+    """As `XDG_CONFIG_HOME` does, which names every program's credentials."""
+    return os.path.relpath(path, home) in (".config", ".local", ".local/share", ".cache")
+
+
+def prefix_of(path: str) -> str:
+    """A program needs what lies beside its `bin`."""
+    prefix = re.sub(r"/bin(/[^/]+)?$", "", path)
+    return path if prefix == ".local" else prefix
+
+
+def first_names(paths: Iterable[str], directory: str, depth: int = 1) -> Set[str]:
+    inside = (os.path.relpath(path, directory) for path in paths if lies_in(path, directory))
+    return {"/".join(path.split("/")[:depth]) for path in inside} - {"."}
+
+
+def kept_in_run() -> List[str]:
+    resolver = os.path.realpath("/etc/resolv.conf")
+    names = [os.path.relpath(resolver, "/run")] if lies_in(resolver, "/run") else []
+    return [*names, "nscd", "nslcd", "nvidia", "nvidia-persistenced"]
+
+
+def sockets() -> List[str]:
+    """A read-only socket still works. Munge's would submit jobs, and tmux's would run anything."""
+    paths = re.findall(r"^(?:\S+ +){7}(/.*)$", read_text("/proc/net/unix"), re.MULTILINE)
+    return [path for path in set(paths) if not HARMLESS_SOCKETS.search(path)]
+
+
+def paths_in(texts: Iterable[str]) -> Set[str]:
+    """Those that variables and options name, as written and without links."""
+    words = [word for text in texts for word in (text, *re.split(r"[:=,;\s]", text))]
+    paths = {os.path.normpath(word) for word in words if word.startswith("/")}
+    return paths | {os.path.realpath(path) for path in paths}

@@ -1,0 +1,57 @@
+"""Downloaded sources, kept for later builds. No build can write here: only this program does.
+
+A file with a SHA-256 in its easyconfig is kept under the checksum of its real content, so all pull
+requests can share it. Any other is kept for its own pull request, by name and address.
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from typing import List
+
+import checksums
+from files import Json
+
+
+def places(settings: Json, file: Json) -> List[str]:
+    if file["sha256"]:
+        return [os.path.join(settings["shared_sources"], each) for each in file["sha256"]]
+    name = hashlib.sha256(ascii([file["name"], file["origin"]]).encode()).hexdigest()
+    return [os.path.join(settings["own_sources"], name)]
+
+
+def bring(settings: Json, files: List[Json], directory: str) -> None:
+    for file in files:
+        for place in places(settings, file):
+            with contextlib.suppress(OSError):
+                shutil.copyfile(place, os.path.join(directory, file["name"]))
+                os.utime(place)  # `clean` goes by this
+
+
+def keep(settings: Json, files: List[Json], directory: str, is_unpacked: bool) -> None:
+    """Without a checksum, only unpacking shows that a file is whole. The build may still run."""
+    by_name = {file["name"]: file for file in files if is_unpacked or file["sha256"]}
+    with contextlib.suppress(OSError):
+        for _, _, names, descriptor in os.fwalk(directory):
+            for name in by_name.keys() & set(names):
+                wanted = places(settings, by_name[name])
+                if not any(map(os.path.exists, wanted)):
+                    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                    store(os.open(name, flags, dir_fd=descriptor), by_name[name], wanted)
+
+
+def store(descriptor: int, file: Json, wanted: List[str]) -> None:
+    directory = os.path.dirname(wanted[0])
+    os.makedirs(directory, exist_ok=True)
+    with open(descriptor, "rb") as source, tempfile.TemporaryDirectory(dir=directory) as drafts:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            return
+        draft = os.path.join(drafts, "file")
+        with open(draft, "wb") as copy:
+            shutil.copyfileobj(source, copy)
+        place = os.path.join(directory, checksums.of_file(draft)) if file["sha256"] else wanted[0]
+        if place in wanted:
+            os.replace(draft, place)

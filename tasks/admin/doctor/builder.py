@@ -1,0 +1,57 @@
+"""Checks for the bot's own builder: EasyBuild, and the live stack."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from tasks.admin.doctor.finding import CheckWarning, Finding, tried
+from tasks.admin.doctor.host import writable_directory
+from tasks.pipeline.targets import real_accelerator
+from tools.builder import site_eb, staging
+from tools.common.errors import BotError
+from tools.common.units import count
+from tools.config.model import Config
+from tools.config.repos import read_repositories
+from tools.model import Target
+
+_OLDEST = 4, 9
+_FIX = "Set `[easybuild] command`, or `load_modules` or `site_config_script` under `[buildenv]`."
+
+
+def findings(config: Config) -> Iterator[Finding]:
+    if config.buildenv.build_job_script:
+        yield Finding("EasyBuild", "skipped", "`build_job_script` does all the building.")
+        return
+    found = tried("EasyBuild", partial(_easybuild, config), _FIX)
+    is_set_up = config.easybuild.model_fields_set & {"command", "installpath"}
+    if found.status == "failed" and not is_set_up:
+        only = "Only repositories that have `bot/build.sh` can be built."
+        found = Finding(found.check, "skipped", f"{found.found} {only}", found.mend)
+    yield found
+    yield tried("installpath", partial(_installpaths, config), "Correct `[easybuild] installpath`.")
+
+
+def _easybuild(config: Config) -> str:
+    before = "bash", "-c", staging.start_script(config, config.directory), "start"
+    version = site_eb.version(staging.eb_command(config), before)
+    found = f"`{config.easybuild.command[0]}` is EasyBuild {'.'.join(map(str, version))} here"
+    if version < _OLDEST:
+        raise BotError(f"{found}, and the bot needs 4.9 or later.")
+    return f"{found}. The compute nodes are not tried."
+
+
+def _installpaths(config: Config) -> str:
+    repositories = read_repositories(config)
+    targets = {
+        Target("", repo_id, node.cpu_subdir, real_accelerator(node))
+        for node in config.node_types.values()
+        for repo_id in repositories.built_on(node)
+    }
+    paths = sorted({config.installpath(target) for target in targets})
+    found = [writable_directory(path) for path in paths]
+    if len(paths) < len(targets):
+        raise CheckWarning(
+            f"{len(targets)} targets share {count(len(paths), 'install path')}, so only one of "
+            "them can install a module.",
+            "Use `{arch}`, `{accelerator}` and `{repo_id}` in `[easybuild] installpath`.",
+        )
+    return " ".join(found[:3]) + (f" {len(found) - 3} more were checked." if found[3:] else "")

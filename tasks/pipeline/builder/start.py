@@ -1,0 +1,101 @@
+"""Begin a build by the bot's own builder: its staging directory, and its first job."""
+
+import statistics
+import time
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.pipeline.builder.parts import PARTS, add_part, max_jobs
+from tasks.pipeline.graph import changes_by_repository, secret_paths
+from tasks.pipeline.prepare import Prepared
+from tools.builder import grouping, staging
+from tools.common import trees
+from tools.common.errors import BotError
+from tools.graph.summary import MAX_EASYCONFIGS, Changes
+from tools.model import Build, Graph, Part, Plan, State
+from tools.slurm.options import Layer
+
+_WAITS_COUNT, _WAITS_AGE_S = 9, 7 * 86400
+_MAX_PROBLEMS = 5
+
+
+class NothingToBuildError(BotError):
+    pass
+
+
+def start(bot: Bot, build: Build, prepared: Prepared) -> None:
+    config, changes = bot.config(), buildable_changes(bot, build)
+    plan = Plan(
+        staging.pull_directory(config, build.pr) / build.token,
+        config.installpath(build.target),
+        tuple(each for each in prepared.options if each.source == Layer.HOOK),
+        prepared.hook_removed,
+        queue_wait_s(bot, build),
+    )
+    reusable = [
+        each
+        for earlier in bot.store.builds.of(build.pr)
+        if earlier.plan and earlier.target == build.target
+        for each in earlier.plan.in_stage("built", "reused")
+    ]
+    # The hook or the pull request may have put links there.
+    for name in PARTS, staging.LOGS:
+        trees.remove(build.directory / name)
+    # The sandbox needs a place to mount on.
+    plan.installpath.mkdir(parents=True, exist_ok=True)
+    staging.make(config, build, plan, changes.entries, changes.edited, reusable, _hidden(bot))
+
+    is_parallel = max_jobs(bot) == 1
+    builds_all = is_parallel or _is_one_job_sooner(prepared.graph, plan.queue_wait_s)
+    with bot.store.builds.edit(build.id) as build:
+        build.state, build.plan, build.pack_event = State.IN_PARTS, plan, None
+        build.graph, build.not_before = prepared.graph, 0
+        # Rules and sizing go by each job's own easyconfigs.
+        build.options = [
+            each
+            for each in prepared.options
+            if each.source != Layer.SIZING and not each.source.startswith("the rule ")
+        ]
+        first = Part(build.id, surveys=True, builds_all=builds_all, is_parallel=is_parallel)
+        add_part(bot, build, first, prepared.graph if builds_all else Graph())
+        bot.show_status(build)
+
+
+def buildable_changes(bot: Bot, build: Build) -> Changes:
+    assert build.source
+    changes = changes_by_repository(bot, build.pr, build.source).get(
+        build.target.repo_id, Changes()
+    )
+    if not changes.is_readable:
+        raise BotError(" ".join(changes.warnings[:_MAX_PROBLEMS]), "Push a fix, then `bot: retry`.")
+    if changes.more:
+        raise BotError(f"It adds over {MAX_EASYCONFIGS:,} easyconfigs.", "Split the pull request.")
+    if problems := [each.problem for each in changes.entries if each.problem]:
+        hint = "Leave it out. An admin can give `eb` options in `[easybuild] options` in app.cfg."
+        raise BotError(" ".join(problems[:_MAX_PROBLEMS]), hint)
+    if not changes.entries:
+        raise NothingToBuildError(
+            "No entry of an easystack is new or changed, and no easyconfig that one needs."
+        )
+    return changes
+
+
+def queue_wait_s(bot: Bot, build: Build) -> float:
+    since = time.time() - _WAITS_AGE_S
+    waits = bot.store.builds.queue_waits(build.target.node_type, since, _WAITS_COUNT)
+    config = bot.config()
+    is_delayed = config.buildenv.job_handover_protocol == "delayed_begin"
+    return max(0, statistics.median(waits or [0]) - is_delayed * config.begin_delay_s)
+
+
+def _is_one_job_sooner(estimate: Graph, wait_s: float) -> bool:
+    needs = {each.easyconfig: each.needs for each in estimate.builds}
+    times = {each.easyconfig: each.expected_s or grouping.GUESSED_S for each in estimate.builds}
+    return grouping.is_one_job_sooner(grouping.Work(needs, times), wait_s)
+
+
+def _hidden(bot: Bot) -> list[Path]:
+    config = bot.config()
+    site, logs = config.buildenv, (config.event_handler.log_path, config.job_manager.log_path)
+    others = site.jobs_base_dir, config.trash_bin_dir, site.build_logs_dir, *logs
+    return [*secret_paths(bot), *(Path(each) for each in others if each)]

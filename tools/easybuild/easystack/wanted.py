@@ -1,0 +1,86 @@
+"""The entries that the bot's own builder is to build, with their options as `eb` takes them."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from tools.easybuild.easystack.changes import Change
+from tools.easybuild.easystack.parse import Entry, entries_if_readable
+from tools.model import Reason
+
+_REFUSED = {
+    "decides where files go": "installpath prefix pretend p subdir-data subdir-modules "
+    "subdir-software subdir-user-modules suffix-modules-path module-naming-scheme buildpath "
+    "include-module-naming-schemes fixed-installdir-naming-scheme tmpdir tmp-logdir locks-dir "
+    "repository repositorypath packagepath containerpath failed-install-build-dirs-path "
+    "failed-install-logs-path installpath-data installpath-modules installpath-software "
+    "configfiles ignoreconfigfiles easystack bwrap",
+    "would submit jobs": "job regtest",
+    "would write to GitHub": "new-pr new-branch-github update-pr update-branch-github merge-pr "
+    "close-pr upload-test-report u add-pr-labels",
+    "makes another easyconfig than the one that is named": "try-amend try-software try-toolchain "
+    "try-update-deps amend software-name software-version toolchain",
+}
+_YES, _NO = ("", "true", "yes", "on"), ("false", "no", "off")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    easyconfig: str
+    path: str
+    reason: Reason
+    options: tuple[str, ...]
+    # Plain text: why it can't be built.
+    problem: str = ""
+
+    @property
+    def is_rebuild(self) -> bool:
+        return self.reason in ("changed", "rebuild")
+
+
+def entries_of(easystacks: Sequence[Change]) -> dict[str, tuple[str, Entry]]:
+    """By name, with their files. Of several, the last that its file did not have before counts."""
+    old: dict[str, tuple[str, Entry]] = {}
+    new: dict[str, tuple[str, Entry]] = {}
+    for path, before, after in easystacks:
+        known = {(entry.name, entry.options) for entry in entries_if_readable(before)}
+        for entry in entries_if_readable(after):
+            (old if (entry.name, entry.options) in known else new)[entry.name] = path, entry
+    return old | new
+
+
+def wanted(file: str, entry: Entry, reason: Reason) -> Wanted:
+    options = sorted(entry.options, key=lambda pair: pair[0])
+    path = entry.path.removesuffix(".eb") + ".eb"
+    for name, value in options:
+        if why := _refusal(name, value):
+            problem = (
+                f"`{file}:{entry.line}`: the option `{name[:100]}` is refused, since it {why}."
+            )
+            return Wanted(entry.name, path, reason, (), problem)
+    words = tuple(_argument(name, value) for name, value in options)
+    return Wanted(entry.name, path, reason, words)
+
+
+def _refusal(name: str, value: Hashable) -> str:
+    items = value if isinstance(value, tuple) else (value,)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*", name):
+        return "is not the name of an option, without its leading dashes"
+    if not all(isinstance(each, str) and "\0" not in each for each in items):
+        return "has neither text nor a list as its value"
+    plain = name.removeprefix("disable-").removeprefix("enable-")
+    for why, names in _REFUSED.items():
+        for refused in names.split():
+            # `eb` takes any abbreviation of a long option.
+            is_short_for = len(plain) > 1 and refused.startswith(plain)
+            if is_short_for or f"{plain}-".startswith(f"{refused}-"):
+                return why
+    return ""
+
+
+def _argument(name: str, value: Hashable) -> str:
+    text = ",".join(value) if isinstance(value, tuple) else str(value)
+    flag = f"--{name}" if name[1:] else f"-{name}"
+    if text.lower() in _NO:
+        return f"--disable-{name}"
+    return flag if text.lower() in _YES else f"{flag}={text}"
