@@ -36,6 +36,18 @@ done"""
 
 
 @contextmanager
+def own_cluster():
+    running = os.environ.get("EESSI_BOT_TEST_SLURM")
+    slurm = Slurm(Path(running or tempfile.mkdtemp(prefix="slurm-lab-", dir="/tmp")))
+    try:
+        slurm.start()
+        yield slurm
+    finally:
+        if not running:
+            slurm.remove()
+
+
+@contextmanager
 def new_site(slurm, large_repository=True):
     with tempfile.TemporaryDirectory() as name, GitHub(Path(name, "github"), False) as github:
         Path(name, "site").mkdir()
@@ -257,15 +269,9 @@ def main():
     chosen = [each for each in every if each.__name__ in sys.argv[1:] or not sys.argv[1:]]
     if not chosen:
         sys.exit(f"The measurements are {', '.join(each.__name__ for each in every)}.")
-    running = os.environ.get("EESSI_BOT_TEST_SLURM")
-    slurm = Slurm(Path(running or tempfile.mkdtemp(prefix="slurm-lab-", dir="/tmp")))
-    try:
-        slurm.start()
+    with own_cluster() as slurm:
         for measurement in chosen:
             measurement(slurm)
-    finally:
-        if not running:
-            slurm.remove()
 
 
 if __name__ == "__main__":

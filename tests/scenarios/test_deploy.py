@@ -1,11 +1,14 @@
 """From the label to a real S3 server, and on to what a receiver checks."""
 
 import hashlib
+import io
 import json
 import subprocess
+import tarfile
 
 import pytest
 
+from tests.support import easystacks
 from tests.support.s3 import ENVIRONMENT, s3_server
 from tests.support.services import require
 from tests.support.site import visible_text
@@ -136,3 +139,24 @@ def test_uploaded_is_said_only_when_every_object_arrived_and_never_of_an_old_com
         "Once it has one, remove the label and add it again."
     )
     assert len(s3.objects(bucket)) == 1
+
+
+def test_the_bots_own_builder_installs_and_uploads_a_signed_tarball(site, s3, bucket, tmp_path):
+    require(easystacks.LMOD, "lmod")
+    require("bwrap", "bubblewrap")
+    key = tmp_path / "key"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    signing = json.dumps({"default": {"script": "", "key": str(key)}})
+    site.configure(easybuild={"max_jobs": 1}, deploycfg={"signing": signing})
+    pr = site.open_pr(easystacks.package("App") | easystacks.listing("App"), easystacks.BASE)
+    comment = site.build(pr)
+
+    label(site, pr)
+
+    assert "|installed|" in comment.body
+    assert statuses(comment) == ["uploaded"]
+    objects = s3.objects(bucket)
+    (name,) = (each for each in objects if each.endswith(".tar.gz"))
+    assert receiver_accepts(tmp_path, key, "eessi-bot", objects[name], objects[f"{name}.sig"])
+    with tarfile.open(fileobj=io.BytesIO(objects[name])) as archive:
+        assert {"software/App/1.0/bin/App", "modules/all/App/1.0.lua"} <= {*archive.getnames()}

@@ -4,7 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
-LMOD = "/usr/share/lmod/lmod/libexec/lmod"
+from tests.support.services import LMOD
+
 EASYSTACK = "easystacks/stack.yml"
 BASE = {"README.md": "A stack.\n", EASYSTACK: "easyconfigs: []\n"}
 

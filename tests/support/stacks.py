@@ -31,7 +31,7 @@ def compile_error(name_version: str) -> dict[str, str]:
     """Adds an easyconfig whose C source gcc refuses, since `answer` is undeclared."""
     source = f"{name_version}.c"
     program = "int main(void) {\n    return answer;\n}\n"
-    return _package(name_version, source, program, f"gcc -o program {source}", None)
+    return _package(name_version, source, program, f"sleep 2 && gcc -o program {source}", None)
 
 
 def _package(

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from functools import partial
 
+from tests.support.graph_storm import Graphs
 from tests.support.site import SCRIPTED, node_types
 
 COMMANDS_PER_PR = 25
@@ -23,6 +24,7 @@ armed kill-before-sbatch && { kill -9 $PPID; sleep 12; }
 armed hang-sbatch && sleep "${HANG_S:-5}"
 answer=$($real "$@") || exit
 armed kill-after-sbatch && kill -9 $PPID
+[[ $* == *_bot_jobs/1* ]] && armed kill-between-parts && kill -9 $PPID
 armed lose-sbatch && { echo "Socket timed out on send/recv operation" >&2; exit 1; }
 echo "$answer" """
 SCONTROL = """[[ $* == *release* ]] && rm "$here/kill-before-release" 2>/dev/null &&
@@ -48,6 +50,7 @@ class Storm:
         self._url = f"http://127.0.0.1:{self._port}/"
 
         nodes = {name: {"cpu_subdir": name, "slurm_params": "--mem=50M"} for name in ("za", "zb")}
+        nodes["graph"] = {"cpu_subdir": "graph", "slurm_params": "--mem=500M"}
         site.configure(
             github={"api_timeout": 2, "limit_writes": "no"},
             architecturetargets=node_types(**nodes),
@@ -83,8 +86,9 @@ class Storm:
             self._faults += [self._requeue]
             self._faults += [partial(self._stop_daemon, each) for each in ("slurmctld", "slurmdbd")]
 
-    def run(self, commands, kills, faults):
-        events = [self._command] * commands
+    def run(self, commands, graphs, kills, faults):
+        self._graphs = Graphs(self.site, graphs, lambda: self._bot.kill())
+        events = [self._command] * commands + [self._graphs.ask] * graphs
         # In turn rather than by chance, so that even a short storm has every kind.
         events += [self._kills[n % len(self._kills)] for n in range(kills)]
         events += [self._faults[n % len(self._faults)] for n in range(faults)]
@@ -107,7 +111,8 @@ class Storm:
 
     def check(self):
         """The first few ways in which the promise was broken."""
-        broken, job_ids = [], set()
+        job_ids, broken = self._graphs.check(), self._graphs.broken
+        self.tally["kills during an installation"] = self._graphs.kills
         for pr, command, targets in self.expected:
             comments = self.site.job_comments(pr)
             for node, arch in targets:
@@ -166,6 +171,7 @@ class Storm:
                 if time.monotonic() > due_at:
                     self.site.slurm.run(f"/usr/sbin/{daemon}")
                     del self._stopped_daemons[daemon]
+            self._are_graphs_done = self._graphs.go_on()
             if until() or time.monotonic() > deadline:
                 return
             time.sleep(0.2)
@@ -189,9 +195,11 @@ class Storm:
         (unfinished, finished), *_ = self.site.query(
             """SELECT (SELECT count(*) FROM events WHERE state = 'waiting')
             + (SELECT count(*) FROM posts WHERE wanted > published),
-            (SELECT count(*) FROM builds WHERE state IN ('finished', 'not submitted'))"""
+            (SELECT count(*) FROM builds WHERE state IN ('finished', 'not submitted')
+                AND repo = 'centre/stack')"""
         )
-        return not unfinished and finished >= self.tally["targets"] and not self._stopped_daemons
+        is_busy = unfinished or self._stopped_daemons or not self._are_graphs_done
+        return not is_busy and finished >= self.tally["targets"]
 
     def _jobs_in_accounting(self):
         listed = self.site.slurm.run("sacct", "-nXPD", "-S", "now-1day", "-o", "JobID,WorkDir")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 # A shorter wait is mostly Slurm's own pace, and not worth sizing jobs less exactly.
 SHORT_WAIT_S = 30
@@ -28,9 +29,11 @@ def groups(work: Work, wait_s: float) -> list[list[str]]:
     if wait_s < SHORT_WAIT_S or not names:
         return candidates[0]
     span_s = max(starts[name] + work.durations_s[name] for name in names) + 1
-    for bands in _BANDS:
-        band = {name: int(starts[name] / span_s * bands) for name in names}
-        candidates.append(_connected(work, names, band))
+    # Time is cut into bands, and each goes into that of its start, its middle or its end.
+    for bands, share in product(_BANDS, (0, 0.5, 1)):
+        moments = {name: starts[name] + share * work.durations_s[name] for name in names}
+        band = {name: int(moments[name] / span_s * bands) for name in names}
+        candidates.append(_connected(work, sorted(names, key=band.__getitem__), band))
     times = [makespan(work, each, wait_s) for each in candidates]
     fast_enough = (
         c for c, t in zip(candidates, times, strict=True) if t <= _TOLERANCE * min(times)

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _MAX_BARS = 40
 _MAX_NAME = 30
-_MAX_PLOTS = 2
 _KINDS = {
     "critical path": (BLUE, "active"),
     "other": ("#B8C4CE", "done"),
@@ -29,7 +28,12 @@ class Bar:
     name: str
     start: float
     end: float
-    kind: str
+    has_failed: bool
+    is_critical: bool
+
+    @property
+    def kind(self) -> str:
+        return "failed" if self.has_failed else "critical path" if self.is_critical else "other"
 
 
 def critical_path(plan: Plan) -> list[Installation]:
@@ -53,19 +57,16 @@ def bars(plan: Plan) -> list[Bar]:
     critical = {each.easyconfig for each in critical_path(plan)}
     found = [
         Bar(
-            label(each.easyconfig, _MAX_NAME),
-            each.start,
-            each.end,
-            "failed"
-            if each.stage == "failed"
-            else "critical path"
-            if each.easyconfig in critical
-            else "other",
+            label(e.easyconfig, _MAX_NAME),
+            e.start,
+            e.end,
+            e.stage == "failed",
+            e.easyconfig in critical,
         )
-        for each in plan.installations
-        if each.end
+        for e in plan.installations
+        if e.end
     ]
-    found.sort(key=lambda bar: (bar.kind != "failed", bar.kind == "other", bar.start - bar.end))
+    found.sort(key=lambda bar: (not bar.has_failed, not bar.is_critical, bar.start - bar.end))
     return sorted(found[:_MAX_BARS], key=lambda bar: bar.start)
 
 
@@ -80,19 +81,20 @@ def gantt(plan: Plan, submitted_at: float) -> str:
         "```mermaid",
         f"%%{{init: {json.dumps({'gantt': layout})}}}%%",
         "gantt",
-        f"title Time line in {unit}, with the critical path in blue",
+        f"title Time line in {unit}. ★ marks the critical path",
         # As in the chart of EasyBuild's steps, one second stands for one unit.
         "dateFormat x",
         "axisFormat %s",
         f"tickInterval {tick}second",
         "todayMarker off",
-        f"#160;queue and survey :done, 0, {round(1000 * (shown[0].start - origin) / worth_s)}",
+        f"queue and first job :done, 0, {round(1000 * (shown[0].start - origin) / worth_s)}",
     ]
     for bar in shown:
         end = max(bar.end, bar.start + span_s / 300)
         start_ms, end_ms = (round(1000 * (at - origin) / worth_s) for at in (bar.start, end))
-        # The space keeps a name such as `section` from being a keyword.
-        lines.append(f"#160;{bar.name} :{_KINDS[bar.kind][1]}, {start_ms}, {end_ms}")
+        # Either keeps a name such as `section` from being a keyword.
+        lead = "★ " if bar.is_critical else "#160;"
+        lines.append(f"{lead}{bar.name} :{_KINDS[bar.kind][1]}, {start_ms}, {end_ms}")
     return "\n".join([*lines, "```"])
 
 
@@ -100,7 +102,7 @@ def png(plan: Plan, submitted_at: float, title: str) -> bytes:
     """With the plots of the first jobs that failed below it."""
     from PIL import Image
 
-    paths = list(dict.fromkeys(each.plot for each in plan.failures if each.plot))[:_MAX_PLOTS]
+    paths = (each.plot for each in plan.plotted_failures() if each.plot)
     plots = filter(None, (safe_files.read_whole(path, 5 * MIB) for path in paths))
     own = drawn(lambda: _figure(bars(plan), submitted_at, title))
     images = [Image.open(io.BytesIO(each), formats=["PNG"]) for each in (own, *plots)]

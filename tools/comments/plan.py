@@ -12,7 +12,6 @@ HEAD = ["Easyconfig", "Result", "Time", "CPU", "Peak memory", "Job"]
 _MAX_OPEN_ROWS = 20
 _MAX_ROWS = 150
 _MAX_NAMES = 3
-_MAX_CHARTS = 2
 _SIGNS = {
     "failed": "❌",
     "building": "🔨",
@@ -120,10 +119,9 @@ def plan_parts(plan: Plan, report: Report | None) -> Iterator[str]:
         yield f"[![The time line]({report.plot_url})]({report.plot_url})"
     elif report:
         yield report.charts
-        charts = {each.charts: each.easyconfig for each in plan.failures if each.charts}
-        for chart, name in list(charts.items())[:_MAX_CHARTS]:
-            lead = name and prose(f"The job of `{_name(name)}`:")
-            yield f"{lead}\n\n{chart}".strip()
+        for each in plan.plotted_failures():
+            lead = each.easyconfig and prose(f"The job of `{_name(each.easyconfig)}`:")
+            yield f"{lead}\n\n{each.charts}".strip()
     if report and report.notes:
         yield f"<sub>{' '.join(map(prose, report.notes))}</sub>"
 

@@ -152,3 +152,9 @@ class Plan:
     def replaces(self, installation: Installation) -> bool:
         live = self.against.get(installation.module)
         return bool(live and live.fingerprint)
+
+    def plotted_failures(self) -> list[Failure]:
+        """Each takes a screen. A plot explains a kill, and says little about a compile error."""
+        plotted = list({each.plot: each for each in reversed(self.failures) if each.plot}.values())
+        killed = [each for each in plotted if each.next_step]
+        return killed[-2:] or plotted[-1:]

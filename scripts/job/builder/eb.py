@@ -43,6 +43,8 @@ class Eb:
         return path
 
     def confine(self) -> sandbox.Sandbox:
+        # As root, tar would try to keep the owners, which the sandbox does not allow.
+        self.environment.setdefault("TAR_OPTIONS", "--no-same-owner")
         self.box = sandbox.confined(self.work, self.scratch, self.settings["hidden"], self.needed)
         for path in self.settings["checkout"], self.settings["installpath"], self.fetched:
             if not self.box.is_shown(os.path.realpath(path)):

@@ -22,7 +22,7 @@ from tools.slurm.ending import Ending
 
 log = logging.getLogger(__name__)
 
-_SIGNS = {"SUCCESS": ":grin:", "FAILURE": ":cry:", "UNKNOWN": ":shrug:"}
+_SIGNS = {"SUCCESS": "✅", "FAILURE": "❌", "UNKNOWN": "⚪"}
 
 
 def finish(bot: Bot, build: Build) -> None:

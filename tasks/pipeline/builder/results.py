@@ -1,5 +1,7 @@
 """What a graph learns from one of its parts: what is built, has failed, or is tried again."""
 
+from dataclasses import replace
+
 from tasks.bot import Bot
 from tools.builder import staging
 from tools.comments.outcome import headline
@@ -66,7 +68,12 @@ def cause_of(part: Build) -> str:
     """Plain text."""
     if part.progress and part.progress.hopeless and part.cancelled_by:
         return f"its job could never start: {part.progress.text}"
-    return clipped(part.refusal or str(headline(part)), 400).rstrip(".")
+    if part.refusal:
+        return clipped(part.refusal, 400).rstrip(".")
+    # The easyconfig is named before this.
+    report = part.report and replace(part.report, stopped_at=None)
+    text = str(headline(replace(part, report=report))).rstrip(".")
+    return text[0].lower() + text[1:]
 
 
 def failure_of(part: Build, easyconfig: str = "") -> Failure:
@@ -91,11 +98,11 @@ def _fail(
         used = part.report.easyconfigs if part.report else ()
         step = next((each.last_step for each in used if each.easyconfig == name), "")
         installation.problem = clipped(outcome.problem, 400) or (step and f"while {step}")
-        failure = Failure(name, (), "", failure.charts, failure.plot)
+        failure = replace(failure, excerpts=(), next_step="")
     if outcome and bot.config().reports.log_excerpts:
         log = staging.logs_of(part, name) / "output.txt"
         found = failure_excerpts(log, part.directory.resolve(), None, was_killed=was_stopped)
-        failure = Failure(name, tuple(found), failure.next_step, failure.charts, failure.plot)
+        failure = replace(failure, excerpts=tuple(found))
     if len(plan.failures) < _MAX_FAILURES:
         plan.failures.append(failure)
 

@@ -1,0 +1,244 @@
+"""A graph's ways through failures, with a fake scheduler. Its jobs' files are written here."""
+
+import json
+
+import pytest
+
+from tasks.pipeline.builder.advance import graph_queue
+from tests.support.bench import Bench
+from tests.support.easystacks import listing
+from tools.common.errors import BotError
+from tools.model import State
+from tools.slurm.client import BusyError
+
+DIAMOND = {"Base": [], "Left": ["Base"], "Right": ["Base"], "App": ["Left", "Right"]}
+
+
+class Graph(Bench):
+    def __init__(self, directory):
+        super().__init__(directory, has_script=False)
+        self.push(listing("App"))
+
+    def go(self, rounds=2):
+        queues = self.inbox, self.submitter, self.reporter, graph_queue(self.bot)
+        self.run(*queues, rounds=rounds)
+
+    def survey(self, needs=DIAMOND):
+        self.comment("bot: build")
+        self.go()
+        staging = self.build.plan.staging
+        builds = [
+            {"easyconfig": name, "needs": its, "reason": "dependency", "module": name, "key": name}
+            | {"directory": str(staging / name)}
+            for name, its in needs.items()
+        ]
+        (staging / "plan.json").write_text(json.dumps({"builds": builds}))
+        self.end(self.live[""])
+        self.go()
+
+    def finish(self, job, state="COMPLETED", **outcomes):
+        part = self.live[job]
+        for name, outcome in (outcomes or {job: "built"}).items():
+            written = {"state": outcome, "job": str(part.directory), "start": 1, "end": 2}
+            (self.build.plan.staging / f"{name}.json").write_text(json.dumps(written))
+        self.end(part, state, "SUCCESS" if state == "COMPLETED" else None, memory_bytes=2**30)
+        self.go()
+        self.settle_cancels()
+
+    def settle_cancels(self):
+        for part in self.live.values():
+            if part.cancelled_by:
+                self.scheduler.show(part.job, "CANCELLED", node_list=None)
+        self.poll()
+        self.go()
+
+    @property
+    def build(self):
+        return self.builds[-1]
+
+    @property
+    def live(self):
+        parts = self.store.builds.in_states(State.QUEUED, State.RUNNING)
+        return {" ".join(part.easyconfigs): part for part in parts}
+
+    @property
+    def stages(self):
+        return {each.easyconfig: each.stage for each in self.build.plan.installations}
+
+    def after(self, name):
+        names = {part.job.id: each for each, part in self.live.items()}
+        ids = self.scheduler.jobs[self.live[name].job].get("dependency", "").split(":")[1:]
+        return [names.get(each, "over") for each in ids]
+
+
+@pytest.fixture
+def graph(tmp_path):
+    return Graph(tmp_path)
+
+
+def test_no_more_than_max_jobs_are_with_slurm_and_it_orders_them(graph):
+    graph.configure(easybuild={"max_jobs": 3})
+    graph.survey()
+    assert {name: graph.after(name) for name in graph.live} == {
+        "Base": [],
+        "Left": ["Base"],
+        "Right": ["Base"],
+    }
+
+    graph.finish("Base")
+    assert graph.after("App") == ["Left", "Right"]
+    for name in "Left", "Right", "App":
+        graph.finish(name)
+
+    assert graph.build.succeeded
+    assert len(graph.scheduler.jobs) == 5
+    (comment,) = graph.comments
+    assert "job id `1`" in comment
+
+
+def test_a_full_quota_holds_the_rest_back_in_order(graph):
+    graph.configure(easybuild={"max_jobs": 2})
+    graph.survey()
+    graph.scheduler.errors["submit"] = [BusyError("The quota is full.")] * 100
+
+    graph.finish("Base")
+    graph.finish("Left")
+    assert not graph.live
+    graph.scheduler.errors["submit"].clear()
+    graph.go()
+
+    assert (graph.after("Right"), graph.after("App")) == ([], ["Right"])
+    assert len(graph.comments) == 1
+
+
+def test_a_pause_holds_the_graph(graph):
+    graph.configure(easybuild={"max_jobs": 2})
+    graph.survey()
+    graph.store.pause.begin("Maintenance")
+    graph.finish("Base")
+    assert list(graph.live) == ["Left"]
+
+    graph.store.pause.end()
+    graph.go()
+    assert list(graph.live) == ["Left", "Right"]
+
+
+def test_what_comes_after_a_retried_job_is_submitted_again(graph):
+    graph.configure(sizing={"mode": "apply", "max_retries": 1})
+    graph.survey()
+    graph.finish("Base")
+    right = graph.live["Right"].job
+
+    graph.finish("Left", "OUT_OF_MEMORY", Left="failed")
+    assert graph.after("App") == ["Right", "Left"]
+    assert graph.live["Right"].job == right
+    assert graph.live["Left"].attempt.number == 2
+
+    graph.finish("Left", "OUT_OF_MEMORY", Left="building")
+    graph.finish("Right")
+    assert graph.stages == {"Base": "built", "Left": "failed", "Right": "built", "App": "blocked"}
+    assert "`Left` failed: out of memory" in graph.comments[0]
+
+
+def test_slurm_may_cancel_a_later_job_before_the_bot_knows_why(graph):
+    graph.configure(sizing={"mode": "apply"})
+    graph.survey({"Base": [], "App": ["Base"]})
+    graph.scheduler.show(graph.live["App"].job, "CANCELLED", node_list=None)
+    graph.poll()
+    graph.go()
+
+    graph.finish("Base", "TIMEOUT", Base="building")
+
+    assert graph.after("App") == ["Base"]
+
+
+def test_a_job_that_an_admin_cancels_is_not_submitted_again(graph):
+    graph.survey()
+    graph.finish("Base")
+    graph.scheduler.show(graph.live["Left"].job, "CANCELLED", node_list=None)
+    graph.poll()
+    graph.go()
+    graph.settle_cancels()
+    graph.finish("Right")
+
+    assert graph.stages == {"Base": "built", "Left": "failed", "Right": "built", "App": "blocked"}
+    assert len(graph.scheduler.jobs) == 5
+
+
+def test_a_job_that_can_never_start_is_not_left_in_the_queue(graph):
+    graph.survey({"Base": [], "App": ["Base"]})
+    graph.scheduler.show(graph.live["Base"].job, "PENDING", {"reason": "PartitionTimeLimit"})
+    graph.poll()
+    graph.go()
+    graph.settle_cancels()
+    graph.settle_cancels()
+
+    assert not graph.live
+    assert "`Base` failed: its job could never start: its `--time` is above" in graph.comments[0]
+
+
+def test_a_rejected_job_fails_alone(graph):
+    graph.configure(easybuild={"max_jobs": 2})
+    graph.survey({"A": [], "B": [], "C": [], "D": ["C"]})
+    graph.scheduler.errors["submit"] = [BotError("Slurm rejected the job.", detail="No such QOS")]
+    graph.finish("A")
+    graph.finish("B")
+
+    assert graph.stages == {"A": "built", "B": "built", "C": "failed", "D": "blocked"}
+    (comment,) = graph.comments
+    assert "No such QOS" in comment
+
+
+def test_a_rejected_first_job_is_the_builds(graph):
+    graph.scheduler.errors["submit"] = [BotError("Slurm rejected the job.", detail="No such QOS")]
+    graph.comment("bot: build")
+    graph.go()
+
+    assert graph.states == ["not submitted"]
+    (reply,) = graph.comments
+    assert "**No job**" in reply
+    assert "No such QOS" in reply
+
+
+def test_with_a_slow_queue_jobs_are_shared_and_a_failure_stops_only_what_needs_it(
+    graph, monkeypatch
+):
+    monkeypatch.setattr("tasks.pipeline.builder.advance.queue_wait_s", lambda *_: 3600)
+    graph.survey()
+    assert list(graph.live) == ["Base Left Right App"]
+
+    graph.finish("Base Left Right App", "FAILED", Base="built", Left="failed", Right="built")
+
+    assert graph.stages == {"Base": "built", "Left": "failed", "Right": "built", "App": "blocked"}
+    assert graph.states == ["finished"]
+
+
+def test_after_long_waits_the_first_job_builds_it_all(graph):
+    graph.comment("bot: build")
+    graph.go()
+    graph.end(graph.live[""], "FAILED", None, submit=1000, start=5000, cpus=1)
+    graph.go()
+
+    graph.comment("bot: retry")
+    graph.go()
+
+    assert graph.live["App-1.0.eb"].part.builds_all
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"easystacks/stack.yml": "easyconfigs: []\n"}, "**Nothing to build**"),
+        ({"easystacks/more.yml": "easyconfigs: B\n"}, "Broken easystack: `easystacks/more.yml:1`"),
+        (listing("App", App="{prefix: /}"), "the option `prefix` is refused"),
+    ],
+)
+def test_without_anything_to_build_there_is_no_job(graph, files, said):
+    graph.push(files)
+    graph.comment("bot: build")
+    graph.go()
+
+    (reply,) = graph.comments
+    assert said in reply
+    assert graph.states == ["not submitted"]
+    assert not graph.scheduler.jobs
