@@ -20,7 +20,10 @@ def finish_installing(bot: Bot, builds: Sequence[Build]) -> None:
     """What a crash has left half done is finished, whatever has become of the pull request."""
     for build in builds:
         if build.plan and build.succeeded:
-            finish_interrupted(build.plan, bot.store.directory)
+            try:
+                finish_interrupted(build.plan, bot.store.directory)
+            except (BotError, OSError) as error:
+                log.error("%s: %s", build, error)
 
 
 def install_newest(

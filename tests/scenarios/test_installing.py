@@ -91,3 +91,25 @@ def test_a_hierarchy_of_modules(site, live):
 
     assert as_a_user(live / "modules/all/Core", "GCCcore App", "App").stdout == "Base\nLib\nApp\n"
     assert (live / "modules/all/Compiler/GCCcore/1.0/App/1.0.lua").is_file()
+
+
+@pytest.mark.slow_start
+def test_a_sites_own_ways_and_what_goes_into_a_key(site, live, tmp_path):
+    """Its collection is in EasyBuild's configuration, and one installation lies behind a link."""
+    (tmp_path / "ecs").mkdir()
+    (tmp_path / "ecs/Base-1.0.eb").write_text(*package("Base").values())
+    site.env["EASYBUILD_ROBOT_PATHS"] = str(tmp_path / "ecs")
+    first = site.open_pr(listing("Base"), BASE)
+    site.build(first)
+    assert deploy(site, first) == ""
+    (live / "software/Base").rename(tmp_path / "elsewhere")
+    (live / "software/Base").symlink_to(tmp_path / "elsewhere")
+    site.repo.commit(listing("Base"))
+
+    files = package("App", ["Base"]) | package("Tool", more="postinstallpatches = [('note', '.')]")
+    files |= {"footer": "-- old\n", "easyconfigs/note": "old"}
+    pr = site.open_pr(files | listing("Base", "App", "Tool", App="{modules-footer: footer}"))
+    assert set(results(site.build(pr)).values()) == {"built"}
+    pr.push({"footer": "-- new\n", "easyconfigs/note": "new"})
+
+    assert results(site.build(pr)) == {"App-1.0": "built", "Tool-1.0": "built"}

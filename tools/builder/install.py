@@ -9,11 +9,12 @@ import hashlib
 import json
 import os
 import runpy
+import secrets
 import shutil
 import stat
 import tarfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from tools.common.errors import BotError
 from tools.model import Installation, Plan
 
 _AGAIN = "Send `bot: build` again, and then set the label again."
+_ASK_ADMIN = "An admin has to correct that. Then set the label again."
 _MAX_NAMED = 5
 
 
@@ -45,10 +47,12 @@ def install(plan: Plan, locks: Path, tarball: tuple[Path, str] | None = None) ->
         drafts = {}
         try:
             for number, each in enumerate(plan.installations if tarball else wanted):
-                drafts[each.module] = _checked_copy(each, _incoming(plan) / str(number))
+                drafts[each.module] = _checked_copy(plan, each, _incoming(plan) / str(number))
             if tarball:
                 _pack(plan, list(drafts.values()), *tarball)
             steps = [_step(plan, each, drafts[each.module]) for each in wanted]
+            for step in steps:
+                _check_room(plan, step)
             if steps:
                 safe_files.write(_incoming(plan) / "journal.json", json.dumps(steps).encode())
         finally:
@@ -111,11 +115,12 @@ def _named(modules: Sequence[str]) -> str:
     return names + (f" and {len(modules) - _MAX_NAMED} more" if modules[_MAX_NAMED:] else "")
 
 
-def _checked_copy(installation: Installation, draft: Path) -> Path:
+def _checked_copy(plan: Plan, installation: Installation, draft: Path) -> Path:
     """It is the copy that is checked, so that these bytes are the ones that are installed."""
     name = f"The staged files of `{installation.module}`"
     if not installation.directory.is_dir():
         raise BotError(f"{name} are gone.", _AGAIN)
+    _make_parents(installation.directory / plan.software_dir / "any", _incoming(plan).parent)
     shutil.copytree(installation.directory, draft, symlinks=True, copy_function=_copy_to_disk)
     if _checksums()["of_tree"](str(draft)) != installation.digest:
         raise BotError(f"{name} have changed since the build.", _AGAIN)
@@ -147,8 +152,43 @@ def _step(plan: Plan, installation: Installation, draft: Path) -> dict[str, Any]
     }
 
 
+def _check_room(plan: Plan, step: dict[str, Any]) -> None:
+    """Once the first module file is gone, nothing may stand in the way."""
+    draft, top = _incoming(plan) / step["draft"], plan.installpath
+    software = top / step["paths"][0]
+    modules = (top / path.relative_to(draft) for path in _files(draft / plan.modules_dir))
+    for path in software, *modules:
+        parent = next(each for each in path.parents if each.exists())
+        if not os.access(parent, os.W_OK | os.X_OK):
+            raise BotError(f"The bot's account can't write in `{parent}`.", _ASK_ADMIN)
+        if path is software and parent.stat().st_dev != draft.stat().st_dev:
+            raise BotError(f"`{parent}` lies on another file system than the stack.", _ASK_ADMIN)
+    is_foreign = os.path.lexists(software) and software.lstat().st_uid != os.geteuid()
+    if is_foreign and not os.access(software, os.W_OK):
+        raise BotError(f"`{software}` belongs to another account.", _ASK_ADMIN)
+
+
 def _finish(plan: Plan) -> None:
     """Carry out the journal, if there is one. It may be another build's."""
+    try:
+        _carry_out(plan)
+    except OSError as error:
+        what = f"An installation stopped before its end, at `{error.filename}`: {error.strerror}"
+        raise BotError(f"{what}. Some modules are missing until it goes on.", _ASK_ADMIN) from error
+    incoming = _incoming(plan)
+    if incoming.exists():
+        # What was replaced may hold another account's files, which must not block the next time.
+        incoming.rename(incoming.with_name(f"spent-{secrets.token_hex(4)}"))
+    for spent in incoming.parent.glob("spent-*"):
+        with suppress(OSError):
+            trees.remove(spent)
+    # A refusal leaves nothing behind.
+    for directory in incoming.parents[:2]:
+        if directory.is_dir() and not any(directory.iterdir()):
+            directory.rmdir()
+
+
+def _carry_out(plan: Plan) -> None:
     incoming, top = _incoming(plan), plan.installpath
     journal = incoming / "journal.json"
     steps = json.loads(journal.read_bytes()) if journal.exists() else []
@@ -167,11 +207,20 @@ def _finish(plan: Plan) -> None:
         receipt.parent.mkdir(exist_ok=True)
         safe_files.write(receipt, f"{step['digest']} {_fingerprint(plan, step['paths'])}".encode())
     journal.unlink(missing_ok=True)
-    trees.remove(incoming)
-    # A refusal leaves nothing behind.
-    for directory in incoming.parents[:2]:
-        if directory.is_dir() and not any(directory.iterdir()):
-            directory.rmdir()
+
+
+def _make_parents(source: Path, destination: Path) -> None:
+    """With the permissions that EasyBuild gave them, whatever the bot's umask is."""
+    for model, directory in reversed(list(zip(source.parents, destination.parents, strict=False))):
+        if not directory.exists():
+            directory.mkdir()
+            directory.chmod(stat.S_IMODE(model.stat().st_mode) | stat.S_IRWXU)
+
+
+def _files(top: Path) -> list[Path]:
+    """A file comes before the links to it."""
+    found = (path for path in top.rglob("*") if path.is_symlink() or path.is_file())
+    return sorted(found, key=Path.is_symlink)
 
 
 def _rename(source: Path, destination: Path) -> None:
@@ -180,18 +229,16 @@ def _rename(source: Path, destination: Path) -> None:
     is_read_only = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR
     if is_read_only:
         source.chmod(mode | stat.S_IWUSR)
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    _make_parents(source, destination)
     source.rename(destination)
     if is_read_only:
         destination.chmod(mode)
 
 
 def _add_module(draft: Path, live: Path) -> None:
-    files = (path for path in draft.rglob("*") if path.is_symlink() or path.is_file())
-    # The file comes before the links to it.
-    for source in sorted(files, key=Path.is_symlink):
+    for source in _files(draft):
         path = live / source.relative_to(draft)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _make_parents(source, path)
         if source.is_symlink():
             path.unlink(missing_ok=True)
             path.symlink_to(source.readlink())

@@ -59,8 +59,7 @@ class _Survey(BaseModel):
 @dataclass(frozen=True)
 class Outcome:
     state: Literal["building", "built", "failed"]
-    # The directory of the job.
-    job: Path
+    part: int
     start: float
     end: float = 0
     digest: str = ""
@@ -132,6 +131,7 @@ def write_order(
 ) -> None:
     assert part.part
     order = {
+        "part": part.id,
         "easyconfigs": part.easyconfigs,
         "builds_all": part.part.builds_all,
         "is_parallel": part.part.is_parallel,
@@ -166,13 +166,13 @@ def read_survey(plan: Plan) -> None:
 
 
 def read_outcome(installation: Installation, part: Build) -> Outcome | None:
-    """None unless this part has begun it."""
+    """None unless this part has begun it, or it is built."""
     content = safe_files.read_whole(installation.directory.with_suffix(".json"), 64 * KIB)
     try:
         outcome = _OUTCOME.validate_json(content or b"")
     except ValidationError:
         return None
-    return outcome if outcome.job == part.directory.resolve() else None
+    return outcome if outcome.part == part.id or outcome.state == "built" else None
 
 
 def logs_of(part: Build, easyconfig: str) -> Path:

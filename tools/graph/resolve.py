@@ -20,6 +20,7 @@ from tools.model import Graph, PlannedBuild, Reason
 
 NO_COLLECTION = "Dependencies are unknown, since the bot has no collection of easyconfigs here."
 _RESTING = ("accel", "rebuilds")
+_ABOUT_ONE_ENTRY = ("rebuild", "force", "f", "skip", "k", "module-only", "hidden")
 _MAX_SUGGESTIONS = 5
 
 # By name: why it is asked for, and whether EasyBuild would download it.
@@ -39,7 +40,7 @@ class Stack:
     cycles: tuple[tuple[str, ...], ...]
     unknown_in_base: frozenset[str]
     has_collection: bool
-    # By name: the entries among the builds, each with the file that lists it.
+    # For each build that was edited: its entry, and the file that lists that.
     entries: dict[str, tuple[str, Entry]]
 
 
@@ -86,8 +87,8 @@ def resolve(
             if builds or directory in roots:
                 stack_files = tuple(paths or listed[directory])
                 listing = entries_in(directory) | entries_of(easystacks.get(directory, ()))
-                names = (each.easyconfig for each in builds if each.easyconfig in listing)
-                entries = {name: listing[name] for name in names}
+                names = [each.easyconfig for each in builds if each.reason == "edited"]
+                entries = {name: _entry_for(after, name, listing) for name in names}
                 has_collection = any(site.files.values())
                 stacks.append(Stack(stack_files, builds, cycles, unknown, has_collection, entries))
     return stacks
@@ -144,6 +145,18 @@ def _roots(easystacks: Sequence[Change], diff: EasystackDiff) -> _Wanted:
                     reason = reasons[entry.name] = "rebuild"
                 roots[entry.name] = reason, entry.has_option("from-commit", "from-pr")
     return roots
+
+
+def _entry_for(
+    easyconfigs: Easyconfigs, name: str, listing: dict[str, tuple[str, Entry]]
+) -> tuple[str, Entry]:
+    """A dependency was built with the options of the first entry that needed it."""
+    if name in listing:
+        return listing[name]
+    users = (pair for user, pair in listing.items() if name in _walk(easyconfigs, [user])[0])
+    file, user = next(users, ("", Entry(name, frozenset(), 0)))
+    options = frozenset(pair for pair in user.options if pair[0] not in _ABOUT_ONE_ENTRY)
+    return file, Entry(name, options, user.line, name)
 
 
 def _with_those_below(directory: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from tools.common.isolated import call_in_child
 from tools.easybuild.easystack import selection
 from tools.easybuild.easystack.changes import Change, between_trees
 from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
-from tools.easybuild.easystack.parse import Entry, entries_if_readable
+from tools.easybuild.easystack.parse import entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
 from tools.easybuild.easystack.wanted import Wanted, entries_of, wanted
 from tools.graph.easyconfigs import MISSING
@@ -115,11 +115,10 @@ def _summarise(question: Question) -> dict[str, Changes]:
 def _entries(
     diff: EasystackDiff, easystacks: Sequence[Change], names: Sequence[str], stacks: Sequence[Stack]
 ) -> tuple[Wanted, ...]:
-    found, listed, changed = {}, entries_of(easystacks if names else ()), set(diff.changed)
+    found: dict[str, Wanted] = {}
+    listed, changed = entries_of(easystacks if names else ()), set(diff.changed)
     for stack in stacks:
-        for name in (each.easyconfig for each in stack.builds if each.reason == "edited"):
-            file, entry = stack.entries.get(name, ("", Entry(name, frozenset(), 0, name)))
-            found[name] = wanted(file, entry, "edited")
+        found |= {name: wanted(*listing, "edited") for name, listing in stack.entries.items()}
     for name in names:
         file, entry = listed[name]
         reason: Reason = "changed" if name in changed else "added"

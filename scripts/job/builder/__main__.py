@@ -63,7 +63,13 @@ class Job:
         started = []
         for name in ready:
             if len(self.running) < slots and self.has_memory_for(name):
-                one = Installation(self.settings, self.plan, self.builds[name], self.below(name))
+                one = Installation(
+                    self.settings,
+                    self.plan,
+                    self.builds[name],
+                    self.below(name),
+                    self.order["part"],
+                )
                 started.append(name)
                 say("building %s" % name)
                 if self.attempt(one, one.start, self.scratch, cores, self.order):

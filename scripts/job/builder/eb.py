@@ -56,15 +56,31 @@ class Eb:
         """Easyconfigs that one entry has brought from GitHub, and another may need."""
         return os.path.join(self.settings["staging"], "fetched")
 
+    def with_robot_paths(self) -> List[str]:
+        """`--robot` adds to the configured paths, which `--robot-paths` would replace."""
+        paths = self.settings["robot_paths"]
+        if paths[-1]:
+            return ["--robot-paths=" + ":".join([*paths, self.fetched]), *self.options]
+        theirs = [each for each in self.options if each.partition("=")[0] in ("--robot", "-r")]
+        paths = [
+            *":".join(each.partition("=")[2] for each in theirs).split(":"),
+            *paths,
+            self.fetched,
+        ]
+        others = [each for each in self.options if each not in theirs and each != "--disable-robot"]
+        return [*others, "--robot=" + ":".join(filter(os.path.isdir, map(self.in_checkout, paths)))]
+
+    def in_checkout(self, path: str) -> str:
+        return path and os.path.join(self.settings["checkout"], path)
+
     def start(
         self, easyconfig: str, first: List[str], last: List[str], output: IO[bytes]
     ) -> "subprocess.Popen[bytes]":
         """The site's and the entry's options overrule `first`, but not `last`."""
         words = [
             *self.command,
-            "--robot-paths=" + ":".join([*self.settings["robot_paths"], self.fetched]),
             *first,
-            *self.options,
+            *self.with_robot_paths(),
             *last,
             "--buildpath=" + self.directory("build"),
             "--tmpdir=" + self.directory("tmp"),

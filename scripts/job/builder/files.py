@@ -8,6 +8,8 @@ from typing import Any, Dict
 
 Json = Dict[str, Any]
 MAX_JSON_BYTES = 2**25
+# With these options, EasyBuild goes on from the installation that is there.
+IN_PLACE = {"--skip", "-k", "--module-only"}
 
 
 class Problem(Exception):

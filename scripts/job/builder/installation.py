@@ -14,24 +14,25 @@ import module_files
 import sandbox
 import sources
 from eb import Eb
-from files import Json, Problem, is_regular, lies_in, make_plain, remove, write_json
+from files import IN_PLACE, Json, Problem, is_regular, lies_in, make_plain, remove, write_json
 
 UNPACKED = b"\n== preparing..."
-# With these, EasyBuild goes on from the installation that is there.
-IN_PLACE = {"--skip", "-k", "--module-only"}
 
 
 class Installation:
     """`below` has all that it needs among the staged ones, directly or not."""
 
-    def __init__(self, settings: Json, plan: Json, build: Json, below: List[Json]) -> None:
+    def __init__(
+        self, settings: Json, plan: Json, build: Json, below: List[Json], part: int
+    ) -> None:
         self.settings, self.plan, self.build, self.below = settings, plan, build, below
         self.logs = os.path.abspath(os.path.join("_bot_logs", build["easyconfig"]))
         self.log = os.path.join(self.logs, "output.txt")
         self.staged = build["directory"]
-        self.outcome: Json = {"state": "building", "start": time.time()}
+        self.outcome: Json = {"state": "building", "start": time.time(), "part": part}
         self.own_module = os.path.join(plan["suffix"], build["module"])
         self.sampler: Optional[subprocess.Popen[bytes]] = None
+        self.is_in_place = bool(IN_PLACE & set(build["options"]))
         self.read_bytes, self.last_read = 0, b""
 
     def start(self, scratch: str, cores: int, order: Json) -> None:
@@ -55,7 +56,7 @@ class Installation:
         ]
         os.makedirs(os.path.dirname(self.software_in(self.staged)))
         live = self.software_in(self.settings["installpath"])
-        if IN_PLACE & set(self.build["options"]) and os.path.isdir(live):
+        if self.is_in_place and os.path.isdir(live):
             shutil.copytree(live, self.software_in(self.staged), symlinks=True)
         if self.plan["test_only"]:
             self.use_private_prefix()
@@ -79,15 +80,16 @@ class Installation:
         return os.path.join(top, self.plan["modules_dir"])
 
     def use_private_prefix(self) -> None:
-        tops = [*(each["directory"] for each in reversed(self.below)), self.settings["installpath"]]
-        paths = [os.path.join(self.modules_in(top), self.plan["suffix"]) for top in tops]
-        # In a hierarchy, a compiler's module knows only the levels in its own prefix.
-        levels = [os.path.dirname(os.path.dirname(each["module"])) for each in reversed(self.below)]
-        paths += [
-            os.path.join(path, level) for path, level in zip(paths, [*levels, "Core"]) if level
-        ]
+        top = self.settings["installpath"]
+        modules = [(each["directory"], each["module"]) for each in reversed(self.below)]
+        modules += [(top, name) for each in [self.build, *self.below] for name in each["live"]]
+        paths = []
+        for prefix, module in [*modules, (top, "Core/any/any")]:
+            tree = os.path.join(self.modules_in(prefix), self.plan["suffix"])
+            # In a hierarchy, a compiler's module knows only the levels in its own prefix.
+            paths += [tree, os.path.normpath(os.path.join(tree, module, "../.."))]
         paths += os.environ.get("MODULEPATH", "").split(":")
-        self.eb.environment["MODULEPATH"] = ":".join(filter(os.path.isdir, paths))
+        self.eb.environment["MODULEPATH"] = ":".join(filter(os.path.isdir, dict.fromkeys(paths)))
 
     def mount_at_final_path(self) -> None:
         """Only the installations that it needs are mounted, since a thousand would take seconds."""
@@ -96,25 +98,31 @@ class Installation:
         if not (os.path.isdir(software) and os.path.isdir(modules)):
             box.only(top, os.listdir(top))
         box.empty(software)
-        for name in sandbox.first_names(self.eb.needed, os.path.realpath(software), depth=2):
-            box.show(os.path.join(software, name))
+        real = os.path.realpath(software)
+        live = sandbox.first_names(self.eb.needed, real, depth=2)
         for module in {each for build in [self.build, *self.below] for each in build["live"]}:
-            for path in self.plan["against"][module]["paths"][:-2]:
-                box.show(os.path.join(top, path))
+            paths = self.plan["against"][module]["paths"][:-2]
+            live |= {os.path.relpath(path, self.plan["software_dir"]) for path in paths}
+        for name in live:
+            box.place(os.path.join(software, name), os.path.join(real, name))
         for each in self.below:
-            box.show(self.software_in(each["directory"], each), at=self.software_in(top, each))
+            box.place(self.software_in(each["directory"], each), os.path.join(real, each["subdir"]))
         # EasyBuild removes its directory and makes it again, so that can't be a mount itself.
-        own = os.path.realpath(self.software_in(top))
+        own = os.path.join(real, self.build["subdir"])
         for path in [path for path in box.mounts if lies_in(path, own)]:
             del box.mounts[path]
         staged = os.path.dirname(self.software_in(self.staged))
-        box.show(staged, at=os.path.dirname(own), writable=True)
+        box.place(staged, os.path.dirname(own), writable=True)
 
         self.view, shown_at = self.eb.directory("modules"), self.eb.directory("live-modules")
         trees = [self.modules_in(each["directory"]) for each in self.below]
         module_files.make_view(
             self.view, modules, shown_at, trees, self.own_module, self.plan["suffix"]
         )
+        # Without its module, EasyBuild would skip nothing.
+        for name in (self.own_module, self.own_module + ".lua") if self.is_in_place else ():
+            if is_regular(os.path.join(modules, name)):
+                shutil.copyfile(os.path.join(modules, name), os.path.join(self.view, name))
         self.aliases = module_files.aliases_beside(self.view, self.own_module)
         box.show(modules, at=shown_at)
         box.show(self.view, at=modules, writable=True)
@@ -177,5 +185,5 @@ class Installation:
         os.replace(new.name, self.log)
 
     def record(self, **news: object) -> None:
-        self.outcome.update(news, job=os.getcwd())
+        self.outcome.update(news)
         write_json(self.staged + ".json", self.outcome)

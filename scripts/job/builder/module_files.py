@@ -12,7 +12,7 @@ LOADS = re.compile(
     r"""|^\s*(?:module load|depends-on) "?([^\s"]+)""",
     re.MULTILINE,
 )
-ALIASES = (".modulerc", ".modulerc.lua")
+ALIASES = (".modulerc", ".modulerc.lua", ".version")
 
 
 class LiveModules:
@@ -51,8 +51,11 @@ class LiveModules:
     def directories(self, module: str) -> List[str]:
         """Of its installation, relative to the software's directory."""
         roots = re.findall(r'^(?:local root =|set root) "?([^"\n]+)', self.text(module), re.M)
-        real, top = [os.path.realpath(root) for root in roots], os.path.realpath(self.software)
-        return [os.path.relpath(root, top) for root in real if lies_in(root, top) and root != top]
+        tops = self.software, os.path.realpath(self.software)
+        inside = (
+            os.path.relpath(root, top) for root in roots for top in tops if lies_in(root, top)
+        )
+        return sorted(set(inside) - {"."})
 
     def text(self, module: str) -> str:
         if module not in self.texts:
@@ -128,7 +131,7 @@ def keep_own(view: str, staged: str, own: str, final: str, aliases: Dict[str, st
 
 
 def check_made(staged: str, own: str) -> None:
-    aliases = [os.path.join(os.path.dirname(own), name) for name in ALIASES]
+    aliases = [os.path.join(os.path.dirname(own), name) for name in ALIASES[:2]]
     if not any(is_regular(os.path.join(staged, path)) for path in (own, own + ".lua", *aliases)):
         raise Problem("EasyBuild ended without making its module")
 

@@ -11,7 +11,7 @@ from typing import Dict, List, Set, Tuple
 import checksums
 import sandbox
 from eb import Eb
-from files import Json, Problem, is_regular, lies_in, read_json, write_json
+from files import IN_PLACE, Json, Problem, is_regular, lies_in, read_json, write_json
 from module_files import LiveModules
 
 MAX_BUILDS = 1000
@@ -68,13 +68,13 @@ def survey(
     program = shutil.copy(os.path.join(os.path.dirname(__file__), "survey.py"), eb.work)
     with open(os.path.join(eb.work, "survey.eb"), "w", encoding="utf-8") as file:
         file.write(SURVEY % (program, eb.work))
+    os.makedirs(eb.fetched, exist_ok=True)
     if is_confined:
         eb.confine()
     sys.stdout.flush()
     # EasyBuild makes directories in its install path, even if it installs nothing.
     status = eb.start(file.name, [], ["--installpath=" + prefix], sys.stdout.buffer).wait()
     answer = read_json(os.path.join(eb.work, "answer.json"))
-    os.makedirs(eb.fetched, exist_ok=True)
     for path in filter(is_regular, [] if os.path.islink(fetched) else glob.glob(fetched + "/*.eb")):
         shutil.copy(path, eb.fetched)
     eb.close()
@@ -127,6 +127,9 @@ def connect(settings: Json, plan: Json, builds: Dict[str, Json]) -> Dict[str, Js
                 needs.add(ours[module])
                 continue
             for each in set(live.named(module)) - used:
+                if each in ours and each != build["module"]:  # behind an alias
+                    needs.add(ours[each])
+                    continue
                 used.add(each)
                 subdirs[each] = live.directories(each)
                 waiting += [m for m in live.loaded_by(each) if m != build["module"]]
@@ -175,19 +178,30 @@ def mark_reusable(settings: Json, plan: Json) -> None:
         names = {file["name"] for file in build["files"]}
         paths = {path for name in names for path in in_checkout.get(name, ())}
         needs = [by_name[name] for name in build["needs"]]
+        paths |= named_by([*settings["options"], *build["options"]], checkout)
+        rests_on = build["live"] + [build["module"]] * bool(IN_PLACE & set(build["options"]))
         ingredients = [
             [build[key] for key in ("checksum", "module", "subdir", "options", "files")],
             [settings[key] for key in ("options", "variables", "installpath")],
             [plan["version"], bool(plan["test_only"])],
             checksums_in(checkout, {build["path"], *build["code"], *paths}),
             [each["key"] for each in needs],
-            [plan["against"][module]["fingerprint"] for module in build["live"]],
+            [plan["against"][module]["fingerprint"] for module in rests_on],
         ]
         build["key"] = hashlib.sha256(ascii(ingredients).encode()).hexdigest()
         earlier = settings["reusable"].get(build["key"])
         may_reuse = earlier and all("digest" in each for each in needs)
         if may_reuse and checksums.of_tree(earlier["directory"]) == earlier["digest"]:
             build.update(earlier)
+
+
+def named_by(options: List[str], checkout: str) -> Set[str]:
+    """Not the easyblocks, of which only those count that the easyconfig uses."""
+    values = (each.rpartition("=")[2] for each in options if "include-easyblocks" not in each)
+    patterns = (pattern for value in values for pattern in value.split(","))
+    return {
+        path for each in patterns for path in glob.glob(os.path.join(glob.escape(checkout), each))
+    }
 
 
 def checksums_in(checkout: str, paths: Set[str]) -> List[Tuple[str, str]]:

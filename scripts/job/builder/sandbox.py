@@ -51,6 +51,11 @@ class Sandbox:
                 real,
             )
 
+    def place(self, path: str, at: str, writable: bool = False) -> None:
+        """In a directory that was emptied, where `at` may have led through a link."""
+        if os.path.exists(path):
+            self.mounts[at] = ("--bind" if writable else "--ro-bind", os.path.realpath(path))
+
     def empty(self, path: str) -> None:
         self.mounts[os.path.realpath(path)] = ("--tmpfs",)
 

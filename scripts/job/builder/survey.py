@@ -7,6 +7,7 @@ A pull request's easyconfigs run in this process, so the answer is not trusted.
 
 import glob
 import hashlib
+import inspect
 import json
 import os
 import re
@@ -75,6 +76,12 @@ class Survey:
         version = det_full_ec_version(dependency)
         name = "%s-%s.eb" % (dependency["name"], version)
         if name in self.builds:
+            modules = self.builds[name].get("module"), dependency["full_mod_name"]
+            if modules[0] not in (None, modules[1]):
+                problem = (
+                    "it is needed both as `%s` and as `%s`, and can be built only once" % modules
+                )
+                self.builds[name] = {"problem": problem, "module": modules[1]}
             return []
         try:
             path = easyconfigs.robot_find_easyconfig(dependency["name"], version) or self.find(name)
@@ -158,7 +165,8 @@ def files_of(app: Any) -> Iterator[Json]:
         found = app.collect_exts_file_info(fetch_files=False, verify_checksums=False)
         owners += [dict(each.get("options", {}), **each) for each in found]
     for owner in owners:
-        files = [*(owner.get("sources") or []), *(owner.get("patches") or [])]
+        kinds = "sources", "data_sources", "patches", "postinstallpatches"
+        files = [file for kind in kinds if kind in owner for file in owner[kind] or []]
         checksums = owner.get("checksums") or []
         for index, file in enumerate(files):
             name = file_name(file)
@@ -183,10 +191,19 @@ def file_name(file: Any) -> Optional[str]:
 
 def code_of(easyblock: type, ec: Any) -> List[str]:
     """The Python files that may take part in its build."""
-    own = {each.__module__ for each in easyblock.__mro__}
+    own, waiting = set(), [each.__module__ for each in easyblock.__mro__]
+    while waiting:
+        name = waiting.pop()
+        if name not in own and name.startswith("easybuild.easyblocks."):
+            own.add(name)
+            for value in vars(sys.modules[name]).values():
+                origin = (
+                    value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+                )
+                waiting += [origin] if origin in sys.modules else []
     paths = [config.build_option("hooks") or ""]
     for name, module in list(sys.modules.items()):
-        if name in own or not name.startswith("easybuild."):
+        if name in own or not name.startswith("easybuild.easyblocks."):
             paths.append(getattr(module, "__file__", None) or "")
     # Which easyblocks these use is known only while they are built.
     if ec.get_ref("exts_list") or "components" in ec:

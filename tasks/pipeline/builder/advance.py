@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 # A job that builds several easyconfigs has news without a change of state.
 _LOOK_GAP_S = 10
+# On a shared file system, what a job has written may show here only later.
+_FILES_SETTLE_S = 120
 # It is stored, so never reword it.
 _NOT_NEEDED = "a job that it needs did not succeed"
 
@@ -91,6 +93,7 @@ def _read(bot: Bot, build: Build, plan: Plan, part: Build) -> None:
     if part.part.surveys and not plan.is_surveyed and (is_over or part.state is State.RUNNING):
         staging.read_survey(plan)
         _note_expectations(bot, build, plan)
+        _block(plan)
         for each in plan.in_stage("waiting") if part.part.builds_all else ():
             each.part = part.id
     if part.state is State.RUNNING:
@@ -98,6 +101,10 @@ def _read(bot: Bot, build: Build, plan: Plan, part: Build) -> None:
     # Slurm may have cancelled it because of an earlier part, whose end is still to be read.
     if not is_over or (not part.cancelled_by and set(part.part.after) & set(plan.open_parts)):
         return
+    if part.succeeded and time.time() - (part.over_since or 0) < _FILES_SETTLE_S:
+        results.follow(plan, part)
+        if not plan.is_surveyed or any(e.part == part.id and e.is_open for e in plan.installations):
+            return
     has_run = bool(part.record and part.record.node_list)
     was_doomed = not has_run and bool(set(part.part.after) & set(plan.failed_parts))
     was_withdrawn = was_doomed or part.cancelled_because == _NOT_NEEDED or bool(build.cancelled_by)

@@ -40,7 +40,8 @@ def take_in(bot: Bot, plan: Plan, part: Build, *, was_withdrawn: bool) -> None:
     if report.ending is Ending.OUT_OF_MEMORY and not stopped:
         # The kernel killed a compiler, and the job went on.
         stopped = {name for name in outcomes if outcomes[name].state == "failed"}
-    if not (outcomes or was_withdrawn or part.succeeded):
+    if part.succeeded or not (outcomes or was_withdrawn):
+        # Without any progress, another job would only do the same again.
         waiting = [each.easyconfig for each in own if each.is_open]
         stopped = set(waiting[:1] if part.part.retry else waiting)
     for each in own:
@@ -68,6 +69,8 @@ def cause_of(part: Build) -> str:
     """Plain text."""
     if part.progress and part.progress.hopeless and part.cancelled_by:
         return f"its job could never start: {part.progress.text}"
+    if part.succeeded:
+        return "its job ended well, but the bot's host can't see the files that it wrote"
     if part.refusal:
         return clipped(part.refusal, 400).rstrip(".")
     # The easyconfig is named before this.

@@ -39,7 +39,7 @@ class Graph(Bench):
     def finish(self, job, state="COMPLETED", **outcomes):
         part = self.live[job]
         for name, outcome in (outcomes or {job: "built"}).items():
-            written = {"state": outcome, "job": str(part.directory), "start": 1, "end": 2}
+            written = {"state": outcome, "part": part.id, "start": 1, "end": 2}
             (self.build.plan.staging / f"{name}.json").write_text(json.dumps(written))
         self.end(part, state, "SUCCESS" if state == "COMPLETED" else None, memory_bytes=2**30)
         self.go()
@@ -242,3 +242,33 @@ def test_without_anything_to_build_there_is_no_job(graph, files, said):
     assert said in reply
     assert graph.states == ["not submitted"]
     assert not graph.scheduler.jobs
+
+
+def test_the_files_of_a_job_are_waited_for_but_it_is_not_submitted_again(graph):
+    graph.survey({"App": []})
+    graph.end(graph.live["App"])
+    graph.go()
+    assert graph.states == ["in parts"]
+
+    graph.backdate("over_since")
+    graph.go()
+
+    assert len(graph.scheduler.jobs) == 2
+    assert "can't see the files that it wrote" in graph.comments[0]
+
+
+def test_what_a_missing_easyconfig_blocks_has_not_failed(graph):
+    graph.configure(easybuild={"max_jobs": 1})
+    graph.comment("bot: build")
+    graph.go()
+    staging = graph.build.plan.staging
+    one = {"reason": "added", "module": "", "key": "", "directory": str(staging / "0"), "needs": []}
+    builds = [
+        one | {"easyconfig": "Lib", "problem": "gone"},
+        one | {"easyconfig": "App", "needs": ["Lib"]},
+    ]
+    (staging / "plan.json").write_text(json.dumps({"builds": builds}))
+    graph.end(*graph.live.values(), "FAILED", "FAILURE")
+    graph.go()
+
+    assert graph.stages == {"Lib": "failed", "App": "blocked"}

@@ -137,3 +137,23 @@ def test_other_software_and_pythons_cache_do_not_matter(tmp_path):
     with tarfile.open(tmp_path / "all.tar.gz") as archive:
         assert archive.extractfile("2025/software/software/Lib/1/a").read() == b"new"
         assert "2025/software/modules/all/App/1.lua" in archive.getnames()
+
+
+def test_new_directories_get_easybuilds_permissions_and_a_blocked_one_changes_nothing(
+    tmp_path, monkeypatch
+):
+    write(tmp_path / "live", "Lib", "old")
+    plan = staged(tmp_path)
+    for path in "software/App", "modules/all/App":
+        (plan.installations[1].directory / path).chmod(0o2775)
+    with monkeypatch.context() as patch:
+        # Root may write anywhere.
+        patch.setattr("os.access", lambda path, _: not str(path).endswith("modules/all"))
+        with pytest.raises(BotError, match=r"can't write in `.*/modules/all`"):
+            install(plan, tmp_path)
+    assert loadable(plan.installpath) == {"Lib": "old"}
+
+    install(plan, tmp_path)
+
+    for path in "software/App", "modules/all/App":
+        assert (plan.installpath / path).stat().st_mode & 0o7777 == 0o2775
