@@ -225,6 +225,47 @@ def requests(slurm):
         print(*(f"  {each.method} {each.path}" for each in made), sep="\n")
 
 
+def short_of_writes(slurm):
+    """Ten pull requests of 14 targets ask for more writes than an hour has."""
+    with new_site(slurm, large_repository=False) as site:
+        nodes = {f"z{n}": {"cpu_subdir": f"z{n}"} for n in range(14)}
+        site.configure(
+            architecturetargets=node_types(**nodes),
+            buildenv={"default_targets": " ".join(nodes)},
+            reports={"summary": "auto"},
+        )
+        prs = [site.open_pr({"work.sh": f"sleep 35 # {n}"}) for n in range(10)]
+        answers, lags = [], []
+
+        def answered(pr, text):
+            began, sent = time.time(), pr.comment(text, by="maintainer")
+            site.wait_until(lambda: sent.reactions, "a reaction")
+            answers.append(time.time() - began)
+
+        def summed_up(pr):
+            site.wait_until(
+                lambda: "14 of 14" in "".join(c.body for c in pr.bot_comments[:2]),
+                "a summary",
+                1800,
+            )
+            seen_at = time.time()
+            ends = site.query(f"SELECT max(ended_at) FROM summaries WHERE pr = {pr.number}")
+            lags.append(seen_at - ends[0][0])
+
+        with ThreadPoolExecutor(10) as pool:
+            list(pool.map(answered, prs, ["bot: build"] * 10))
+            waits = [pool.submit(summed_up, pr) for pr in prs]
+            while not all(each.done() for each in waits):
+                time.sleep(30)
+                answered(prs[0], "bot: help")
+            [each.result() for each in waits]
+        tell("a command's answer", answers)
+        tell("from the last job's end to the summary", lags)
+        results = sum(FINISHED in each.body for pr in prs for each in pr.bot_comments)
+        writes = sum(each.method != "GET" for each in site.github.requests)
+        print(f"{writes} writes; {results} of 140 job comments have their result")
+
+
 def many_jobs(slurm):
     with new_site(slurm, large_repository=False) as site:
         site.github.latency_s = 0
@@ -265,7 +306,8 @@ def long_run(slurm):
 
 
 def main():
-    every = submission, start_and_end, neighbours, burst, requests, many_jobs, long_run
+    every = [submission, start_and_end, neighbours, burst, requests, short_of_writes]
+    every += [many_jobs, long_run]
     chosen = [each for each in every if each.__name__ in sys.argv[1:] or not sys.argv[1:]]
     if not chosen:
         sys.exit(f"The measurements are {', '.join(each.__name__ for each in every)}.")

@@ -8,7 +8,7 @@ from tools.config.sections import ChatLevel
 from tools.forge.base import Forge, PolledForge, Reaction
 from tools.model import UNFINISHED, Build, PullRef, State
 from tools.scheduler.base import Scheduler
-from tools.store.outbox import CommitStatus, JobComment, React, Reply, Urgency
+from tools.store.outbox import CommitStatus, JobComment, React, Reply, Summary, Urgency
 from tools.store.store import Store
 
 
@@ -65,6 +65,8 @@ class Bot:
         """Have the build's comment brought up to date."""
         if build.job and not build.part and self.chats_at(ChatLevel.MINIMAL):
             urgency = Urgency.PROGRESS if build.comment_id else Urgency.NEWS
+            is_alarming = build.progress and (build.progress.hopeless or build.progress.is_stalled)
+            urgency = Urgency.NEWS if is_alarming else urgency
             urgency = Urgency.RESULT if build.state is State.FINISHED else urgency
             self.store.outbox.refresh(f"job {build.id}", JobComment(build.id), urgency)
 
@@ -75,3 +77,9 @@ class Bot:
             key = f"status {build.pr} {build.source.head_sha} {build.target}"
             urgency = Urgency.PROGRESS if build.state in UNFINISHED else Urgency.STATUS
             self.store.outbox.refresh(key, CommitStatus(build.id), urgency)
+            self.show_summary(build.pr)
+
+    def show_summary(self, pr: PullRef) -> None:
+        """Have the pull request's summary brought up to date, if it is to have one."""
+        if self.config().reports.summary != "off" and self.chats_at(ChatLevel.MINIMAL):
+            self.store.outbox.refresh(f"summary {pr}", Summary(pr), Urgency.SUMMARY)

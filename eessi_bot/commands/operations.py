@@ -174,11 +174,18 @@ def _build_record(build: "Build") -> dict[str, object]:
         "node_type": build.target.node_type,
         "target": str(build.target),
         "owner": build.owner or None,
-        "cause": (build.report and build.report.ending) or build.refusal or None,
+        "cause": (build.report and build.report.ending) or _cause(build) or build.refusal or None,
         "commit": build.source and build.source.head_sha,
         "directory": build.directory,
         "comment_url": build.comment_url or None,
     }
+
+
+def _cause(build: "Build") -> str | None:
+    report = build.report
+    if report and report.verdict == "SUCCESS":
+        return "tests failed" if report.test_verdict == "FAILURE" else None
+    return report.cause.kind if report and report.cause else None
 
 
 def _utc(at: float) -> str:

@@ -202,6 +202,8 @@ def _config(
             "job_manager": {"poll_interval": 2},
             "profiling": {"plots": "image"},
             "easybuild": builder,
+            # The terminal shows each build in turn.
+            "reports": {"summary": "off"},
         }
     )
 

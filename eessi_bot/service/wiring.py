@@ -72,6 +72,7 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
         "take-over": take_over,
         "watcher": Watcher(bot, only_jobs).step,
         "reporter": report_queue(bot),
+        "upgrade": bot.store.builds.summarise_older,
         "historian": Historian(bot).step,
     }
 

@@ -95,6 +95,9 @@ def _outside_systems(stored: Stored) -> Iterator[Metric]:
     for owner, value in _by_label(stored, "rate_limit_remaining", "owner").items():
         remaining.add_metric([owner], value)
     yield remaining
+    writes, behind = (stored.get(meters.key(name), 0) for name in ("forge_writes", "forge_behind"))
+    yield _gauge("forge_writes_last_hour", "Writes that count against the rate limit.", writes)
+    yield _gauge("outbox_behind", "1 while the rate limit holds posts back.", behind)
     yield _gauge(
         "last_slurm_poll_timestamp_seconds",
         "When a poll last covered every live job.",

@@ -11,9 +11,11 @@ from tasks.commands.pinning import pinned_source
 from tasks.commands.request import Commit, Request, command
 from tasks.pipeline.graph import changes_by_repository, with_what_was_built
 from tasks.pipeline.overrides import check_overrides, overrides_in
-from tasks.pipeline.targets import native_command, requested_targets
+from tasks.pipeline.summary import goal_of, listed
+from tasks.pipeline.targets import native_command, passes_filters, requested_targets
 from tools.comments.commands import refuse_stray_values
 from tools.comments.markdown import code
+from tools.comments.standing import covered_goals
 from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -23,6 +25,7 @@ from tools.model import UNFINISHED, Build, Overrides, Target
 from tools.store.inbox import Outcome
 
 Wanted = Sequence[tuple[Target, Overrides]]
+NOTHING_MISSING = "Nothing is missing: each of these targets is built, under way or not concerned."
 
 
 @command("build", example="bot: build for:arch=x86_64/amd/zen4", needs_build_permission=True)
@@ -37,6 +40,14 @@ def wanted_builds(bot: Bot, request: Request) -> Wanted | Outcome:
     config, arguments = bot.config(), request.arguments
     if not arguments.build_for:
         refuse_stray_values(arguments)
+    if arguments.only_missing and not (arguments.build_for or config.default_targets):
+        # With no default, the targets are those that the pull request was built for.
+        known = dict.fromkeys(each.target for each in bot.store.builds.of(request.pr))
+        again = [
+            t for t in known if t.node_type in config.node_types and passes_filters(t, arguments)
+        ]
+        if again:
+            return [(target, overrides_in(arguments)) for target in again]
     if not arguments.build_for and (arguments.build_on or not config.default_targets):
         return Outcome("refused", _choices("Name the target with `for:`.", config))
     targets = requested_targets(config, arguments)
@@ -50,10 +61,13 @@ def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Commit:
     builds = new_builds(bot, request, wanted) if wanted else []
 
     def store() -> Outcome:
+        if wanted and not builds:
+            return Outcome("answered", NOTHING_MISSING)
         # A cancel may have come during the fetch.
         left = [each for each in builds if not is_cancelled_already(bot, request, each.target)]
         for each in left:
             bot.store.builds.add(each)
+            bot.show_summary(each.pr)
         return Outcome("accepted", f"{units.count(len(left), 'job')} to be submitted.", len(left))
 
     return store
@@ -70,12 +84,22 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
         )
     for overrides in dict.fromkeys(overrides for _, overrides in wanted):
         check_overrides(config.buildenv, overrides)
-    _check_limits(bot, request, len(wanted))
+    if not request.arguments.only_missing:
+        _check_limits(bot, request, len(wanted))
     bot.react(request.pr, request.comment.comment_id, "eyes")
 
     source = pinned_source(bot, request)
     changes = request.once(source, lambda: changes_by_repository(bot, request.pr, source))
     earlier = bot.store.builds.of(request.pr)
+    unconcerned = [repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned]
+    if request.arguments.only_missing:
+        covered = covered_goals(map(listed, earlier), source.head_sha)
+        wanted = [
+            (target, overrides)
+            for target, overrides in wanted
+            if goal_of(target) not in covered and target.repo_id.lower() not in unconcerned
+        ]
+        _check_limits(bot, request, len(wanted))
     directories = _job_directories(config, request, [target for target, _ in wanted])
     builds = []
     for (target, overrides), directory in zip(wanted, directories, strict=True):
@@ -93,6 +117,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
                 easyconfigs=list(own.easyconfigs),
                 more_easyconfigs=own.more,
                 graph=with_what_was_built(changes, target.repo_id, source, earlier),
+                unconcerned=unconcerned,
                 pack_event=request.received.id if _is_packed(bot, target, overrides) else None,
             )
         )

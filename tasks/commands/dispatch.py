@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -98,9 +99,11 @@ def _decide(
         return Outcome("refused", refusal.format(build_labeler=comment.sender))
     jobs = [each.jobs for each in bot.store.inbox.outcomes(received).values() if each.jobs]
     arguments = parse_arguments(line)
-    return declared.run(
-        bot, Request(received, comment, line, arguments, len(jobs), sum(jobs), known)
-    )
+    request = Request(received, comment, line, arguments, len(jobs), sum(jobs), known)
+    decided = declared.run(bot, request)
+    if isinstance(decided, Outcome) and decided.kind == "not for us" and arguments.instance:
+        return replace(decided, is_addressed=True)
+    return decided
 
 
 def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outcome]]) -> None:
@@ -113,7 +116,9 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
     # Lines that get the same reply share it.
     quotes = defaultdict(list)
     for line, outcome in results:
-        is_told = outcome.kind == "refused" and not bot.chats_at(ChatLevel.CHATTY)
+        is_told = (outcome.kind == "refused" or outcome.is_addressed) and not bot.chats_at(
+            ChatLevel.CHATTY
+        )
         if outcome.kind == "answered" or is_told:
             quotes[outcome.reply].append(f"> {_quoted(line)}\n")
     if quotes:

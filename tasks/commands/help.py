@@ -3,6 +3,7 @@
 from tasks.bot import Bot
 from tasks.commands.build import build
 from tasks.commands.cancel import cancel
+from tasks.commands.log import log
 from tasks.commands.plan import plan
 from tasks.commands.profile import profile
 from tasks.commands.request import Request, command
@@ -31,5 +32,5 @@ def show_help(bot: Bot, request: Request) -> Outcome:
 
 COMMANDS = {
     each.name: each
-    for each in (build, plan, retry, cancel, status, profile, show_config, show_help)
+    for each in (build, plan, retry, cancel, status, log, profile, show_config, show_help)
 }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tasks.bot import Bot
-from tasks.commands.build import new_builds, wanted_builds
+from tasks.commands.build import NOTHING_MISSING, new_builds, wanted_builds
 from tasks.commands.request import Request, command
 from tasks.failures import explain
 from tasks.pipeline.builder.parts import max_jobs
@@ -30,6 +30,8 @@ def plan(bot: Bot, request: Request) -> Outcome:
     if isinstance(wanted, Outcome):
         return wanted
     builds = new_builds(bot, request, wanted)
+    if not builds:
+        return Outcome("answered", NOTHING_MISSING)
     assert builds[0].source
     commit = code(builds[0].source.head_sha[:8])
     parts = [f"Nothing was submitted. This is what {commit} would get."]

@@ -5,6 +5,7 @@ from tasks.commands.build import start_builds
 from tasks.commands.request import NO_SUCH_BUILD, Commit, Request, command
 from tasks.legacy.adopt import adopt_jobs_of
 from tasks.pipeline.overrides import overrides_in
+from tasks.pipeline.refusal import target_names
 from tasks.pipeline.targets import chosen_builds
 from tools.model import UNFINISHED, Build, Overrides
 from tools.store.inbox import Outcome
@@ -19,11 +20,17 @@ def retry(bot: Bot, request: Request) -> Outcome | Commit:
     latest = {(build.target.node_type, str(build.target)): build for build in builds}
     if arguments.has_filters and not chosen_builds(builds, arguments):
         return NO_SUCH_BUILD
-    failed = [
-        build
-        for build in chosen_builds(latest.values(), arguments)
-        if _has_failed(build) and build.target.node_type in node_types
-    ]
+    failed = [build for build in chosen_builds(latest.values(), arguments) if _has_failed(build)]
+    gone = [build for build in failed if build.target.node_type not in node_types]
+    failed = [build for build in failed if build not in gone]
+    notice = (
+        f"This site no longer has the node type for {target_names(gone)}, so that can't be "
+        "retried. `bot: show_config` lists the node types."
+    )
+    if gone and not failed:
+        return Outcome("refused", notice)
+    if gone:
+        bot.reply(request.pr, f"gone for {request.comment.comment_id}", notice)
     if not failed:
         return Outcome("answered", "Nothing to retry. `bot: status` lists earlier builds.")
     added = overrides_in(arguments)

@@ -11,6 +11,7 @@ from tasks.commands.show_config import describe_site
 from tasks.deploy.label import deploy
 from tasks.intake.labelling import confirmed
 from tasks.pipeline.cancel import cancel_outdated
+from tasks.pipeline.outdated import mark_outdated
 from tools.common import meters
 from tools.common.errors import NotYetError, TemporaryError
 from tools.common.log_lines import about
@@ -83,6 +84,7 @@ def _handle(bot: Bot, received: Received) -> None:
             bot.reply(pr, "greeting", describe_site(bot.config()), ChatLevel.CHATTY)
         case HeadArrived() as push:
             cancel_outdated(bot, push)
+            mark_outdated(bot, push)
         case Labeled() as announced if announced.label == DEPLOY_LABEL:
             if labeled := confirmed(bot, received, announced):
                 deploy(bot, received, labeled)

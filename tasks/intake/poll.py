@@ -84,7 +84,10 @@ class Poller:
         with self._bot.store.transaction():
             for repo in self._repositories:
                 if cursors.get(f"{repo} given") is None:
-                    first_heard_at = self._bot.store.inbox.first_received_at(repo)
+                    # A restored store has no cursors, and events whose successors were handled.
+                    is_first_start = cursors.get(_LISTING) is None
+                    inbox = self._bot.store.inbox
+                    first_heard_at = None if is_first_start else inbox.first_received_at(repo)
                     given_at = max(cursors.get(_LISTING) or 0, self._started_at)
                     cursors.advance(f"{repo} given", min(given_at, first_heard_at or given_at))
             cursors.advance(_LISTING, listed_at)

@@ -1,8 +1,9 @@
 """What to do after a build, as plain text that ends in something to paste."""
 
 import os
+import shlex
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
@@ -12,10 +13,72 @@ from tasks.pipeline.targets import command_for
 from tools import container
 from tools.common.errors import BotError
 from tools.config.model import Config
-from tools.model import Build, Overrides, Report
+from tools.model import Build, Kind, Overrides, Report
 from tools.slurm.ending import Ending
-from tools.slurm.options import Layer, parse_options, requested, value_of
+from tools.slurm.options import Layer, as_text, parse_options, requested, value_of
 from tools.slurm.sinfo import Limits
+
+_PLACEMENT = ("clusters", "account", "partition", "constraint", "gres", "gpus", "gpus-per-node")
+_PUSHED = "After you have pushed a fix,"
+_FIX_IT = "", _PUSHED
+# What to know, and the words that lead to the command.
+STEPS_BY_KIND: dict[Kind | None, tuple[str, str]] = {
+    Kind.DOWNLOAD: (
+        "If the address is wrong, correct it. The server may also be down.",
+        "To try again,",
+    ),
+    Kind.CHECKSUM: ("Find out why the file differs before you change `checksums`.", _PUSHED),
+    Kind.DEPENDENCY: ("Add what is missing, or correct its version.", _PUSHED),
+    Kind.PATCH: ("Update the patch for this version of the source.", _PUSHED),
+    Kind.CONFIGURE: ("Check the dependencies and `configopts`.", _PUSHED),
+    Kind.COMPILE: _FIX_IT,
+    Kind.LINK: ("A library may be missing from the dependencies.", _PUSHED),
+    Kind.TESTS: (
+        "Fix or exclude the tests that failed.",
+        "After that, or if they fail only at times,",
+    ),
+    Kind.SANITY: ("It was built, but something is missing or does not run.", _PUSHED),
+    Kind.DISK: ("This pull request is not at fault. An admin has to free space.", "After that,"),
+    Kind.LOCK: (
+        "Another build may be installing it. If none is, an admin has to remove the lock.",
+        "After that,",
+    ),
+    Kind.RATE_LIMIT: ("This pull request is not at fault.", "In an hour or so,"),
+}
+
+
+def _after_compiler_kill(
+    config: Config, build: Build, report: Report, most: Callable[[], Limits]
+) -> str:
+    retry, usage = command_for(build.target, "retry"), report.usage
+    fewer = "fewer parallel jobs, such as the entry's option `parallel: 4`"
+    option = usage and doubled(usage, Ending.OUT_OF_MEMORY, most())
+    if not option:
+        return f"It needs more memory, or {fewer}. After that, `{retry}` builds it again."
+    name = report.cause.easyconfig if report.cause else None
+    how = _how_to_ask(config, build, {option: _named(build, report, name)}, retry)
+    return f"It needs {fewer}, or more memory. {how}"
+
+
+def how_to_reproduce(build: Build, easyconfigs: Sequence[str]) -> str:
+    """Shell commands."""
+    assert build.source
+    if os.path.lexists(build.directory / "bot" / "inspect.sh"):
+        placement = [o for o in build.options if o.name in _PLACEMENT]
+        return (
+            "# On the cluster: a shell in the build's own environment\n"
+            f"cd {shlex.quote(str(build.link or build.directory))}\n"
+            + " ".join(filter(None, ["srun", as_text(placement), "--pty bot/inspect.sh"]))
+        )
+    lines = [
+        "# In a clone of the repository",
+        f"git fetch origin pull/{build.pr.number}/head",
+        f"git checkout {build.source.head_sha[:12]}",
+        f"eessi-bot try --base {shlex.quote(f'origin/{build.source.base_branch}')}",
+    ]
+    if names := " ".join(map(shlex.quote, easyconfigs[:3])):
+        lines += ["# or with EasyBuild alone", f"eb {names} --robot=easyconfigs"]
+    return "\n".join(lines)
 
 
 def advice_on(
@@ -46,7 +109,8 @@ def asked_cpus(build: Build) -> int | None:
 
 def next_step(config: Config, build: Build, report: Report, most: Callable[[], Limits]) -> str:
     """`most` asks the scheduler, so it is called only where needed."""
-    usage, again = report.usage, "`bot: retry` builds it again."
+    usage, retry = report.usage, command_for(build.target, "retry")
+    again = f"`{retry}` builds it again."
     if report.verdict == "SUCCESS":
         return ""
     if report.disk_was_full and not report.ending:
@@ -60,8 +124,11 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
     node = config.node_types.get(build.target.node_type)
     if node and node.container and usage and usage.exit_status == container.NOT_STARTED:
         return f"Its container did not start, which an admin must fix. After that, {again}"
+    if report.ending is None and report.cause and report.cause.kind is Kind.MEMORY:
+        return _after_compiler_kill(config, build, report, most)
     if report.ending is None:
-        return f"After you have pushed a fix, {again}"
+        lead, then = STEPS_BY_KIND.get(report.cause.kind if report.cause else None, _FIX_IT)
+        return f"{lead} {then} {again}".strip()
     if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED, Ending.ALLOCATION_ENDED):
         return f"This pull request did not cause the failure. {again}"
     if not usage or not doubled(usage, report.ending):
@@ -75,7 +142,7 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
         )
     name = report.stopped_at.easyconfig if report.stopped_at else None
     causes = {option: _named(build, report, name)}
-    return f"It needs more. {_how_to_ask(config, build, causes, 'bot: retry')}"
+    return f"It needs more. {_how_to_ask(config, build, causes, retry)}"
 
 
 def _named(build: Build, built: Measured | Report, easyconfig: str | None) -> str | None:

@@ -6,14 +6,14 @@ import os
 import time
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from tasks import failures
 from tasks.analysis.usage import Measured
 from tasks.bot import Bot, Queue
 from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge
+from tasks.pipeline.logs import causes_of, pack_logs
 from tasks.pipeline.measure import measure
-from tasks.pipeline.next_step import advice_on, next_step
+from tasks.pipeline.next_step import advice_on, how_to_reproduce, next_step
 from tasks.pipeline.resubmit import Decision, decide_on_retry, next_attempt
 from tasks.pipeline.sizing import limits, measurements_of
 from tools.comments import status_table
@@ -21,11 +21,9 @@ from tools.comments.markdown import code, problem
 from tools.common import trees, units
 from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
-from tools.config.model import Config
-from tools.easybuild.log_excerpt import failure_excerpts
 from tools.jobdir import job_links
 from tools.jobdir.result_file import Result, read_result
-from tools.model import TEST_RESULT, Build, Earlier, Excerpt, Report, State, StoppedAt
+from tools.model import TEST_RESULT, Build, Earlier, Report, State, StoppedAt
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import comparison, regression
 from tools.slurm.ending import Ending, had_memory_kill
@@ -103,6 +101,15 @@ def _finish(
     words = config.finished_job_comments
     finished = _description(result, words.job_result_unknown_fmt, build.files.result.name)
     tested = _description(test, words.job_test_unknown_fmt, build.files.test.name)
+    if (
+        report.ending
+        and report.verdict == "FAILURE"
+        and not (result and result.verdict == "FAILURE")
+    ):
+        # Other bots look for this word.
+        finished = "FAILURE"
+    if report.ending and test is None:
+        tested = "No tests ran, since the job was stopped."
     with bot.store.builds.edit(build.id) as build:
         # A cancel may have come while the report was being made.
         if retry and not build.cancelled_by:
@@ -151,6 +158,14 @@ def _report(
     )
     is_advised = not ending and (succeeded or survived_kill)
     advice, advised = advice_on(config, build, measured, survived_kill) if is_advised else ((), ())
+    has_failed = verdict == "FAILURE" and ending is not Ending.CANCELLED and has_run(build)
+    causes = causes_of(
+        config,
+        build,
+        has_failed=has_failed,
+        was_killed=bool(ending),
+        have_tests_failed=bool(test and test.verdict == "FAILURE"),
+    )
     report = Report(
         verdict=verdict,
         survived_kill=survived_kill,
@@ -160,7 +175,8 @@ def _report(
         test_verdict=test.verdict if test else None,
         artefacts=result.artefacts if result else (),
         stopped_at=None if succeeded else _stopped_at(measured),
-        excerpts=tuple(_excerpts(config, build, ending)) if verdict == "FAILURE" else (),
+        excerpts=tuple(excerpt for each in causes for excerpt in each.excerpts),
+        causes=causes,
         easyconfigs=measured.easyconfigs,
         earlier=earlier,
         regressions=regressions,
@@ -171,6 +187,11 @@ def _report(
         notes=tuple(filter(None, [measured.note, requeues if build.requeues else ""])),
     )
     told = next_step(config, build, report, lambda: limits(bot, build.options))
+    if has_failed and build.source and not (ending or build.part):
+        names = [each.easyconfig for each in causes if each.easyconfig] or build.easyconfigs
+        report = replace(report, reproduce=how_to_reproduce(build, names))
+    if (has_failed or causes) and not build.part:
+        report = replace(report, log_wanted=pack_logs(bot, build, [replace(build, report=report)]))
     return replace(report, next_step=told), learned
 
 
@@ -188,15 +209,6 @@ def _compared(
 def _stopped_at(measured: Measured) -> StoppedAt | None:
     failed = [each for each in measured.easyconfigs if each.outcome != "completed"]
     return StoppedAt(failed[-1].easyconfig, failed[-1].last_step) if failed else None
-
-
-def _excerpts(config: Config, build: Build, ending: Ending | None) -> list[Excerpt]:
-    if not config.reports.log_excerpts or ending is Ending.CANCELLED:
-        return []
-    # Where EESSI's scripts copy the logs of failed builds.
-    logs = config.buildenv.build_logs_dir
-    kept_logs = Path(logs, "jobs", build.files.job_id) if logs else None
-    return failure_excerpts(build.log_file(), build.directory, kept_logs, was_killed=bool(ending))
 
 
 def _description(result: Result | None, unknown: str, filename: str) -> str:

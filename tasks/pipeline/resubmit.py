@@ -63,6 +63,8 @@ def next_attempt(build: Build, attempt: Attempt) -> Build:
         graph=build.graph,
         asked_at=build.asked_at,
         attempt=attempt,
+        unconcerned=build.unconcerned,
+        is_outdated=build.is_outdated,
     )
 
 

@@ -8,7 +8,7 @@ from tasks.analysis.usage import Measured
 from tasks.bot import Bot
 from tasks.pipeline.graph import software_of
 from tasks.pipeline.next_step import asked_cpus
-from tools.easybuild.log_excerpt import mentions
+from tools.easybuild.logs.reading import mentions
 from tools.model import Build, EasyconfigUsage, Graph, Sizing
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import expected, predict
@@ -79,6 +79,10 @@ def measurements_of(
     """In the order of `measured.easyconfigs`, if there are any."""
     usage, used = measured.usage, measured.easyconfigs
 
+    cores = {each.easyconfig: each.cores for each in used}
+    if not used and usage.cpu_used_s is not None and usage.elapsed_s:
+        cores = dict.fromkeys(build.all_easyconfigs, usage.cpu_used_s / usage.elapsed_s)
+
     def measurement(name: str, peak: int | None, duration_s: float, finished: bool) -> Measurement:
         return Measurement(
             software_of(build, name),
@@ -93,6 +97,7 @@ def measurements_of(
             limit_bytes=usage.memory_bytes,
             was_dependency=name not in build.easyconfigs,
             job=build.id,
+            used_cores=cores.get(name),
         )
 
     def needed(each: EasyconfigUsage) -> int | None:

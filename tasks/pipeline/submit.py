@@ -1,6 +1,7 @@
 """Take each new build into the queue. Every step stores its intent first and can be repeated."""
 
 import logging
+import re
 import time
 from dataclasses import replace
 from functools import partial
@@ -32,6 +33,7 @@ _SBATCH_SETTLES_S = 10
 _STILL_WAITING = (State.WAITING, State.SUBMITTING)
 _TELL_OF_OUTAGE_AFTER_S = 300
 _PART_WAITS_S = 2
+_NOT_ABOUT_SIZE = re.compile("invalid (partition|account|qos|feature|generic res)", re.IGNORECASE)
 
 
 def submit_queue(bot: Bot) -> Queue:
@@ -172,12 +174,16 @@ def _after_rejection(bot: Bot, builds: list[Build], error: BotError) -> None:
             first.state, first.not_before = State.NEW, time.time() + _SBATCH_SETTLES_S
         return
     is_sized = any(option.source == Layer.SIZING for option in first.options) and not first.attempt
-    if not first.pack and not is_sized:
+    if (not first.pack and not is_sized) or _NOT_ABOUT_SIZE.search(error.detail):
         asked = as_text(first.options).replace("`", "'")
         hint = f"The options were `{asked}`."
         if first.attempt:
             hint += " With `[sizing] max_mem` and `max_time` an admin can keep retries below that."
-        refuse(bot, first, BotError(error.message, hint, error.detail))
+        for build in builds:
+            # It was rejected without them too, so they were not the cause.
+            with bot.store.builds.edit(build.id) as build:
+                build.warnings = [w for w in build.warnings if not w.endswith(error.detail)]
+            refuse(bot, build, BotError(error.message, hint, error.detail))
         return
     what = "the shared allocation" if first.pack else "what sizing chose"
     with bot.store.builds.edit_all(builds) as builds:

@@ -62,8 +62,8 @@ def native_command(node: NodeType) -> str:
     return f"bot: build for:{platform}" + (f",accel={node.accel}" if node.accel else "")
 
 
-def command_for(target: Target) -> str:
-    """The command that builds this target again."""
+def command_for(target: Target, name: str = "build") -> str:
+    """The command that builds this target again, and no other."""
 
     def platform(arch: str, accelerator: str) -> str:
         return f"arch={arch}" + (accelerator and f",accel={accelerator}")
@@ -72,7 +72,7 @@ def command_for(target: Target) -> str:
     wanted = platform(target.arch, target.accelerator)
     on = "" if node == wanted else f" on:{node}"
     repository = "" if target.repo_id == DEFAULT_ID else f" repo:{target.repo_id}"
-    return f"bot: build{on} for:{wanted}{repository}"
+    return f"bot: {name}{on} for:{wanted}{repository}"
 
 
 def real_accelerator(node: NodeType) -> str:

@@ -92,7 +92,7 @@ class Watcher:
             seen = own_view(build, seen)
         poll_interval_s = self._bot.config().job_manager.poll_interval
         has_news = not seen.over and is_worth_an_edit(
-            build, progress_of(build, seen), poll_interval_s
+            build, progress_of(self._bot.config(), build, seen), poll_interval_s
         )
         is_the_same = _summary(build) == (seen.record.state, seen.reason, seen.requeues)
         if is_the_same and not has_news and not seen.over:
@@ -101,7 +101,7 @@ class Watcher:
             rows = len(build.rows)
             self._follow(build, seen)
             if (has_news or len(build.rows) > rows) and build.state is not State.ENDED:
-                build.progress = progress_of(build, seen)
+                build.progress = progress_of(self._bot.config(), build, seen)
                 self._bot.show(build)
 
     def _cancel(self, build: Build) -> bool:

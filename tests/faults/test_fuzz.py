@@ -18,6 +18,7 @@ from pydantic_core import to_json
 
 from tasks.pipeline.overrides import check_overrides, overrides_in
 from tasks.pipeline.targets import requested_targets
+from tests.support.logs import failure_excerpts
 from tests.support.paths import PROJECT
 from tools.comments import status_table
 from tools.comments.commands import find_commands, parse_arguments
@@ -31,7 +32,7 @@ from tools.config.messages import SubmittedJobComments
 from tools.config.model import Config
 from tools.easybuild.easystack import document
 from tools.easybuild.easystack.parse import parse
-from tools.easybuild.log_excerpt import MAX_LINES, failure_excerpts
+from tools.easybuild.logs.diagnostics import MAX_LINES
 from tools.forge.base import Comment
 from tools.forge.events import may_hold_command, parse_webhook
 from tools.jobdir.result_file import read_result, read_section

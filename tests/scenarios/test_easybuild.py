@@ -81,9 +81,11 @@ def test_a_build_that_does_not_compile_is_reported_as_failed(site):
 
     comment = site.build(pr)
 
-    assert re.search(r"❌ \*\*Failed\*\* while building `Broken-1.0`, after \d+ s\.", comment.body)
+    assert re.search(
+        r"❌ \*\*Failed\*\* while building `Broken-1.0`: compile error, after", comment.body
+    )
     assert re.search(
         r"<details open>.*\n\n<pre>.*Broken-1.0.c:2:12: error: .answer. undecl", comment.body
     )
-    assert "`bot: retry`" in comment.body
+    assert "`bot: retry for:arch=x86_64/amd/zen4`" in comment.body
     assert "FAILURE" in comment.body.splitlines()[-2]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 from tests.support import stacks
 from tests.support.services import LMOD, require
@@ -85,3 +86,16 @@ def test_advice_comes_as_a_command_to_paste(site):
     site.keep_jobs_queued()
     site.say(pr, command)
     assert [job["memory"] for job in site.queue()] == ["256M"]
+
+
+def test_a_build_that_hangs_is_noticed_and_one_that_is_only_quiet_is_not(site):
+    site.configure(reports={"stall_after": "4s"}, job_manager={"poll_interval": 1})
+    announce = "echo '== processing EasyBuild easyconfig /e/Slow-1.eb'; echo '== testing...'"
+    command = "printf '  >> running shell command:\\n\\tmpirun ./check\\n'"
+    busy = "timeout 8 sh -c 'while :; do :; done'; date +%s >idle"
+    pr = site.open_pr({"work.sh": f"{announce}; {command}; {busy}; sleep 600"})
+
+    comment = site.wait_for(site.running_build(pr), "It seems to hang")
+
+    assert time.time() - int((site.job_dir(comment) / "idle").read_text()) >= 2
+    assert "while building `Slow-1` (testing), in the command `mpirun ./check`" in comment.body

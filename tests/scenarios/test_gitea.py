@@ -90,7 +90,7 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
     assert [pr.statuses[CONTEXT] for pr in prs] == ["success", "failure", "failure"]
     assert "<td><code>--mem=1G</code></td><td>det_submit_opts</td>" in built.body
     assert built.attachments == [f"job-{site.job_id(built)}.png"]
-    assert killed.attachments == []
+    assert killed.attachments == [f"job-{site.job_id(killed)}.log.gz"]
 
     with browser() as chromium:
         page = site.repo.gitea.log_in(chromium.page())
@@ -266,7 +266,10 @@ def test_init_doctor_and_what_the_server_knows(site_with, gitea, tmp_path):
     assert comments[0].author == forge.own_login() == BOT
 
     # As after an answer that was lost.
-    addresses = {forge.publish_image(ref, comments[0].id, "7", b"\x89PNG", "") for _ in range(2)}
+    addresses = {
+        forge.publish_files(ref, comments[0].id, "7", {".png": b"\x89PNG"}, "")[".png"]
+        for _ in range(2)
+    }
     assert len(addresses) == 1
     assert pr.bot_comments[0].attachments == ["job-7.png"]
 

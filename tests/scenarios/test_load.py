@@ -42,7 +42,7 @@ def test_a_poll_of_2000_jobs_makes_no_more_calls_than_one_of_10(site, monkeypatc
 
 def test_comments_stay_within_githubs_limits_and_results_go_first(site, monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(pace, "time", SimpleNamespace(time=lambda: clock.now))
     repository = site.github.create_repo("centre/stack", {"a": "b"})
     site.slurm.run("git", "clone", "-q", repository.clone_url, site.directory / "clone")
     forge = LocalBranch(site.directory / "clone", None, site.directory)

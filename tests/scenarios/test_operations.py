@@ -193,7 +193,7 @@ def test_a_restored_bot_reports_later_jobs_and_repeats_no_command(site):
     state.mkdir(mode=0o700)
     shutil.copy(copy, state / "bot.sqlite")
     shutil.copy(site.directory / "copy-history.sqlite", state / "history.sqlite")
-    site.github.advance(10)  # the forge's whole seconds can't tell a quicker restart
+    time.sleep(1.1)  # the forge's whole seconds can't tell a quicker restart
     admin(site, "pause")
     site.start()
     site.wait_until(lambda: len(listed(site, "builds")) == 3, "the take-over")

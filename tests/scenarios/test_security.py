@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.github import Executable, Symlink
+from tests.support.logs import failure_excerpts
 from tests.support.site import FINISHED, SCRIPTED, hook
 from tools.comments.commands import find_commands
-from tools.easybuild.log_excerpt import failure_excerpts
 from tools.forge.events import may_hold_command
 
 ARTEFACT = "eessi-software-1756113243.tar.gz"
@@ -222,7 +222,7 @@ def test_no_link_that_a_job_leaves_is_followed_for_its_report(site, outside):
         lambda: all(FINISHED in each.body for each in comments) or "Traceback" in site.log, "all"
     )
 
-    assert all("|finished|" in each.body and "no usable" in each.body for each in comments)
+    assert all(re.search(r"\|finished\|.*(no usable|; FAILURE)", each.body) for each in comments)
     assert outside.events() == b""
 
 

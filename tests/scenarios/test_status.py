@@ -26,15 +26,9 @@ def table(reply):
 
 def test_status_lists_all_instances_builds_and_what_the_head_lacks(site):
     pr = site.open_pr()
-    assert site.reply_to(pr, "bot: status") == (
-        "There are no builds of this pull request yet.\n\n"
-        f"No successful build of the head, `{pr.head_sha[:8]}`, yet:\n\n"
-        "- `x86_64/amd/zen4` for `default`"
-    )
+    assert "**Missing**: never tried<br>`x86_64/amd/zen4`" in site.reply_to(pr, "bot: status")
     built = site.build(pr, "bot: build profile:off")
-    assert site.reply_to(pr, "bot: status").endswith(
-        f"Every target here has a successful build of `{pr.head_sha[:8]}`."
-    )
+    assert site.reply_to(pr, "bot: status").startswith("### ✅ 1 of 1 target built")
 
     earlier, head = pr.head_sha, pr.push({"notes.txt": "More.\n"})
     # Our own builds don't depend on the templates, or on being on the first page of comments.
@@ -66,7 +60,7 @@ def test_status_lists_all_instances_builds_and_what_the_head_lacks(site):
     assert list(rows[0]) == ["on", "for", "repo", "result", "commit SHA", "date", "status", "url"]
     assert [(row["for"], row["result"], row["commit SHA"], row["status"]) for row in rows] == [
         ("`aarch64/a`", "❌ FAILURE", "", "finished"),
-        ("`aarch64/a`", "✅ SUCCESS", f"`{head[:8]}`", "finished"),
+        ("`aarch64/a`", "⚠️ SUCCESS, but the tests failed", f"`{head[:8]}`", "finished"),
         ("`aarch64/b`, `nvidia/cc90`", "✅ SUCCESS", "", "finished"),
         ("`aarch64/a`", "", "", "running"),
         ("`x86_64/amd/zen4`", "✅ SUCCESS", f"`{earlier[:8]}`", "finished"),
@@ -74,9 +68,9 @@ def test_status_lists_all_instances_builds_and_what_the_head_lacks(site):
     ]
     assert rows[0]["date"] == "Aug 25 10:00:00 UTC 2025"
     assert re.fullmatch(rf"\[comment\]\(\S+{built.id}\)", rows[4]["url"])
-    assert reply.endswith(
-        f"No successful build of the head, `{head[:8]}`, yet:\n\n"
-        "- `aarch64/b`, `nvidia/cc90` for `2025` (built, but the commit is not recorded)\n"
-        "- `x86_64/amd/zen4` for `default` (under way)"
-    )
+    assert re.findall(r"\*\*(.*?)\*\*.*?<br>\[`(.*?)`", reply) == [
+        ("Under way", "x86_64/amd/zen4 default"),
+        ("Outdated", "aarch64/b nvidia/cc90 2025"),
+        ("Built, but the tests failed", "aarch64/a 2025"),
+    ]
     assert table(site.reply_to(pr, "bot: status last_build")) == [rows[1], rows[2], rows[4]]

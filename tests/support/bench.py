@@ -97,6 +97,7 @@ class Bench:
             buildenv={"jobs_base_dir": directory / "jobs", "min_free_space": 0},
             architecturetargets={"node_type_map": {"zen4": {"cpu_subdir": "zen4"}}},
             profiling={"mode": "off"},
+            reports={"summary": "off"},
         )
         self.push({"notes.txt": "A change.\n"})
 

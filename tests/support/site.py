@@ -91,6 +91,8 @@ class Site:
             bot_control={"command_permission": "maintainer"},
             buildenv={"jobs_base_dir": self.jobs_dir},
             architecturetargets=node_types(zen4="-p build"),
+            # Most tests count comments, and those about the summary turn it on.
+            reports={"summary": "off"},
         )
 
     def _forge_settings(self):

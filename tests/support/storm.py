@@ -56,6 +56,7 @@ class Storm:
             architecturetargets=node_types(**nodes),
             job_manager={"poll_interval": 3},
             profiling={"mode": "off"},
+            reports={"summary": "auto"},
         )
         for program, script in (("sbatch", SBATCH), ("scontrol", SCONTROL), ("squeue", SQUEUE)):
             site.wrap(program, script)
@@ -125,7 +126,12 @@ class Storm:
             if command.reactions != ["eyes"]:
                 broken.append(f"{command.body}: reactions {command.reactions}")
         prs = {pr for pr, _, _ in self.expected}
-        if (count := sum(len(pr.bot_comments) for pr in prs)) != self.tally["targets"]:
+        for pr in prs:
+            goals = {arch for its, _, targets in self.expected if its is pr for _, arch in targets}
+            summaries = [each.body for each in pr.bot_comments if "Summary by" in each.body]
+            if [f" {len(goals)} of {len(goals)} targets" in each for each in summaries] != [True]:
+                broken.append(f"summaries: {summaries}")
+        if (count := sum(len(pr.bot_comments) - 1 for pr in prs)) != self.tally["targets"]:
             broken.append(f"{count} comments for {self.tally['targets']} targets")
         if strays := self._jobs_in_accounting() ^ job_ids:
             broken.append(f"jobs without a comment, or comments without a job: {sorted(strays)}")

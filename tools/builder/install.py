@@ -118,9 +118,9 @@ def _named(modules: Sequence[str]) -> str:
 def _checked_copy(plan: Plan, installation: Installation, draft: Path) -> Path:
     """It is the copy that is checked, so that these bytes are the ones that are installed."""
     name = f"The staged files of `{installation.module}`"
-    if not installation.directory.is_dir():
+    if not Path(installation.directory).is_dir():
         raise BotError(f"{name} are gone.", _AGAIN)
-    _make_parents(installation.directory / plan.software_dir / "any", _incoming(plan).parent)
+    _make_parents(Path(installation.directory, plan.software_dir, "any"), _incoming(plan).parent)
     shutil.copytree(installation.directory, draft, symlinks=True, copy_function=_copy_to_disk)
     if _checksums()["of_tree"](str(draft)) != installation.digest:
         raise BotError(f"{name} have changed since the build.", _AGAIN)

@@ -38,7 +38,7 @@ class _Planned(BaseModel):
     needs: tuple[str, ...]
     reason: Reason
     module: str
-    directory: Path
+    directory: str
     key: str
     subdir: str = ""
     software: tuple[str, str, str, str] | None = None
@@ -167,7 +167,7 @@ def read_survey(plan: Plan) -> None:
 
 def read_outcome(installation: Installation, part: Build) -> Outcome | None:
     """None unless this part has begun it, or it is built."""
-    content = safe_files.read_whole(installation.directory.with_suffix(".json"), 64 * KIB)
+    content = safe_files.read_whole(Path(f"{installation.directory}.json"), 64 * KIB)
     try:
         outcome = _OUTCOME.validate_json(content or b"")
     except ValidationError:

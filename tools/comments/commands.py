@@ -23,17 +23,20 @@ ARGUMENT_HELP = {
     "profile:on": "profile the job, or with `off` don't",
     "pack:on": "put this comment's builds on one node type in one allocation, or with `off` don't",
     "jobid:N": "only this job",
+    "only:missing": "only the targets that the change concerns, and that are not built or running",
+    "find:TEXT": 'for `bot: log`: the lines with this text; write `find:"two words"`',
+    "page:N": "for `bot: log`: this page, counted from the start",
 }
 MAX_LINE_LENGTH = 2000
 _MAX_TARGET_LENGTH = 100
 _SHORTEST_NAME = 3
 _ABBREVIABLE = (
     *("architecture", "accelerator", "repository", "instance", "exportvariable"),
-    *("submit_args", "jobid", "commit", "profile", "pack"),
+    *("submit_args", "jobid", "commit", "profile", "pack", "only", "find", "page"),
 )
 _IN_FULL = {"on": "on", "for": "for", "job_env_vars": "exportvariable"}
 # Any other value with a colon is more likely two arguments without a space.
-_MAY_HOLD_A_COLON = {"exportvariable", "submit_args"}
+_MAY_HOLD_A_COLON = {"exportvariable", "submit_args", "find"}
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class Arguments:
     commit: str | None = None
     profile: bool | None = None
     pack: bool | None = None
+    only_missing: bool = False
+    find: str = ""
+    page: int | None = None
     plain_words: list[str] = field(default_factory=list)
 
     @property
@@ -100,7 +106,7 @@ def parse_arguments(line: CommandLine) -> Arguments:
     if len(str(line)) > MAX_LINE_LENGTH:
         raise BotError(f"The line is longer than {MAX_LINE_LENGTH} characters.", "Shorten it.")
     arguments = Arguments()
-    for word in line.words:
+    for word in re.findall(r'find?:"[^"]*"|\S+', " ".join(line.words)):
         written, colon, value = word.partition(":")
         if not colon:
             arguments.plain_words.append(word)
@@ -164,6 +170,16 @@ def _set(arguments: Arguments, name: str, value: str) -> None:
         if not re.fullmatch(r"[0-9a-fA-F]{7,64}", value):
             raise BotError(f"`{value}` is not a commit id.", "Give at least 7 of its digits.")
         arguments.commit = value.lower()
+    elif name == "only":
+        if value != "missing":
+            raise BotError(f"`only:{value}` is not valid.", "Write `only:missing`.")
+        arguments.only_missing = True
+    elif name == "find":
+        arguments.find = re.sub(r'^"(.+)"$', r"\1", value)
+    elif name == "page":
+        if not re.fullmatch(r"[1-9][0-9]{0,11}", value):
+            raise BotError(f"`{value}` is not a page.", "The first is `page:1`.")
+        arguments.page = int(value)
     elif name in ("profile", "pack"):
         if value not in ("on", "off"):
             raise BotError(f"`{name}:{value}` is not valid.", f"Write `{name}:on` or `{name}:off`.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tools.comments import outcome, status_table
 from tools.comments.graph import build_list, easyconfig_names
-from tools.comments.markdown import folded, prose
+from tools.comments.markdown import block, folded, prose
 from tools.comments.plan import plan_parts
 from tools.comments.report import options_table, report_parts, sizing_note
 from tools.model import Build, Report, Sizing
@@ -25,19 +25,26 @@ def has_marker(body: str, name: str) -> bool:
     return marker(name) in body.splitlines()
 
 
-def job_comment(build: Build, present_body: str = "") -> str:
-    """`present_body` is the comment as it stands, whose rows are kept."""
+def job_comment(build: Build, present_body: str = "", *, is_one_of_many: bool = False) -> str:
+    """`present_body` is the comment as it stands, whose rows and notes are kept."""
     ours = marker(build.token)
     header = build.header or status_table.split(present_body)[0].partition(ours)[0].rstrip()
     table = status_table.table(build.rows, present_body)
-    parts = list(filter(None, _our_part(build)))
+    parts = list(filter(None, _our_part(build, is_one_of_many)))
+    notes = status_table.notes(present_body)
+    table = f"{notes}\n\n{table}" if notes else table
+    if build.is_outdated:
+        parts[0] = f"🕓 **Outdated**: the pull request has a newer commit. {parts[0].lstrip('# ')}"
     # The table is what others rely on, so it is our part that gives way, the largest piece first.
     while len(parts) > 1 and len("\n\n".join([header, ours, *parts, table])) > MAX_CHARACTERS:
         parts.remove(max(parts[1:], key=len))
+    if build.is_outdated and build.report and parts[1:]:
+        kept = (part for part in parts[1:] if not part.startswith("```mermaid"))
+        parts[1:] = [folded("The report", "\n\n".join(kept))]
     return "\n\n".join([header, ours, *parts, table])[:MAX_CHARACTERS]
 
 
-def _our_part(build: Build) -> Iterator[str]:
+def _our_part(build: Build, is_one_of_many: bool) -> Iterator[str]:
     report, headline = build.report, outcome.headline(build)
     rest = prose(f".{headline.rest}.")[1:]  # the first dot keeps a leading space
     line = f"{headline.symbol} **{headline.title}**{rest}"
@@ -52,11 +59,15 @@ def _our_part(build: Build) -> Iterator[str]:
     for warning in build.warnings[:_MAX_WARNINGS]:
         yield f"⚠️ {prose(warning)}"
     if build.plan and (is_surveyed or report):
-        yield from plan_parts(build.plan, report)
+        yield from plan_parts(build.plan, report, is_one_of_many)
     elif not report:
         yield build_list(build)
     else:
-        yield from report_parts(report)
+        yield from report_parts(report, is_one_of_many)
+    if report and report.log_url:
+        yield f"[The whole log]({report.log_url}), compressed."
+    if report and report.reproduce:
+        yield folded("Reproduce it by hand", block(report.reproduce))
     if build.sizing and (sizing := _undisputed(build, build.sizing)).options:
         yield sizing_note(sizing, build.options)
     if build.options:

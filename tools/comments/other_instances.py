@@ -6,10 +6,10 @@ import string
 import time
 
 from tools.comments import status_table
-from tools.comments.status import Goal, Listed
+from tools.comments.standing import Goal, Listed
 from tools.config.messages import SubmittedJobComments
 from tools.forge.base import Comment
-from tools.model import Verdict
+from tools.model import TEST_RESULT, Verdict
 
 _MAX_HEADER = 1500
 # In the order in which they are looked for: a failure's description may mention a success.
@@ -37,6 +37,8 @@ def read_job_comment(comment: Comment, site_words: SubmittedJobComments) -> List
                 at=_parse_date(date),
                 status=status[:40],
                 url=comment.url,
+                have_tests_failed=any(r[1] == TEST_RESULT and "FAILURE" in r[2] for r in rows),
+                was_cancelled=bool(finished) and "cancel" in text[:200].lower(),
             )
     return None
 

@@ -34,6 +34,8 @@ def headline(build: Build) -> Headline:
     if build.cancelled_by:
         return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
     progress = build.progress.text if build.progress else ""
+    if build.progress and build.progress.is_stalled:
+        return Headline("⚠️", "It seems to hang", f": {progress}")
     is_stuck = build.progress and build.progress.hopeless
     if build.plan and build.has_begun_in_parts and not is_stuck:
         return Headline("🔨", "Running", f": {counts(build.plan) or 'looking for what is missing'}")
@@ -56,6 +58,9 @@ def stuck(why: str, needs_admin: bool) -> Headline:
 def next_step(build: Build) -> str:
     if build.report:
         return build.report.next_step
+    if build.progress and build.progress.is_stalled and not build.cancelled_by:
+        job = f"jobid:{build.job_name}"
+        return f"`bot: log {job}` shows the end of its log, and `bot: cancel {job}` stops it."
     if build.progress and build.progress.hopeless and not build.cancelled_by:
         cancel = f"bot: cancel jobid:{build.job_name}"
         if build.progress.needs_admin:
@@ -156,10 +161,14 @@ def _ended(build: Build, report: Report) -> Headline:
         return stopped(report.ending, usage, during)
     if report.disk_was_full:
         return Headline("❌", "The disk was full", f": the job ended{after} and left no result")
-    if report.verdict == "FAILURE" and at:
-        return Headline("❌", "Failed", f"{during}{after and f',{after}'}")
+    cause = report.cause
+    kind = f": {cause.kind}" if cause and cause.kind else ""
+    if cause and cause.easyconfig and (kind or not at):
+        during = f" while {doing(cause.easyconfig, STARTING)}"
+    if report.verdict == "FAILURE" and during:
+        return Headline("❌", "Failed", f"{during}{kind}{after and f',{after}'}")
     if report.verdict == "FAILURE":
-        return Headline("❌", "The build failed", after + exit_note(usage))
+        return Headline("❌", "The build failed", f"{after}{kind or exit_note(usage)}")
     return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
 
 
@@ -170,7 +179,8 @@ def _graph_ended(build: Build, plan: Plan, report: Report) -> Headline:
         return Headline("⚪", "Nothing to build", f", since the stack has {names(plan.installed)}")
     if report.verdict == "FAILURE":
         failed = names([each.easyconfig for each in plan.in_stage("failed")])
-        return Headline("❌", "Failed", f": {failed} ({counts(plan)})")
+        why = ", ".join(dict.fromkeys(str(each.kind) for each in plan.failures if each.kind))
+        return Headline("❌", "Failed", f": {failed} ({why and f'{why}; '}{counts(plan)})")
     took = units.duration(max(1, (build.over_since or 0) - build.submitted_at))
     title = "Built as a test" if plan.test_only else "Built"
     return Headline("⚠️" if plan.test_only else "✅", title, f" in {took}: {counts(plan)}")

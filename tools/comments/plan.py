@@ -104,15 +104,23 @@ def failed(plan: Plan) -> Iterator[tuple[str, Failure]]:
         yield f"`{_name(each.easyconfig)}` failed{how.rstrip('.')}.", failure
 
 
-def plan_parts(plan: Plan, report: Report | None) -> Iterator[str]:
+def plan_parts(plan: Plan, report: Report | None, is_one_of_many: bool) -> Iterator[str]:
     if plan.test_only:
         yield "⚠️ " + prose(f"This is a test only, and can't be installed, since {plan.test_only}.")
     for number, (line, failure) in enumerate(failed(plan)):
         yield line and f"❌ {prose(f'{line} {failure.next_step}')}"
         yield "" if line else prose(failure.next_step)
         for index, excerpt in enumerate(failure.excerpts):
-            is_open = number < _MAX_NAMES and index == 0 and not failure.next_step
+            is_open = number < _MAX_NAMES and index == 0 and not failure.was_killed
             yield folded(html(excerpt.title), block(excerpt.text), is_open=is_open)
+    details = list(filter(None, _details(plan, report)))
+    if is_one_of_many and details:
+        yield folded("Easyconfigs and time line", "\n\n".join(details))
+    else:
+        yield from details
+
+
+def _details(plan: Plan, report: Report | None) -> Iterator[str]:
     yield _table(plan)
     yield " ".join(map(prose, filter(None, [totals(plan), *remarks(plan)])))
     if report and report.plot_url:

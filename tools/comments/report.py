@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tools.comments.markdown import block, folded, html, html_table, prose
 from tools.comments.outcome import usage_rows
 from tools.common import units
-from tools.model import Earlier, EasyconfigUsage, Report, Sizing
+from tools.model import Cause, Earlier, EasyconfigUsage, Kind, Report, Sizing
 from tools.slurm.options import Option, as_text
 
 _MAX_OPEN_ROWS = 8
@@ -13,15 +13,22 @@ _MAX_ROWS = 60
 _MARKS = {"failed": " ❌"}
 
 
-def report_parts(report: Report) -> Iterator[str]:
-    for index, excerpt in enumerate(report.excerpts):
-        # A compiler's message is what the reader came for. After a kill, the log is a side note.
-        is_open = index == 0 and report.ending is None
-        yield folded(html(excerpt.title), block(excerpt.text), is_open=is_open)
+def report_parts(report: Report, is_one_of_many: bool = False) -> Iterator[str]:
+    # An older report has only the excerpts.
+    for number, cause in enumerate(report.causes or [Cause("", None, "", report.excerpts)]):
+        if number and cause.kind is not Kind.TEST_STEP:
+            name = f"`{cause.easyconfig.removesuffix('.eb') or 'Another easyconfig'}`"
+            yield f"❌ {prose(f'{name} failed too' + (f': {cause.kind}.' if cause.kind else '.'))}"
+        # Tests that ran after a failed build say little.
+        is_wanted = report.ending is None and not (number and cause.kind is Kind.TEST_STEP)
+        for index, excerpt in enumerate(cause.excerpts):
+            # A compiler's message is what the reader came for. After a kill, it is a side note.
+            yield folded(html(excerpt.title), block(excerpt.text), is_open=is_wanted and not index)
     measured = list(filter(None, _measurements(report)))
     # Mermaid measures its place on the page, and a folded part has none.
     can_fold = measured and (report.plot_url or not report.charts)
-    if report.excerpts and report.ending is None and can_fold:
+    is_side_note = report.excerpts and report.ending is None and can_fold
+    if is_side_note or (is_one_of_many and measured):
         # They say nothing about a compile error, and would take a screen.
         yield folded("Time, CPU and memory", "\n\n".join(measured))
     else:

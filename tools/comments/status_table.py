@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tools.model import Row
 
 HEAD = "|date|job status|comment|\n|----------|----------|------------------------|"
+_NOTES = "<!-- notes that were written below the table -->"
 DATE_FORMAT = "%b %d %H:%M:%S UTC %Y"
 
 
@@ -32,9 +33,29 @@ def cells(line: str) -> list[str]:
     return [part.strip() for part in line.strip().strip("|").split("|", 2)]
 
 
+def notes(body: str) -> str:
+    """What people have written below the table. It moves above it, since other bots read and extend
+    everything from the first pipe on."""
+    above, lines = split(body)
+    earlier = above.partition(_NOTES)[2].strip()
+    new = "\n".join(_rows_and_notes(lines)[1]).strip().replace("|", "&#124;")
+    text = "\n\n".join(filter(None, [earlier, new]))
+    return text and f"{_NOTES}\n\n{text}"
+
+
+def _rows_and_notes(lines: Sequence[str]) -> tuple[list[str], list[str]]:
+    rows, notes, is_open = list[str](), list[str](), False
+    for line in lines:
+        # Another bot's row may run over several lines.
+        is_row = line.lstrip().startswith("|") or (is_open and bool(line.strip()))
+        (rows if is_row else notes).append(line)
+        is_open = is_row and not line.rstrip().endswith("|")
+    return rows, notes
+
+
 def table(rows: Sequence[Row], present_body: str = "") -> str:
     """The table as it stands, whoever wrote it, followed by those of our rows that it lacks."""
-    lines = split(present_body)[1]
+    lines = _rows_and_notes(split(present_body)[1])[0]
     present = Counter(tuple(cells(line)[:2]) for line in lines)
     for row in rows:
         key = date(row.at), row.status

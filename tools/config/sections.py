@@ -333,9 +333,21 @@ class Profiling(Section):
     """With `image` on GitHub, the `owner/name` that stores plots. By default that of the PR."""
 
 
+def _duration(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|m|min|h|d|)", text.lower())
+    if not found:
+        raise ValueError("should be a time such as `90s`, `30min` or `1h`")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+
+
 class Reports(Section):
     log_excerpts: bool = True
     """Show the relevant lines of a failed build's log. Turn off if logs must stay private."""
+    summary: Annotated[Literal["auto", "always", "off"], AnyCase] = "auto"
+    """One comment that sums up a pull request: `auto` (from two targets on), `always` or `off`."""
+    stall_after: Annotated[Seconds, from_text(_duration)] = 3600
+    """Tell the pull request if a job has had no output and used no CPU for so long: `90s`, `30min`,
+    `1h`. A plain number is seconds."""
 
 
 class Dashboard(Section):

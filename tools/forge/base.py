@@ -1,6 +1,7 @@
 """What the bot needs from a forge."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
@@ -8,6 +9,7 @@ from typing import Literal, Protocol
 from tools.common.errors import BotError
 from tools.model import PullRef, PullRequest
 
+PLOT, LOG = ".png", ".log.gz"
 Reaction = Literal["eyes", "confused"]
 StatusState = Literal["pending", "success", "failure", "error"]
 
@@ -101,8 +103,10 @@ class Forge(Protocol):
     ) -> bool:
         """False, and nothing is sent, where the bot may not set statuses."""
 
-    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
-        """Keep the picture with the comment, or else in `repo`, and return its address."""
+    def publish_files(
+        self, pr: PullRef, comment_id: int, job: str, files: Mapping[str, bytes], repo: str
+    ) -> dict[str, str]:
+        """Keep them with the comment, or else in `repo`. Their addresses come by suffix too."""
 
 
 def clock_offset_s(date_header: str | None) -> float:

@@ -1,5 +1,6 @@
 """A local branch as the pull request, with comments kept in memory."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -90,7 +91,10 @@ class LocalBranch:
     ) -> bool:
         return False
 
-    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
-        """`repo` is ignored: the picture goes beside the page that shows it."""
-        (self._pictures / f"{name}.png").write_bytes(png)
-        return f"{name}.png"
+    def publish_files(
+        self, pr: PullRef, comment_id: int, job: str, files: Mapping[str, bytes], repo: str
+    ) -> dict[str, str]:
+        """`repo` is ignored: they go beside the page that shows them."""
+        for suffix, content in files.items():
+            (self._pictures / f"{job}{suffix}").write_bytes(content)
+        return {suffix: f"{job}{suffix}" for suffix in files}

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 
 
 class Pace:
@@ -10,31 +11,42 @@ class Pace:
 
     def __init__(self, burst: float = 15, per_hour: float = 490) -> None:
         self._burst = burst
-        self._per_hour = per_hour
+        self.per_hour = per_hour
         self._allowance = burst
-        self._updated_at = time.monotonic()
-        self._paused_until = 0.0
+        self._updated_at = time.time()
+        self.paused_until = 0.0
         self._writes: deque[float] = deque()
 
     @classmethod
     def unlimited(cls) -> "Pace":
         return cls(math.inf, math.inf)
 
-    def allows(self, *, important: bool, is_answer: bool = False) -> bool:
-        now = time.monotonic()
-        self._allowance = min(self._burst, self._allowance + now - self._updated_at)
-        self._updated_at = now
-        while self._writes and self._writes[0] < now - 3600:
+    def resume(self, writes: Iterable[float], paused_until: float) -> None:
+        """From the times of an earlier run's writes."""
+        now = time.time()
+        self._writes = deque(sorted(min(at, now) for at in writes))
+        self.paused_until = paused_until
+        self._allowance = min(self._burst, max(0, 60 - sum(at > now - 60 for at in self._writes)))
+
+    def used(self) -> int:
+        """In the last hour."""
+        while self._writes and self._writes[0] < time.time() - 3600:
             self._writes.popleft()
-        # Mere progress gets half of the hour's writes at most, which leaves room for results.
-        budget = self._per_hour if important else self._per_hour / 2
+        return len(self._writes)
+
+    def has_left(self, reserve: float) -> bool:
+        return self.used() + reserve < self.per_hour
+
+    def is_ready(self, *, is_answer: bool = False) -> bool:
+        now = time.time()
+        self._allowance = min(self._burst, self._allowance + max(0, now - self._updated_at))
+        self._updated_at = now
         # A few writes on credit, so that an answer does not wait for a burst of job comments.
-        least = -2 if is_answer else 1
-        return now >= self._paused_until and self._allowance >= least and len(self._writes) < budget
+        return now >= self.paused_until and self._allowance >= (-4 if is_answer else 1)
 
     def count(self, writes: int = 1) -> None:
         self._allowance -= writes
-        self._writes.extend([time.monotonic()] * writes)
+        self._writes.extend([time.time()] * writes)
 
     def pause(self, seconds: float) -> None:
-        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+        self.paused_until = max(self.paused_until, time.time() + seconds)

@@ -34,9 +34,19 @@ def step(name: Step) -> Iterator[None]:
     try:
         yield
     except GitError as error:
+        _refuse_bad_name(error)
         raise CheckoutError(name, error.detail) from error
     except OSError as error:
         raise CheckoutError("make_dirs", str(error)) from error
+
+
+def _refuse_bad_name(error: GitError) -> None:
+    if re.search("invalid path|File name too long|beyond a symbolic link", error.detail, re.I):
+        raise BotError(
+            "A file of this pull request has a name that git can't check out here.",
+            "Rename or remove it, push, and send the command again.",
+            error.detail,
+        ) from error
 
 
 class Mirror:
@@ -99,6 +109,8 @@ class Mirror:
                     unmerged = git_text("ls-files", "--unmerged", "-z", cwd=files, env=env)
                     paths = {entry.partition("\t")[2] for entry in unmerged.split("\0") if entry}
                     conflicts = "\n".join(f"conflict in {path}" for path in sorted(paths))
+                    if not conflicts:
+                        _refuse_bad_name(error)
                     raise CheckoutError("git_apply", conflicts or error.detail) from error
                 return git_text("write-tree", cwd=files, env=env)
 

@@ -59,6 +59,7 @@ def read_result(path: Path) -> Result | None:
         return None
     return Result(
         _VERDICTS.get(values.get("status", "").upper(), "UNKNOWN"),
-        values.get("comment_description", "").strip(),
+        # The scripts are written for configparser, which wants a percent sign twice.
+        values.get("comment_description", "").strip().replace("%%", "%"),
         tuple(name for line in values.get("artefacts", "").split("\n") if (name := line.strip())),
     )

@@ -22,9 +22,11 @@ from tools.model.job_files import JobFiles
 from tools.model.plan import Attempt, Failure, Installation, LiveState, Part, Plan, Stage
 from tools.model.refs import JobRef, PullRef, PullRequest
 from tools.model.report import (
+    Cause,
     Earlier,
     EasyconfigUsage,
     Excerpt,
+    Kind,
     Outcome,
     Report,
     StoppedAt,

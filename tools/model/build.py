@@ -103,6 +103,8 @@ class Progress:
     at: float
     hopeless: bool = False
     needs_admin: bool = False
+    # It runs, but has done nothing for a long time.
+    is_stalled: bool = False
 
 
 @dataclass
@@ -134,6 +136,10 @@ class Build:
     more_easyconfigs: int = 0
     graph: Graph = field(default_factory=Graph)
     attempt: Attempt | None = None
+    # In lower case: the repository ids that the change does not concern.
+    unconcerned: list[str] = field(default_factory=list)
+    # The pull request's head is another commit by now.
+    is_outdated: bool = False
     # With the bot's own builder, the build has a plan, and each of its jobs is stored as a part.
     plan: Plan | None = None
     part: Part | None = None

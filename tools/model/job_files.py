@@ -79,5 +79,9 @@ class JobFiles:
     def plot(self) -> Path:
         return self._own("png")
 
+    @property
+    def packed_logs(self) -> Path:
+        return self._own("log.gz")
+
     def read_plot(self) -> bytes | None:
         return safe_files.read_whole(self.plot, 5 * MIB)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from tools.model.graph import Reason, Software
-from tools.model.report import Excerpt
+from tools.model.report import Excerpt, Kind
 from tools.slurm.options import Option, Requested
 
 Stage = Literal["waiting", "building", "built", "reused", "failed", "blocked", "cancelled"]
@@ -49,8 +49,8 @@ class Installation:
     module: str
     # Under the software's directory.
     subdir: str
-    # Where it is staged.
-    directory: Path
+    # Where it is staged. As a Path, it would be most of the cost of loading a large plan.
+    directory: str
     # Of all that goes into it. While this is the same, a later build may reuse it.
     key: str
     software: Software | None = None
@@ -95,10 +95,15 @@ class Failure:
 
     easyconfig: str
     excerpts: tuple[Excerpt, ...]
-    # Plain text, where it is not the pull request that needs a fix.
+    # Plain text.
     next_step: str = ""
     charts: str = ""
     plot: Path | None = None
+    kind: Kind | None = None
+    line: str = ""
+    # The id of the part that it failed in.
+    part: int = 0
+    was_killed: bool = False
 
 
 @dataclass
@@ -156,5 +161,5 @@ class Plan:
     def plotted_failures(self) -> list[Failure]:
         """Each takes a screen. A plot explains a kill, and says little about a compile error."""
         plotted = list({each.plot: each for each in reversed(self.failures) if each.plot}.values())
-        killed = [each for each in plotted if each.next_step]
+        killed = [each for each in plotted if each.was_killed]
         return killed[-2:] or plotted[-1:]

@@ -1,6 +1,8 @@
 """What is known about a build after its job. New fields need a default."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
 from typing import Literal
 
 from tools.slurm.ending import Ending
@@ -30,6 +32,38 @@ class Excerpt:
     text: str
 
 
+class Kind(StrEnum):
+    """Of a failure. These words are stored and shown."""
+
+    DOWNLOAD = "download failed"
+    CHECKSUM = "wrong checksum"
+    DEPENDENCY = "missing dependency"
+    PATCH = "a patch does not apply"
+    CONFIGURE = "configure error"
+    COMPILE = "compile error"
+    LINK = "link error"
+    TESTS = "its tests failed"
+    SANITY = "sanity check failed"
+    MEMORY = "a compiler was killed for lack of memory"
+    DISK = "disk full or quota exceeded"
+    LOCK = "the installation is locked"
+    RATE_LIMIT = "rate limit"
+    TEST_STEP = "the test step failed"
+
+
+@dataclass(frozen=True)
+class Cause:
+    # Empty if it is not known, or if none had begun.
+    easyconfig: str
+    # None when unsure.
+    kind: Kind | None
+    # The line that matters, and for some kinds a line or two more. Scrubbed.
+    line: str
+    excerpts: tuple[Excerpt, ...]
+    # EasyBuild's own.
+    log: Path | None = None
+
+
 @dataclass(frozen=True)
 class StoppedAt:
     easyconfig: str
@@ -57,7 +91,11 @@ class Report:
     survived_kill: bool = False
     artefacts: tuple[str, ...] = ()
     stopped_at: StoppedAt | None = None
+    # Those of all causes.
     excerpts: tuple[Excerpt, ...] = ()
+    causes: tuple[Cause, ...] = ()
+    # Plain text: shell commands that repeat a failure by hand.
+    reproduce: str = ""
     easyconfigs: tuple[EasyconfigUsage, ...] = ()
     # By easyconfig.
     earlier: dict[str, Earlier] = field(default_factory=dict)
@@ -71,5 +109,13 @@ class Report:
     # The picture in the job directory is still to be put on the forge.
     plot_wanted: bool = False
     plot_url: str = ""
+    # The same for the compressed log.
+    log_wanted: bool = False
+    log_url: str = ""
     # Plain text: where the figures come from, or why some are missing.
     notes: tuple[str, ...] = ()
+
+    @property
+    def cause(self) -> Cause | None:
+        """What stopped the build, as opposed to its test step."""
+        return next((each for each in self.causes if each.kind is not Kind.TEST_STEP), None)

@@ -33,6 +33,7 @@ class Measurement:
     job: int = 0
     # Its peak counts each page once and includes shared memory, which other methods get wrong.
     is_exact: bool = False
+    used_cores: float | None = None
 
     @property
     def complete(self) -> bool:

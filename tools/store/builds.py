@@ -1,5 +1,6 @@
 """The table of builds."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,10 +8,12 @@ from contextlib import ExitStack, contextmanager
 from pydantic import TypeAdapter
 
 from tools.model import BEFORE_QUEUE, TRANSITIONS, Build, PullRef, State
+from tools.store.cursors import Cursors
 from tools.store.database import Database
 from tools.store.summary import summary_row
 
 BUILD_JSON = TypeAdapter(Build)
+_SUMMARISED = "search words up to build"
 
 # Of the builds that wait for Slurm, only the first of each line tries again.
 _FIRST_IN_LINE = f"""SELECT min(id) FROM builds
@@ -134,6 +137,18 @@ class Builds:
 
     def mark_in_history(self, build_id: int) -> None:
         self._database.execute("UPDATE builds SET in_history = 1 WHERE id = ?", build_id)
+
+    def summarise_older(self) -> bool:
+        """Give some rows of an earlier release today's search words. False once all have them."""
+        cursors = Cursors(self._database)
+        if (done := cursors.get(_SUMMARISED) or 0) == math.inf:
+            return False
+        with self._database.transaction():
+            builds = self._select("id > ? ORDER BY id LIMIT 100", done)
+            for build in builds:
+                self._summarise(build)
+            cursors.advance(_SUMMARISED, builds[-1].id if builds else math.inf)
+        return True
 
     def _summarise(self, build: Build) -> None:
         row = summary_row(build)

@@ -1,4 +1,4 @@
-"""How far polling has got, as named times on the forge's clock."""
+"""Named times: how far polling has got, on the forge's clock, and when the bot last wrote."""
 
 from tools.store.database import Database
 
@@ -13,6 +13,10 @@ class Cursors:
     def get(self, name: str) -> float | None:
         rows = self._database.query("SELECT at FROM cursors WHERE name = ?", name)
         return rows[0]["at"] if rows else None
+
+    def starting_with(self, prefix: str) -> dict[str, float]:
+        rows = self._database.query("SELECT name, at FROM cursors WHERE name GLOB ?", f"{prefix}*")
+        return {row["name"]: row["at"] for row in rows}
 
     def advance(self, name: str, at: float) -> None:
         self._database.execute(

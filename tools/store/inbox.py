@@ -38,6 +38,8 @@ class Outcome:
     kind: OutcomeKind
     reply: str
     jobs: int = 0
+    # It is "not for us" by its filters, but names this instance, and so gets its reply.
+    is_addressed: bool = False
 
 
 _OUTCOME = TypeAdapter(Outcome)

@@ -1,5 +1,6 @@
 """Who may use a store: one host, and on it one process for each role."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -70,3 +71,18 @@ class RoleLock:
                 f"store in `{self._path.parent}`.",
                 "Stop it first, or give this one a `jobs_base_dir` of its own.",
             )
+
+
+def is_running(directory: Path, role: str) -> bool:
+    """Without touching its lock, which a bot that starts just then would take for a rival."""
+    try:
+        host, pid = (
+            (directory / "host").read_text().strip(),
+            (directory / f"{role}.lock").read_text(),
+        )
+        if host == socket.gethostname():
+            with contextlib.suppress(PermissionError):  # it is another account's
+                os.kill(int(pid), 0)
+        return time.time() - (directory / "host").stat().st_mtime < LEASE_S
+    except (OSError, ValueError):
+        return False

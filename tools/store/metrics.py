@@ -1,7 +1,7 @@
 """The figures that monitoring reads. None needs more than an index."""
 
 from tools.common import meters
-from tools.model import State
+from tools.model import UNFINISHED, State
 from tools.store.database import Database
 
 
@@ -32,6 +32,15 @@ class Metrics:
     def builds_in(self, *states: State) -> int:
         query = "SELECT count(*) FROM builds WHERE state = ?"
         return sum(self._database.query(query, state)[0][0] for state in states)
+
+    def builds_under_way(self) -> int:
+        """Without their parts."""
+        states = ", ".join("?" * len(UNFINISHED))
+        query = (
+            f"SELECT count(*) FROM builds WHERE state IN ({states})"
+            " AND json_extract(data, '$.part') IS NULL"
+        )
+        return int(self._database.query(query, *UNFINISHED)[0][0])
 
     def failed_events(self) -> int:
         return int(self._database.query("SELECT count(*) FROM events WHERE state = 'failed'")[0][0])

@@ -39,7 +39,13 @@ class CommitStatus:
     kind: Literal["commit_status"] = "commit_status"
 
 
-Post = Annotated[Reply | React | JobComment | CommitStatus, Field(discriminator="kind")]
+@dataclass(frozen=True)
+class Summary:
+    pr: PullRef
+    kind: Literal["summary"] = "summary"
+
+
+Post = Annotated[Reply | React | JobComment | CommitStatus | Summary, Field(discriminator="kind")]
 _POST: TypeAdapter[Post] = TypeAdapter(Post)
 
 
@@ -48,7 +54,8 @@ class Urgency(IntEnum):
     STATUS = 1
     NEWS = 2
     RESULT = 3
-    ANSWER = 4
+    SUMMARY = 4
+    ANSWER = 5
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class Outbox:
         self._database.execute(
             """INSERT INTO posts (key, data, urgency) VALUES (?, ?, ?)
             ON CONFLICT (key) DO UPDATE SET
-                data = excluded.data,
+                data = json_set(excluded.data, '$.error', json_extract(data, '$.error')),
                 wanted = wanted + 1,
                 urgency = max(excluded.urgency, urgency * (wanted > published))""",
             *(key, _POST.dump_json(post).decode(), urgency),
@@ -109,14 +116,19 @@ class Outbox:
             "UPDATE posts SET attempted = ? WHERE key = ?", time.time(), waiting.key
         )
 
-    def mark_published(self, waiting: Waiting) -> None:
+    def mark_published(self, waiting: Waiting, given_up_for: str = "") -> None:
         self._database.execute(
-            "UPDATE posts SET published = ?, failed_tries = 0 WHERE key = ?",
-            *(waiting.version, waiting.key),
+            "UPDATE posts SET published = ?, failed_tries = 0,"
+            " data = json_set(data, '$.error', ?) WHERE key = ?",
+            *(waiting.version, given_up_for, waiting.key),
         )
 
-    def postpone(self, waiting: Waiting, delay_s: float, *, counts: bool = True) -> None:
+    def postpone(
+        self, waiting: Waiting, delay_s: float, error: str = "", *, counts: bool = True
+    ) -> None:
+        """The error is kept for the dashboard."""
         self._database.execute(
-            "UPDATE posts SET failed_tries = failed_tries + ?, not_before = ? WHERE key = ?",
-            *(counts, time.time() + delay_s, waiting.key),
+            "UPDATE posts SET failed_tries = failed_tries + ?, not_before = ?,"
+            " data = json_set(data, '$.error', ?) WHERE key = ?",
+            *(counts, time.time() + delay_s, error, waiting.key),
         )

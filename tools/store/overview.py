@@ -4,6 +4,7 @@ Without WAL a reader delays the bot's next commit, so no statement here is long,
 transaction spans two of them.
 """
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -36,7 +37,7 @@ class Filter:
     repo: str = ""
     pr: int | None = None
     node_type: str = ""
-    # Each word must occur in the job id, owner, target, base branch, commit or an easyconfig.
+    # Each word must occur in what `summary.py` keeps of a build.
     text: str = ""
 
 
@@ -119,7 +120,7 @@ class Overview:
 
     def builds(self, wanted: Filter, limit: int, before: int | None = None) -> list[Build]:
         """The newest first. For the next page, `before` is the id of this page's last."""
-        condition, values = _condition(wanted)
+        condition, values = condition_of(wanted)
         newest = self.query("SELECT max(build) FROM summaries")[0][0] or 0
         top = newest if before is None else min(newest, before - 1)
         ids: list[int] = []
@@ -161,7 +162,7 @@ class Overview:
         return self._distinct("summaries", "node_type")
 
     def totals(self, start: float, end: float, wanted: Filter) -> list[Totals]:
-        condition, values = _condition(wanted)
+        condition, values = condition_of(wanted)
         rows = self.query(
             f"SELECT node_type, count(*), sum(standing = 'built'), {_SUMS}"
             " FROM summaries INDEXED BY summaries_by_end"
@@ -203,6 +204,10 @@ class Overview:
             limit,
         )
 
+    def meter(self, name: str) -> float:
+        rows = self.query("SELECT value FROM meters WHERE name = ?", name)
+        return float(rows[0][0]) if rows else 0
+
     def failed_events(self) -> int:
         failed = "state != 'done' AND error != '' AND state = 'failed'"
         return int(self.query(f"SELECT count(*) FROM events WHERE {failed}")[0][0])
@@ -221,12 +226,14 @@ class Overview:
         return found[1:]
 
 
-def _condition(wanted: Filter) -> tuple[str, Sequence[object]]:
+def condition_of(wanted: Filter) -> tuple[str, Sequence[object]]:
     exact = {"repo": wanted.repo, "pr": wanted.pr, "node_type": wanted.node_type}
     terms: list[tuple[str, object]] = [
         (f"{column} = ?", value) for column, value in exact.items() if value not in ("", None)
     ]
-    terms += [("instr(words, ?)", word) for word in wanted.text.casefold().split()[:20]]
+    text = re.sub(r"\bjob(?: ?id)?[ :]*([0-9][0-9.]*)", r"job:\1:", wanted.text.casefold())
+    text = re.sub(r"(#[0-9]+)\b", r"\1:", re.sub("[`\"']", "", text))
+    terms += [("instr(words, ?)", word) for word in text.split()[:20]]
     parts, values = [sql for sql, _ in terms], [value for _, value in terms]
     if wanted.states:
         parts.append(f"standing IN ({', '.join('?' * len(wanted.states))})")

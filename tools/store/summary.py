@@ -1,5 +1,6 @@
 """What lists filter by and charts add up: one narrow row beside each build's JSON."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -71,19 +72,32 @@ def summary_row(build: Build) -> dict[str, object]:
     """By column of the table `summaries`."""
     usage = build.report.usage if build.report else None
     ended_at = (usage and usage.end) or build.over_since or build.created_at
-    names = [build.job_name if build.job else "", str(build.target), *build.easyconfigs]
-    names += [each.easyconfig for each in build.plan.installations] if build.plan else []
-    names += [build.source.base_branch, build.source.head_sha[:12]] if build.source else []
     return {
         "build": build.id,
         "repo": build.pr.repo,
         "pr": build.pr.number,
         "node_type": build.target.node_type,
         "standing": display_state(build),
-        "words": " ".join([build.owner, *names]).casefold(),
+        "words": " ".join(filter(None, _words(build))).casefold(),
         "ended_at": ended_at if build.report else None,
         **vars(amounts(build, usage) if usage else Amounts()),
     }
+
+
+def _words(build: Build) -> Iterator[str]:
+    """What people may paste to find it. The marks let a search ask for a whole number."""
+    target, report = build.target, build.report
+    jobs = [build.files.job_id, build.job_name] if build.job else []
+    yield from (f"job:{each}:" for each in dict.fromkeys(jobs))
+    yield from (build.owner, f"{build.pr}:", str(target), target.node_type)
+    yield f"{target.arch} {target.node_arch}".replace("/", "-")
+    yield from (build.source.base_branch, build.source.head_sha) if build.source else ()
+    names = build.all_easyconfigs + [e.easyconfig for e in (report.easyconfigs if report else ())]
+    names += [each.easyconfig for each in build.plan.installations] if build.plan else []
+    yield from dict.fromkeys(names)
+    if report:
+        yield from (report.ending or "", "tests failed" * (report.test_verdict == "FAILURE"))
+        yield from (f"{each.kind or ''} {each.easyconfig}" for each in report.causes)
 
 
 def display_state(build: Build) -> DisplayState:

@@ -11,6 +11,7 @@ from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
 from eessi_bot.web.dashboard import display
+from eessi_bot.web.dashboard.condition import condition
 from eessi_bot.web.dashboard.pages import pages
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -37,8 +38,8 @@ def create_app(
     app.register_blueprint(pages(config, state_dir))
 
     @app.context_processor
-    def instance() -> dict[str, str]:
-        return {"instance": config().github.app_name}
+    def instance() -> dict[str, object]:
+        return {"instance": config().github.app_name, "condition": condition(state_dir)}
 
     @app.before_request
     def admit() -> None:

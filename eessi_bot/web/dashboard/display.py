@@ -1,5 +1,7 @@
 """Values as the templates show them."""
 
+import html
+import os
 import re
 import time
 from collections.abc import Callable
@@ -11,7 +13,8 @@ from tools.comments.outcome import headline
 from tools.common import units
 from tools.common.scrub import scrubbed
 from tools.common.text import clipped, visible
-from tools.store.summary import display_state
+from tools.model import LIVE, Build, State
+from tools.store.summary import DisplayState, display_state
 
 HOUR_S = 3600
 _MAX_TEXT = 4000
@@ -56,6 +59,23 @@ def web_address(url: str) -> str:
     return url if url.startswith(("https://", "http://")) else ""
 
 
+def shown_state(build: Build) -> str:
+    """The job's own marker knows of its end before the bot does, and while the bot is down."""
+    state = display_state(build)
+    if state is DisplayState.BUILT and build.report and build.report.test_verdict == "FAILURE":
+        return "tests failed"
+    has_ended = build.state is State.ENDED or (
+        build.state in LIVE and os.path.lexists(build.files.done)
+    )
+    return "ended" if has_ended else state
+
+
+def without_markup(markdown: str) -> str:
+    """A reply, as plain text in which backticks mark code."""
+    text = re.sub(r"</?(code|pre)>", "`", markdown[:_MAX_TEXT]).replace("**", "")
+    return html.unescape(re.sub(r"<[^<>]*>", "", text)).replace("\u2060", "")
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "prose": prose,
     "plain": plain,
@@ -69,5 +89,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "gib_hours": lambda byte_s: amount(byte_s / units.GIB / HOUR_S),
     "software": lambda easyconfig: visible(clipped(easyconfig, 200)).removesuffix(".eb"),
     "headline": headline,
-    "display_state": display_state,
+    "shown_state": shown_state,
+    "without_markup": without_markup,
 }

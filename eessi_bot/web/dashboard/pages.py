@@ -4,18 +4,23 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
-from flask import Blueprint, Response, abort, render_template, request, url_for
+from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
+from werkzeug import Response as BaseResponse
 
 from eessi_bot.web.dashboard import job_files, trends
 from eessi_bot.web.dashboard.timeline import timeline
+from tasks.pipeline.logs import logs_of
 from tools.comments import outcome
 from tools.comments import plan as graph
 from tools.comments.report import easyconfig_rows
 from tools.config.model import Config
-from tools.model import Build
+from tools.easybuild.logs.pages import whole
+from tools.model import Build, PullRef
+from tools.store import findings
 from tools.store.overview import LARGEST_ID, Filter, Overview, Trouble
 from tools.store.summary import UNDER_WAY, DisplayState
 
@@ -48,7 +53,6 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
                 is_filtered=wanted != Filter(),
                 counts={each.value: store.count(each) for each in UNDER_WAY},
                 failed_events=store.failed_events(),
-                paused=store.paused(),
                 states=list(_STANDINGS),
                 repositories=store.repositories(),
                 node_types=store.node_types(),
@@ -77,6 +81,22 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
             log=job_files.log_tail(build) if shows_logs else "",
         )
 
+    @routes.get("/jobs/<job_id>")
+    def job(job_id: str) -> BaseResponse:
+        with Overview(state_dir) as store:
+            found = store.builds(Filter(text=f"job {job_id}"), 1) if job_id[0].isdecimal() else []
+        if not found:
+            abort(404, "No build has this job id.")
+        return redirect(url_for("pages.build", build_id=found[0].id))
+
+    @routes.get(f"{_BUILD}/log")
+    def whole_log(build_id: int) -> Response:
+        build = stored(build_id)
+        if not (build.job and config().reports.log_excerpts):
+            abort(404, "There is no log to show.")
+        text = "".join(whole(logs_of(config(), build), build.directory))
+        return Response(text or abort(404, "The log is gone."), mimetype="text/plain")
+
     @routes.get(f"{_BUILD}/plot.png")
     def plot(build_id: int) -> Response:
         picture = job_files.plot(stored(build_id)) or abort(404, "This build has no plot.")
@@ -91,6 +111,7 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
             return render_template(
                 "efficiency.html",
                 trend=trends.trend(store, _filter(), period, time.time()),
+                waste=trends.worst_software(store, _filter(), period, time.time()),
                 periods=list(trends.PERIODS),
                 repositories=store.repositories(),
                 node_types=store.node_types(),
@@ -100,9 +121,24 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
     def events() -> str:
         with Overview(state_dir) as store:
             found = store.troubles(PAGE_SIZE + 1, _number("before"))
-        return render_template("events.html", troubles=found[:PAGE_SIZE], **_paging(found))
+            return render_template(
+                "events.html",
+                troubles=found[:PAGE_SIZE],
+                refusals=findings.refusals(store, PAGE_SIZE),
+                posts=findings.failed_posts(store, PAGE_SIZE),
+                link=partial(_on_the_forge, config()),
+                **_paging(found),
+            )
 
     return routes
+
+
+def _on_the_forge(config: Config, pr: PullRef, comment_id: int | None = None) -> str:
+    page = f"{config.gitea.url.rstrip('/')}/{pr.repo}/pulls/{pr.number}"
+    if config.git.hosting_platform == "github":
+        site = re.sub(r"(?<=//)api\.|(/api/v3)?/?$", "", config.github.api_url)
+        page = f"{site}/{pr.repo}/pull/{pr.number}"
+    return f"{page}#issuecomment-{comment_id}" if comment_id else page
 
 
 def _filter() -> Filter:

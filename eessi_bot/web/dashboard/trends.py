@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from eessi_bot.web.dashboard.charts import Chart, Series
 from eessi_bot.web.dashboard.display import HOUR_S
 from tools.common.units import GIB
+from tools.store.findings import Waste, waste_by_software
 from tools.store.overview import Filter, Overview, Totals
 from tools.store.summary import Amounts
 
 # How many steps, and the days in each.
 PERIODS = {"30 days": (30, 1), "13 weeks": (13, 7), "52 weeks": (52, 7)}
+_WORST = 15
 _DAY_S = 24 * HOUR_S
 _GIB_HOUR = GIB * HOUR_S
 
@@ -80,6 +82,15 @@ def trend(store: Overview, wanted: Filter, period: str, now: float) -> Trend:
         {name: _added([each for each in everything if each.node_type == name]) for name in names},
         _added(everything),
     )
+
+
+def worst_software(store: Overview, wanted: Filter, period: str, now: float) -> list[Waste]:
+    count, days = PERIODS[period]
+    found = waste_by_software(store, (int(now) // _DAY_S + 1 - count * days) * _DAY_S, wanted)
+    cores = sum(each.idle_core_s for each in found) or 1
+    memory = sum(each.unused_byte_s for each in found) or 1
+    found.sort(key=lambda each: -each.idle_core_s / cores - each.unused_byte_s / memory)
+    return found[:_WORST]
 
 
 def _added(totals: Sequence[Totals]) -> Totals:

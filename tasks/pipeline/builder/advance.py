@@ -223,7 +223,8 @@ def _show_progress(
     bot: Bot, build: Build, plan: Plan, parts: list[Build], *, has_new_rows: bool
 ) -> None:
     live = [part for part in parts if part.id in plan.open_parts and not part.cancelled_by]
-    stuck = next((p.progress for p in live if p.progress and p.progress.needs_admin), None)
+    told = (part.progress for part in live if part.progress)
+    stuck = next((each for each in told if each.needs_admin or each.is_stalled), None)
     present = stuck or Progress(progress_text(plan, live), time.time())
     has_news = is_worth_an_edit(build, present, bot.config().job_manager.poll_interval)
     if plan.open_parts and (has_new_rows or has_news):

@@ -3,11 +3,15 @@
 import contextlib
 import logging
 import time
+from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.failures import explain
 from tasks.pipeline.cancel import cancel_builds
+from tasks.pipeline.logs import pack_logs
+from tasks.pipeline.next_step import how_to_reproduce
 from tasks.pipeline.refusal import refuse
+from tasks.pipeline.targets import command_for
 from tools.builder import time_line
 from tools.comments.markdown import prose
 from tools.comments.plan import counts
@@ -17,7 +21,7 @@ from tools.common.isolated import call_in_child
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.jobdir.config import ini_text
-from tools.model import TEST_RESULT, Build, EasyconfigUsage, Plan, Report, State, Verdict
+from tools.model import TEST_RESULT, Build, EasyconfigUsage, Kind, Plan, Report, State, Verdict
 from tools.slurm.ending import Ending
 
 log = logging.getLogger(__name__)
@@ -47,10 +51,17 @@ def finish(bot: Bot, build: Build) -> None:
             EasyconfigUsage(e.easyconfig, e.end - e.start, e.cores, e.peak_bytes, "completed", "")
             for e in plan.in_stage("built")
         ),
-        next_step=_next_step(plan, verdict, was_cancelled),
+        next_step=_next_step(build, plan, verdict, was_cancelled),
         charts=time_line.gantt(plan, build.submitted_at) if is_drawn else "",
         plot_wanted=is_drawn and _draw(build, plan) and config.profiling.plots == "image",
     )
+    if verdict == "FAILURE" and not was_cancelled:
+        failed = [each.easyconfig for each in plan.in_stage("failed")]
+        parts = dict.fromkeys(each.part for each in plan.failures)
+        report = replace(report, reproduce=how_to_reproduce(build, failed))
+        with contextlib.suppress(BotError, OSError):
+            jobs = [each for each in map(bot.store.builds.get, parts) if each.job]
+            report = replace(report, log_wanted=pack_logs(bot, build, jobs))
     description = (
         f"<details><summary>{_SIGNS[verdict]} {verdict}</summary>"
         f"{prose(counts(plan) or 'Nothing was built')}.</details>"
@@ -103,17 +114,19 @@ def _verdict(plan: Plan) -> Verdict:
     return "SUCCESS" if plan.installations else "UNKNOWN"
 
 
-def _next_step(plan: Plan, verdict: Verdict, was_cancelled: bool) -> str:
+def _next_step(build: Build, plan: Plan, verdict: Verdict, was_cancelled: bool) -> str:
     if verdict == "SUCCESS":
         return "" if plan.test_only else "The label `bot:deploy` installs it."
     if verdict == "UNKNOWN":
         return "To build an entry again, give it the option `rebuild: true`."
     is_kept = any(each.is_staged for each in plan.installations)
-    again = "`bot: retry` builds " + ("only what failed or changed." if is_kept else "it again.")
-    is_explained = plan.failures and all(each.next_step for each in plan.failures)
+    what = "only what failed or changed" if is_kept else "it again"
+    again = f"`{command_for(build.target, 'retry')}` builds {what}."
+    others = Kind.DOWNLOAD, Kind.MEMORY, Kind.DISK, Kind.LOCK, Kind.RATE_LIMIT
+    is_no_fault = plan.failures and all(f.was_killed or f.kind in others for f in plan.failures)
     return (
         again
-        if was_cancelled or plan.problem or is_explained
+        if was_cancelled or plan.problem or is_no_fault
         else f"After you have pushed a fix, {again}"
     )
 

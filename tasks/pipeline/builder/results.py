@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 from tasks.bot import Bot
+from tasks.pipeline.logs import as_allowed
+from tasks.pipeline.next_step import STEPS_BY_KIND
 from tools.builder import staging
 from tools.comments.outcome import headline
 from tools.common.text import clipped
-from tools.easybuild.log_excerpt import failure_excerpts
-from tools.model import Build, Failure, Installation, Plan, Report
+from tools.easybuild.logs.causes import causes
+from tools.easybuild.logs.locate import Places
+from tools.model import Build, Cause, Failure, Installation, Kind, Plan, Report
 from tools.slurm.ending import Ending
 from tools.store.summary import amounts
 
@@ -84,7 +87,10 @@ def failure_of(part: Build, easyconfig: str = "") -> Failure:
     report = part.report or Report("FAILURE")
     next_step = report.next_step if report.ending or report.disk_was_full else ""
     plot = part.files.plot if report.charts else None
-    return Failure(easyconfig, report.excerpts, next_step, report.charts, plot)
+    failure = Failure(easyconfig, report.excerpts, next_step, report.charts, plot, part=part.id)
+    return replace(
+        failure, was_killed=bool(report.ending), line=report.cause.line if report.cause else ""
+    )
 
 
 def _fail(
@@ -97,15 +103,20 @@ def _fail(
 ) -> None:
     name, failure = installation.easyconfig, failure_of(part, installation.easyconfig)
     installation.stage, installation.problem = "failed", cause_of(part)
+    if outcome:
+        log = staging.logs_of(part, name) / "output.txt"
+        found = causes(log, Places(part.directory.resolve()), was_killed=was_stopped)
+        cause = as_allowed(bot.config(), found[-1] if found else Cause(name, None, "", ()))
+        failure = replace(failure, excerpts=cause.excerpts, line=cause.line, kind=cause.kind)
     if outcome and not was_stopped:
         used = part.report.easyconfigs if part.report else ()
         step = next((each.last_step for each in used if each.easyconfig == name), "")
-        installation.problem = clipped(outcome.problem, 400) or (step and f"while {step}")
-        failure = replace(failure, excerpts=(), next_step="")
-    if outcome and bot.config().reports.log_excerpts:
-        log = staging.logs_of(part, name) / "output.txt"
-        found = failure_excerpts(log, part.directory.resolve(), None, was_killed=was_stopped)
-        failure = replace(failure, excerpts=tuple(found))
+        how = failure.kind or (step and f"while {step}")
+        installation.problem = clipped(outcome.problem, 400) or str(how)
+        hint = STEPS_BY_KIND.get(failure.kind, ("",))[0]
+        is_for_memory = failure.kind is Kind.MEMORY and part.report
+        hint = part.report.next_step if part.report and is_for_memory else hint
+        failure = replace(failure, next_step=hint, was_killed=False)
     if len(plan.failures) < _MAX_FAILURES:
         plan.failures.append(failure)
 

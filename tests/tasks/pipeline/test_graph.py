@@ -100,8 +100,11 @@ def test_targets_follow_the_change(bench, path, concerned):
 
     warned = [each.target.repo_id for each in bench.builds if each.warnings]
     assert bench.states == ["queued", "queued"] and sorted(warned + concerned) == ["new", "old"]
-    lacking = next(each for each in bench.comments if "No successful" in each)
-    assert re.findall(r"for .?(old|new)", lacking.partition("No successful")[2]) == concerned
+    assert [each.unconcerned for each in bench.builds] == [warned] * 2
+
+    bench.comment("bot: cancel\nbot: build only:missing")
+    bench.run(bench.inbox)
+    assert sorted(each.target.repo_id for each in bench.builds[2:]) == concerned
 
 
 @pytest.mark.usefixtures("two_stacks")

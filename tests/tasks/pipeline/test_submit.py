@@ -1,6 +1,7 @@
 from tasks.pipeline import prepare
 from tests.support.bench import targets
 from tools.common.errors import BotError, TemporaryError
+from tools.git.run import git, git_text
 
 DOWN = TemporaryError("Slurm did not answer.")
 
@@ -104,3 +105,39 @@ def test_a_huge_easystack_is_kept_short_and_still_meets_its_rules(bench):
     assert (len(build.easyconfigs), build.more_easyconfigs) == (1001, 3999)
     assert bench.scheduler.jobs[build.job]["mem"] == "7G"
     assert "and 4,992 more" in bench.comments[0] and "is not sized" in bench.comments[0]
+
+
+def test_an_invalid_partition_is_not_blamed_on_packing_or_sizing(bench):
+    rejection = BotError("Slurm rejected the job.", detail="Invalid partition name specified")
+    bench.scheduler.errors["submit"] = [rejection]
+
+    bench.submit(targets(2, "pack:on"))
+    bench.run(bench.submitter, rounds=2)
+
+    assert bench.states == ["not submitted"] * 2
+    assert not any(each.warnings for each in bench.builds)
+
+
+def test_a_bad_file_name_is_no_merge_conflict(bench):
+    blob = git_text("hash-object", "-w", "README.md", cwd=bench.repo)
+    tree = git("mktree", cwd=bench.repo, stdin=f"100644 blob {blob}\t.git\n".encode())
+    commit = git_text(
+        "commit-tree", "-p", "main", "-m", "Bad", tree.decode().strip(), cwd=bench.repo
+    )
+    git("update-ref", "HEAD", commit, cwd=bench.repo)
+    bench.forge._head_sha = commit
+
+    bench.submit()
+
+    (reply,) = bench.comments
+    assert "has a name that git can't check out" in reply
+
+
+def test_retry_says_that_a_node_type_is_gone(bench):
+    bench.end(bench.submit(), "FAILED", "FAILURE")
+    bench.run(bench.reporter)
+    bench.configure(architecturetargets={"node_type_map": {"new": {"cpu_subdir": "zen5"}}})
+
+    bench.submit("bot: retry")
+
+    assert any("no longer has the node type for `zen4/default` on" in c for c in bench.comments)

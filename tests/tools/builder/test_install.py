@@ -37,7 +37,9 @@ def staged(top, text="new"):
         write(directory, name, text)
         (directory / f"software/{name}/1").chmod(0o555)
         digest = checksums["of_tree"](str(directory))
-        one = Installation(f"{name}-1.eb", (), "added", f"{name}/1", f"{name}/1", directory, "")
+        one = Installation(
+            f"{name}-1.eb", (), "added", f"{name}/1", f"{name}/1", str(directory), ""
+        )
         one.digest = digest
         plan.installations.append(one)
     return plan
@@ -145,7 +147,7 @@ def test_new_directories_get_easybuilds_permissions_and_a_blocked_one_changes_no
     write(tmp_path / "live", "Lib", "old")
     plan = staged(tmp_path)
     for path in "software/App", "modules/all/App":
-        (plan.installations[1].directory / path).chmod(0o2775)
+        Path(plan.installations[1].directory, path).chmod(0o2775)
     with monkeypatch.context() as patch:
         # Root may write anywhere.
         patch.setattr("os.access", lambda path, _: not str(path).endswith("modules/all"))

@@ -67,3 +67,16 @@ def test_gpus_have_a_row_where_their_use_is_known():
     usage = JobRecord("1", elapsed_s=100, gpus=2, gpu_used_s=50, gpu_memory_bytes=2**32)
 
     assert usage_rows(usage)[0] == ["GPU", "0.5 GPUs on average, 4 GiB at peak", "2 GPUs", "25 %"]
+
+
+def test_a_note_below_the_table_is_kept_above_it():
+    build = a_build(rows=[Row(0, "submitted", "job id `1`")])
+    present = f"{job_comment(build)}\n\nThis a|b node is slow."
+    build.add_row("running", "now", at=9)
+
+    edited = job_comment(build, present)
+
+    above, _, table = edited.partition("|date|")
+    assert "This a&#124;b node is slow." in above
+    assert table.splitlines()[-2].endswith("job id `1`|")
+    assert job_comment(build, edited) == edited

@@ -1,5 +1,6 @@
 """Gitea or Forgejo as the bot's forge."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from tools.forge.base import StatusState
@@ -37,11 +38,16 @@ class Gitea(RestForge[GiteaApi]):
         except ForbiddenError:
             return False
 
-    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
-        """As an attachment, which an attempt whose answer never came may have made already."""
-        path, file = f"/repos/{pr.repo}/issues/comments/{comment_id}/assets", f"job-{name}.png"
-        present = [each for each in self._api.request("GET", path) or () if each["name"] == file]
-        attachment = next(iter(present), None) or self._api.request(
-            "POST", path, files={"attachment": (file, png, "image/png")}
-        )
-        return str(attachment["browser_download_url"])
+    def publish_files(
+        self, pr: PullRef, comment_id: int, job: str, files: Mapping[str, bytes], repo: str
+    ) -> dict[str, str]:
+        """As attachments, which an attempt whose answer never came may have made already."""
+        path, urls = f"/repos/{pr.repo}/issues/comments/{comment_id}/assets", {}
+        present = {each["name"]: each for each in self._api.request("GET", path) or ()}
+        for suffix, content in files.items():
+            name = f"job-{job}{suffix}"
+            attachment = present.get(name) or self._api.request(
+                "POST", path, files={"attachment": (name, content)}
+            )
+            urls[suffix] = str(attachment["browser_download_url"])
+        return urls

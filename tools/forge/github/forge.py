@@ -2,9 +2,10 @@
 
 import base64
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
-from tools.forge.base import StatusState
+from tools.forge.base import PLOT, StatusState
 from tools.forge.github.api import GitHubApi
 from tools.forge.rest import RestForge, basic_authorization, seconds
 from tools.model import PullRef
@@ -39,17 +40,26 @@ class GitHub(RestForge[GitHubApi]):
             repo, sha, context=context, state=state, description=description, url=url
         )
 
-    def publish_image(self, pr: PullRef, comment_id: int, name: str, png: bytes, repo: str) -> str:
-        """An App can't attach files, so the picture gets a commit that clones don't fetch."""
+    def publish_files(
+        self, pr: PullRef, comment_id: int, job: str, files: Mapping[str, bytes], repo: str
+    ) -> dict[str, str]:
+        """An App can't attach files, so they get a commit that clones don't fetch."""
 
         def create(kind: str, **body: object) -> Any:
             return self._api.in_repo(repo, "POST", f"/git/{kind}", body)
 
-        blob = create("blobs", content=base64.b64encode(png).decode(), encoding="base64")
-        entry = {"path": "plot.png", "mode": "100644", "type": "blob", "sha": blob["sha"]}
-        tree = create("trees", tree=[entry])
-        commit = create("commits", message=f"Plot of job {name}", tree=tree["sha"], parents=[])
-        ref = f"refs/plots/pr-{pr.number}/{name}-{secrets.token_hex(4)}"
+        paths = {
+            suffix: f"{'plot' if suffix == PLOT else f'job-{job}'}{suffix}" for suffix in files
+        }
+        entries = []
+        for suffix, content in files.items():
+            blob = create("blobs", content=base64.b64encode(content).decode(), encoding="base64")
+            entries.append(
+                {"path": paths[suffix], "mode": "100644", "type": "blob", "sha": blob["sha"]}
+            )
+        tree = create("trees", tree=entries)
+        commit = create("commits", message=f"Files of job {job}", tree=tree["sha"], parents=[])
+        ref = f"refs/plots/pr-{pr.number}/{job}-{secrets.token_hex(4)}"
         create("refs", ref=ref, sha=commit["sha"])
-        repository_url = commit["html_url"].rpartition("/commit/")[0]
-        return f"{repository_url}/blob/{commit['sha']}/plot.png?raw=true"
+        top = f"{commit['html_url'].rpartition('/commit/')[0]}/blob/{commit['sha']}"
+        return {suffix: f"{top}/{path}?raw=true" for suffix, path in paths.items()}

@@ -1,14 +1,20 @@
 import html
 import re
+from dataclasses import replace
+from urllib.parse import urlencode
 
 import pytest
 
 from eessi_bot.web.dashboard.app import create_app
 from tools.common.errors import BotError
 from tools.forge.events import Closed, Commented
-from tools.model import Excerpt, PullRef, Report, Row, State
+from tools.model import Excerpt, Graph, PlannedBuild, PullRef, Report, Row, Software, State
+from tools.sizing.measurements import Measurement
 from tools.slurm.ending import Ending
 from tools.store import overview
+from tools.store.inbox import Outcome
+from tools.store.locks import RoleLock
+from tools.store.outbox import Reply
 from tools.store.overview import Overview
 
 PNG = b"\x89PNG\r\n\x1a\n and a picture"
@@ -189,3 +195,62 @@ def test_events_that_failed_are_listed_with_the_reason(dashboard):
 
     dashboard.store.database.execute("UPDATE events SET data = '{}'")
     assert "The fetch with" in dashboard.text("/events")
+
+
+def test_a_search_takes_what_people_paste(dashboard):
+    graph = Graph((PlannedBuild("zlib-1.3.eb"),))
+    dashboard.add(pr=2, graph=graph)
+    dashboard.add(pr=21, report=Report("FAILURE", Ending.OUT_OF_MEMORY))
+    dashboard.store.database.execute("UPDATE summaries SET words = 'as release 1.0 wrote them'")
+    while dashboard.store.builds.summarise_older():
+        pass
+    expected = {"#2": [1], "Job 1002": [2], "job 100": [], "zlib": [1], "Out of memory": [2]}
+    expected |= {"a" * 40: [2, 1], "x86_64-generic": [2, 1], "centre/stack#21": [2]}
+
+    assert {q: listed(dashboard.text(f"/?{urlencode({'q': q})}")) for q in expected} == expected
+    assert dashboard.client.get("/jobs/1002").location == "/builds/2"
+    assert dashboard.client.get("/jobs/100").status_code == 404
+
+
+def test_a_bot_that_is_down_is_shown_with_the_jobs_that_ended_meanwhile(dashboard):
+    build = dashboard.add(state=State.RUNNING, report=None)
+    build.files.done.write_text("0")
+    build.files.output.write_text(f"first {TOKEN}\n" + "more\n" * 500)
+    assert "The bot is not running" in dashboard.text("/efficiency")
+    assert ">ended</span>" in dashboard.text("/")
+    assert "first [hidden]\nmore" in dashboard.text("/builds/1/log")
+
+    dashboard.store.lease.renew()
+    for role in "event-handler", "job-manager":
+        RoleLock(dashboard.store.directory, role).take()
+    assert "not running" not in dashboard.text("/")
+
+
+def test_refused_commands_and_posts_that_fail_are_listed(dashboard):
+    store, pr = dashboard.store, PullRef("centre/stack", 7)
+    store.inbox.add("d", Commented(pr, "bob", 55, "Hello\nbot: biuld", 1))
+    store.inbox.record_outcome(
+        store.inbox.find("d"), 2, Outcome("refused", "No &#96;such&#96; one")
+    )
+    store.outbox.once("key", Reply(pr, "An answer"))
+    store.outbox.postpone(store.outbox.next_due(), 60, "The conversation is locked.")
+
+    page = dashboard.text("/events")
+
+    assert "<code>bot: biuld</code>" in page
+    assert "No <code>such</code> one" in page
+    assert "https://github.com/centre/stack/pull/7#issuecomment-55" in page
+    assert "The conversation is locked." in page
+
+
+def test_software_is_ranked_by_what_it_wastes(dashboard):
+    build = dashboard.add()
+    for name, cores in ("Busy", 7.5), ("Idle", 1):
+        found = Measurement(Software(name), "zen4", 8, 2**30, 3600, limit_bytes=2**31, job=build.id)
+        dashboard.store.measurements.add([replace(found, used_cores=cores)])
+
+    page = dashboard.text("/efficiency").partition("wastes the most")[2]
+
+    assert re.findall(r'"row">(\w+)|Idle core-h">([\d.]+)', page)[:4] == [
+        *(("Idle", ""), ("", "7"), ("Busy", ""), ("", "0.5"))
+    ]

@@ -1,9 +1,17 @@
+import io
+import re
 import tracemalloc
 
 import pytest
+from rich.console import Console
 
+from tests.support.logs import failure_excerpts
+from tests.support.paths import SHARED_DATA
 from tools.common.scrub import scrubbed
-from tools.easybuild.log_excerpt import failure_excerpts
+from tools.easybuild.logs.causes import causes
+from tools.easybuild.logs.causes import test_cause as cause_in_tests
+from tools.easybuild.logs.locate import Places
+from tools.model import Kind
 
 COMPILER = "git: command not found\n" + "cc -c a.c\n" * 500
 COMPILER += "a.c:2:12: error: 'answer' undeclared\n" + "cc -c b.c\n" * 500
@@ -50,14 +58,14 @@ def test_the_compilers_first_error_is_found_far_from_the_end_of_both_logs(job, p
 
     compiler, easybuild = excerpts(job, failure(output, width=width) + "test output\n" * 300_000)
 
-    assert compiler.splitlines()[2] == "a.c:2:12: error: 'answer' undeclared"
+    assert compiler.splitlines()[0] == "a.c:2:12: error: 'answer' undeclared"
     assert compiler.endswith("make: *** Error 1")
     assert len(compiler.splitlines()) <= 25
     assert easybuild.startswith("ERROR: Shell command failed!\n    full command")
 
 
 def test_a_log_from_a_container_is_found_where_the_site_keeps_copies(job):
-    write(job.parent / "kept/sub/easybuild-A-1.log", COMPILER)
+    write(job.parent / "kept/jobs/1/sub/easybuild-A-1.log", COMPILER)
 
     assert "undeclared" in excerpts(job, failure("/in/container/out.txt"), job.parent / "kept")[0]
 
@@ -84,7 +92,7 @@ def test_a_5_gb_log_of_one_line_costs_little_memory(job):
 
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.text == "y" * 239 + "…\nthe last words"
+    assert re.fullmatch("y+…y+\nthe last words", found.text)
     assert peak < 5 * 2**20
 
 
@@ -115,3 +123,66 @@ def test_a_failed_sanity_check_shows_only_easybuilds_message(job):
     message = "== FAILED: Sanity check failed: no file bin/a"
 
     assert excerpts(job, f"{message}\n== Results found in the log file(s) {log}\n") == [message]
+
+
+def log_record(output):
+    return f"== 2026-01-01 10:00:00,000 run.py:1 WARNING Shell command FAILED\n{output}\n"
+
+
+@pytest.mark.parametrize("place", ["job/copy.txt", "kept/jobs/1/easybuild-xyz.log", "kept/last"])
+def test_a_copy_of_the_log_is_known_by_its_content_whatever_its_name(job, place):
+    ours = (
+        log_record("b.c:1:1: error: ours") + "== 2026-01-01 10:00:01,000 x.py:1 INFO eb-abcd1234\n"
+    )
+    write(job.parent / place, ours)
+    write(job.parent / "kept/other", log_record("c.c:1:1: error: another job's"))
+    text = failure("/gone/eb-abcd1234/out.txt", "/gone/eb-abcd1234/easybuild-A-1.log")
+
+    assert excerpts(job, text, job.parent / "kept")[0] == "b.c:1:1: error: ours"
+
+
+def test_each_easyconfig_and_the_test_step_get_their_own_cause(job):
+    parts = [
+        f"== processing EasyBuild easyconfig /e/{name}-1.eb\n"
+        + failure(write(job / name / "out.txt", f"{name}.c:1:1: error: no\n"))
+        for name in "AB"
+    ]
+    tests = "bot/build.sh finished\nbot/test.sh script found\n[ FAIL ] (1/2) Gromacs\n[ OK ] x\n"
+    log = write(job / "log", "".join(parts) + tests + "bot/test.sh finished\nPASSED\n")
+
+    assert [(each.easyconfig, each.line) for each in causes(log, Places(job))] == [
+        ("A-1.eb", "A.c:1:1: error: no"),
+        ("B-1.eb", "B.c:1:1: error: no"),
+    ]
+    assert [each.line for each in cause_in_tests(log, Places(job))] == ["[ FAIL ] (1/2) Gromacs"]
+
+
+def test_the_build_ends_where_the_originals_batch_script_says(job):
+    text = "no luck\nbot/build.sh finished\n" + "[  PASSED  ] Ran 4/4 test cases\n" * 40
+
+    assert excerpts(job, text) == ["no luck"]
+
+
+def test_a_huge_last_line_does_not_hide_those_before_it(job):
+    (found,) = excerpts(job, "a.c:1:1: error: no\n" + "x" * 5_000_000)
+
+    assert found.startswith("a.c:1:1: error: no\nxxx")
+
+
+def test_a_message_that_rich_has_broken_is_whole_again(job):
+    message = f"Checksum verification for /{'long/' * 20}a.tar.gz using {'0a' * 32} failed."
+    console = Console(file=io.StringIO(), width=80, markup=False, highlight=False)
+    console.print(f"== FAILED: Installation ended unsuccessfully: {message} (took 1 secs)")
+
+    (found,) = causes(write(job / "log", console.file.getvalue()), Places(job))
+
+    assert (found.kind, found.line.splitlines()[0]) == (Kind.CHECKSUM, message)
+
+
+@pytest.mark.parametrize("case", sorted(SHARED_DATA.glob("failures/*/expect.txt")), ids=str)
+def test_real_easybuilds_failures(case):
+    (found,) = causes(case.with_name("job.out"), Places(case.parent))
+
+    assert found.kind
+    for wanted in re.findall("^contains: (.*)", case.read_text(), re.M):
+        assert wanted in found.excerpts[0].text

@@ -1,0 +1,65 @@
+"""A build's logs: what they say about a failure, and which of them people get to read."""
+
+from pathlib import Path
+
+from tasks.bot import Bot
+from tools.builder import staging
+from tools.common import safe_files
+from tools.common.isolated import call_in_child
+from tools.config.model import Config
+from tools.easybuild.logs import causes, pages
+from tools.easybuild.logs.locate import Places
+from tools.model import Build, Cause
+
+
+def places_of(config: Config, build: Build) -> Places:
+    logs = config.buildenv.build_logs_dir
+    # EESSI's scripts copy the logs of failed builds there.
+    return Places(build.directory, Path(logs) if logs else None, build.files.job_id)
+
+
+def causes_of(
+    config: Config, build: Build, *, has_failed: bool, was_killed: bool, have_tests_failed: bool
+) -> tuple[Cause, ...]:
+    log, places = build.log_file(), places_of(config, build)
+    found = causes.causes(log, places, was_killed=was_killed) if has_failed else []
+    found += causes.test_cause(log, places) if have_tests_failed else []
+    return tuple(as_allowed(config, each) for each in found)
+
+
+def as_allowed(config: Config, cause: Cause) -> Cause:
+    """Where logs stay private, the kind is all that is told."""
+    return cause if config.reports.log_excerpts else Cause(cause.easyconfig, cause.kind, "", ())
+
+
+def logs_of(config: Config, build: Build) -> list[tuple[str, Path]]:
+    """With their titles. EasyBuild's are looked for anew, since the directory may have moved."""
+    output, places = build.log_file(), places_of(config, build)
+    logs = {output: f"The output of job {build.job_name}"}
+    outputs = [output]
+    if build.part:
+        outputs = [staging.logs_of(build, name) / "output.txt" for name in build.easyconfigs]
+        outputs = outputs or sorted((build.directory / staging.LOGS).glob("*/output.txt"))
+    for each in outputs if build.report and not build.succeeded else ():
+        for cause in causes.causes(each, places):
+            if cause.log and build.part and build.part.is_parallel:
+                logs[each] = f"The output of {cause.easyconfig}"
+            if cause.log:
+                logs.setdefault(cause.log, f"EasyBuild's log of {cause.easyconfig or 'the build'}")
+    if not build.report and (running := causes.running(output, places)[1]):
+        logs[running] = "EasyBuild's log"
+    return [(title, path) for path, title in logs.items()][: 1 + causes.MAX_CAUSES]
+
+
+def pack_logs(bot: Bot, build: Build, jobs: list[Build]) -> bool:
+    """Leave these jobs' logs in the build's directory, if the forge can keep them."""
+    config = bot.config()
+    has_room = config.git.hosting_platform == "gitea" or config.profiling.plots == "image"
+    if not (has_room and config.reports.log_excerpts):
+        return False
+    logs = [each for job in jobs for each in logs_of(config, job)][: 1 + causes.MAX_CAUSES]
+    # Scrubbing megabytes would slow down every other thread.
+    content = call_in_child(pages.compressed, logs, build.directory)
+    if content:
+        safe_files.write(build.files.packed_logs, content)
+    return bool(content)

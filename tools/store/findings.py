@@ -1,0 +1,104 @@
+"""What an admin should look into: waste by software, refused commands, and posts that fail."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tools.model import PullRef
+from tools.store.overview import Filter, Overview, condition_of
+from tools.store.summary import DisplayState
+
+_AT_ONCE = 5000
+
+
+@dataclass
+class Waste:
+    name: str
+    builds: int = 0
+    idle_core_s: float = 0
+    unused_byte_s: float = 0
+    # What was held by builds that did not finish.
+    lost_core_s: float = 0
+
+
+@dataclass(frozen=True)
+class Refusal:
+    pr: PullRef
+    comment_id: int | None
+    sender: str
+    at: float
+    command: str
+    # Markdown.
+    reason: str
+
+
+@dataclass(frozen=True)
+class FailedPost:
+    pr: PullRef
+    kind: str
+    error: str
+    failed_tries: int
+    # None if it was given up.
+    next_try_at: float | None
+
+
+def waste_by_software(store: Overview, since: float, wanted: Filter) -> list[Waste]:
+    def value(name: str) -> str:
+        return f"json_extract(data, '$.{name}')"
+
+    held = value("duration_s")
+    condition, values = condition_of(wanted)
+    sql = (
+        f"SELECT {value('software.name')}, count(*),"
+        f" total(max(0, {value('cores')} - {value('used_cores')}) * {held}),"
+        f" total(max(0, {value('limit_bytes')} - {value('peak_bytes')}) * {held}),"
+        f" total({value('cores')} * {held} * (1 - {value('finished')}))"
+        " FROM measurements CROSS JOIN summaries USING (build)"
+        f" WHERE id > ? AND id <= ? AND ended_at >= ? AND {condition} GROUP BY 1"
+    )
+    found: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0, 0])
+    newest = store.query("SELECT max(id) FROM measurements")[0][0] or 0
+    for start in range(0, newest, _AT_ONCE):
+        for name, *sums in store.query(sql, start, start + _AT_ONCE, since, *values):
+            found[name] = [old + new for old, new in zip(found[name], sums, strict=True)]
+    return [Waste(name, int(builds), *sums) for name, (builds, *sums) in found.items()]
+
+
+def refusals(store: Overview, limit: int) -> list[Refusal]:
+    """The newest first: commands that were refused or failed, and builds that got no job."""
+    found = []
+    for row in store.query(
+        "SELECT repo, pr, received_at, line, json_extract(outcome, '$.reply') AS reason,"
+        " json_extract(data, '$.comment_id') AS comment, json_extract(data, '$.sender') AS sender,"
+        " json_extract(data, '$.body') AS body FROM commands JOIN events ON id = event"
+        " WHERE json_extract(outcome, '$.kind') = 'refused' AND json_valid(data)"
+        " ORDER BY event DESC LIMIT ?",
+        limit,
+    ):
+        lines = (row["body"] or "").replace("\r\n", "\n").split("\n")
+        command = "".join(lines[row["line"] - 1 : row["line"]]) or "bot:deploy"
+        pr = PullRef(row["repo"], row["pr"])
+        found.append(
+            Refusal(pr, row["comment"], row["sender"], row["received_at"], command, row["reason"])
+        )
+    for build in store.builds(Filter((DisplayState.NOT_SUBMITTED,)), limit):
+        if build.explanation and not build.part:
+            command = f"A build for {build.target}"
+            found.append(
+                Refusal(build.pr, None, build.owner, build.created_at, command, build.explanation)
+            )
+    return sorted(found, key=lambda each: -each.at)[:limit]
+
+
+def failed_posts(store: Overview, limit: int) -> list[FailedPost]:
+    def value(name: str) -> str:
+        return f"json_extract(posts.data, '$.{name}')"
+
+    rows = store.query(
+        f"SELECT coalesce(repo, {value('pr.repo')}), coalesce(pr, {value('pr.number')}),"
+        f" {value('kind')}, {value('error')}, failed_tries,"
+        " CASE WHEN wanted > published THEN posts.not_before END"
+        f" FROM posts LEFT JOIN builds ON builds.id = {value('build_id')}"
+        f" WHERE {value('error')} != '' ORDER BY posts.id DESC LIMIT ?",
+        limit,
+    )
+    return [FailedPost(PullRef(repo, number), *rest) for repo, number, *rest in rows]
