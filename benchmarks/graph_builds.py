@@ -1,7 +1,7 @@
 """The bot's own builder, with real Slurm and real EasyBuild.
 
     python benchmarks/graph_builds.py real|queue GRAPHS.jsonl TRACE.csv
-    python benchmarks/graph_builds.py size
+    python benchmarks/graph_builds.py chain|size
 
 The graphs are real, but the durations are made up: each easyconfig sleeps and holds memory, as a
 random package of the trace did, scaled down. `queue` only simulates, with the trace's own times.
@@ -154,6 +154,19 @@ def real(slurm, graphs, trace):
         )
 
 
+def chain(slurm):
+    """Nothing sleeps, so all of the time is the bot's, Slurm's and EasyBuild's own."""
+    needs = {f"P{n}": [f"P{n - 1}"] * (n > 0) for n in range(10)}
+    with new_site(slurm, large_repository=False) as site:
+        site.configure(architecturetargets=node_types(zen4="--mem=1G"))
+        site.repo = site.github.create_repo("centre/plain", BASE)
+        comment, took_s = timed_build(
+            site, site.open_pr(stack(needs, dict.fromkeys(needs, "true")))
+        )
+        assert ": 10 built." in comment.body
+    print(f"A chain of 10: {took_s / 11:.1f} s for each of its 11 jobs")
+
+
 def size(slurm):
     for count in 50, 500:
         noise = random.Random(1)
@@ -188,7 +201,7 @@ if __name__ == "__main__":
     what, *paths = sys.argv[1:] or [""]
     if what == "queue":
         queue(*paths)
-    elif what in ("real", "size"):
+    elif what in ("real", "chain", "size"):
         with own_cluster() as cluster:
             globals()[what](cluster, *paths)
     else:

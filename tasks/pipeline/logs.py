@@ -1,15 +1,19 @@
 """A build's logs: what they say about a failure, and which of them people get to read."""
 
+import logging
 from pathlib import Path
 
 from tasks.bot import Bot
 from tools.builder import staging
 from tools.common import safe_files
+from tools.common.errors import BotError
 from tools.common.isolated import call_in_child
 from tools.config.model import Config
 from tools.easybuild.logs import causes, pages
 from tools.easybuild.logs.locate import Places
 from tools.model import Build, Cause
+
+log = logging.getLogger(__name__)
 
 
 def places_of(config: Config, build: Build) -> Places:
@@ -21,9 +25,9 @@ def places_of(config: Config, build: Build) -> Places:
 def causes_of(
     config: Config, build: Build, *, has_failed: bool, was_killed: bool, have_tests_failed: bool
 ) -> tuple[Cause, ...]:
-    log, places = build.log_file(), places_of(config, build)
-    found = causes.causes(log, places, was_killed=was_killed) if has_failed else []
-    found += causes.test_cause(log, places) if have_tests_failed else []
+    output, places = build.log_file(), places_of(config, build)
+    found = causes.causes(output, places, was_killed=was_killed) if has_failed else []
+    found += causes.test_cause(output, places) if have_tests_failed else []
     return tuple(as_allowed(config, each) for each in found)
 
 
@@ -46,7 +50,7 @@ def logs_of(config: Config, build: Build) -> list[tuple[str, Path]]:
                 logs[each] = f"The output of {cause.easyconfig}"
             if cause.log:
                 logs.setdefault(cause.log, f"EasyBuild's log of {cause.easyconfig or 'the build'}")
-    if not build.report and (running := causes.running(output, places)[1]):
+    if not build.report and (running := causes.running_log(output, places)):
         logs[running] = "EasyBuild's log"
     return [(title, path) for path, title in logs.items()][: 1 + causes.MAX_CAUSES]
 
@@ -58,8 +62,11 @@ def pack_logs(bot: Bot, build: Build, jobs: list[Build]) -> bool:
     if not (has_room and config.reports.log_excerpts):
         return False
     logs = [each for job in jobs for each in logs_of(config, job)][: 1 + causes.MAX_CAUSES]
-    # Scrubbing megabytes would slow down every other thread.
-    content = call_in_child(pages.compressed, logs, build.directory)
-    if content:
-        safe_files.write(build.files.packed_logs, content)
+    try:
+        # Scrubbing megabytes would slow down every other thread.
+        if content := call_in_child(pages.compressed, logs, build.directory):
+            safe_files.write(build.files.packed_logs, content)
+    except (BotError, OSError) as error:
+        log.warning("%s: its logs could not be packed: %s", build, error)
+        return False
     return bool(content)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from tasks.pipeline.logs import places_of
 from tools.comments.outcome import doing
 from tools.config.model import Config
-from tools.easybuild.logs.causes import running
+from tools.easybuild.logs.causes import running_command
 from tools.model import Build, Progress, State
 from tools.profile.phases import position
 from tools.profile.samples_file import read_samples
@@ -33,7 +33,7 @@ def progress_of(config: Config, build: Build, seen: Observation) -> Progress:
             + (text and f", while {text}")
         )
         command = (
-            running(build.log_file(), places_of(config, build))[0]
+            running_command(build.log_file(), places_of(config, build))
             if config.reports.log_excerpts
             else ""
         )

@@ -29,7 +29,9 @@ def test_a_sound_site_passes_and_is_left_as_it_was(site):
     said = doctor(site)
 
     assert with_status("failed", said) == with_status("warning", said) == set()
-    assert {"git centre/stack", "permissions centre", "accounting"} <= with_status("ok", said)
+    assert {"git centre/stack", "permissions centre", "accounting", "EasyBuild"} <= with_status(
+        "ok", said
+    )
     for option in ("--comment='a b'", "--hold", "-p build", "--job-name=ours", "--profile=task"):
         assert option in said["node type zen4"]
     assert list(site.directory.iterdir()) == [site.config_path]
@@ -74,6 +76,12 @@ def test_every_fault_is_found_in_one_run(site):
     for check, words in expected.items():
         assert words in said[check]
     assert {"private key", "sandbox", "easyconfigs"} <= with_status("warning", said)
+
+
+def test_a_missing_easybuild_and_an_install_path_that_cannot_be_made(site):
+    site.configure(easybuild={"command": "/nowhere/eb", "installpath": "app.cfg/{arch}"})
+
+    assert with_status("failed", doctor(site)) >= {"EasyBuild", "installpath"}
 
 
 def test_a_wrong_installation_and_repository(site):

@@ -5,7 +5,7 @@ import pty
 import subprocess
 import sys
 
-from tests.support.site import eessi_bot
+from tests.support.site import BIN, eessi_bot
 from tools.config.load import load_config
 
 FLAGS = ("--app-id", "7", "--private-key", "bot.pem", "--users", "alice,@bob")
@@ -13,6 +13,7 @@ FLAGS = ("--app-id", "7", "--private-key", "bot.pem", "--users", "alice,@bob")
 
 def test_what_it_writes_satisfies_doctor_and_builds(site):
     site.config_path.unlink()
+    site.env["EASYBUILD_PREFIX"] = str(site.directory / "apps")
     github = site.github
     done = site.run(
         *("init", "--app-id", github.app_id, "--private-key", github.private_key_path),
@@ -20,6 +21,8 @@ def test_what_it_writes_satisfies_doctor_and_builds(site):
     )
     assert "/generic` is a guess from this host" in done.stdout
     assert "is a guess" in site.config_path.read_text()
+    builder = load_config(site.config_path).easybuild
+    assert (builder.command, builder.installpath) == ((str(BIN / "eb"),), site.directory / "apps")
 
     pr = site.open_pr()
     assert site.run("doctor").returncode == 0

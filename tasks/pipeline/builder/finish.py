@@ -59,9 +59,8 @@ def finish(bot: Bot, build: Build) -> None:
         failed = [each.easyconfig for each in plan.in_stage("failed")]
         parts = dict.fromkeys(each.part for each in plan.failures)
         report = replace(report, reproduce=how_to_reproduce(build, failed))
-        with contextlib.suppress(BotError, OSError):
-            jobs = [each for each in map(bot.store.builds.get, parts) if each.job]
-            report = replace(report, log_wanted=pack_logs(bot, build, jobs))
+        jobs = [each for each in map(bot.store.builds.get, parts) if each.job]
+        report = replace(report, log_wanted=pack_logs(bot, build, jobs))
     description = (
         f"<details><summary>{_SIGNS[verdict]} {verdict}</summary>"
         f"{prose(counts(plan) or 'Nothing was built')}.</details>"

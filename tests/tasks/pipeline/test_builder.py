@@ -1,13 +1,16 @@
 """A graph's ways through failures, with a fake scheduler. Its jobs' files are written here."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from tasks.intake.events import event_queue
 from tasks.pipeline.builder.advance import graph_queue
 from tests.support.bench import Bench
 from tests.support.easystacks import listing
 from tools.common.errors import BotError
+from tools.forge.events import Closed
 from tools.model import State
 from tools.slurm.client import BusyError
 
@@ -272,3 +275,22 @@ def test_what_a_missing_easyconfig_blocks_has_not_failed(graph):
     graph.go()
 
     assert graph.stages == {"Lib": "failed", "App": "blocked"}
+
+
+def test_closing_the_pull_request_stops_the_graph_and_moves_all_its_jobs(graph, monkeypatch):
+    graph.survey()
+    closed = replace(graph.forge.pull_request(graph.forge.ref), is_open=False)
+    monkeypatch.setattr(graph.forge, "pull_request", lambda _: closed)
+    graph.store.inbox.add("close", Closed(graph.forge.ref, "bob"))
+    cleaner = event_queue(graph.bot, ("closed",))
+
+    graph.run(cleaner)
+    graph.go()
+    graph.settle_cancels()
+    graph.run(cleaner)
+
+    assert "since the pull request was closed" in graph.comments[0]
+    moved = graph.store.builds.of_number(1)
+    assert all(each.directory.is_relative_to(graph.config.trash_bin_dir) for each in moved)
+    assert [each.job.id for each in moved if each.part and each.cancelled_by] == [*"2345"]
+    assert all(each.link.is_dir() for each in moved)

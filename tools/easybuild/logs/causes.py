@@ -67,17 +67,24 @@ def test_cause(log: Path, places: Places) -> list[Cause]:
     return [Cause("", Kind.TEST_STEP, line, excerpts)] if excerpts else []
 
 
-def running(log: Path, places: Places) -> tuple[str, Path | None]:
-    """Of a job that has not ended: the command that EasyBuild is at, and its log."""
+def running_command(log: Path, places: Places) -> str:
     file = reading.open_log(log, places.job_directory)
     if file is None:
-        return "", None
+        return ""
     with file:
-        lines = reading.lines_before(file, size := reading.size_of(file), _WINDOW_BYTES)
-        named_at = reading.last(file, b"== Temporary log file in case of crash", size)
-        said = [] if named_at is None else reading.lines(file, named_at, named_at + KIB)[:3]
-    command = _shown(places, messages.running_command(lines))
-    return command, locate.easybuild_log(places, said, "") if said else None
+        lines = reading.lines_before(file, reading.size_of(file), _WINDOW_BYTES)
+    return _shown(places, messages.running_command(lines))
+
+
+def running_log(log: Path, places: Places) -> Path | None:
+    """EasyBuild's, of a job that has not ended."""
+    file = reading.open_log(log, places.job_directory)
+    if file is None:
+        return None
+    with file:
+        at = reading.last(file, b"== Temporary log file in case of crash", reading.size_of(file))
+        said = [] if at is None else reading.lines(file, at, at + KIB)[:3]
+    return locate.easybuild_log(places, said, "") if said else None
 
 
 def _last_of(file: BinaryIO, needles: Sequence[bytes], end: int) -> int | None:
@@ -116,7 +123,7 @@ def _of_easyconfig(file: BinaryIO, at: int, end: int, places: Places) -> Cause:
     line = diagnostics.key_line(searched, found) if found and found.weight else text
     if found and found.kind in _RESOURCES:
         kind = found.kind
-    elif "exit code 137" in text:
+    elif re.search(r"exit code 137 in (build|extensions) step", text):
         kind = Kind.MEMORY
     kind = kind or messages.kind_of_step(before, text) or (found.kind if found else None)
     wants_details = kind in (Kind.DOWNLOAD, Kind.CHECKSUM)
@@ -125,6 +132,8 @@ def _of_easyconfig(file: BinaryIO, at: int, end: int, places: Places) -> Cause:
     )
     if kind is Kind.DOWNLOAD and any(messages.kind_of(each) is Kind.RATE_LIMIT for each in details):
         kind = Kind.RATE_LIMIT
+    if kind is Kind.PATCH and "patch file" in text:
+        line = text
     if kind is Kind.SANITY and line != text and not (found and found.weight >= Weight.CAUSE):
         line = text
     own = [*summary, re.sub(r"\.* Paths attempted.*", "", message[0]), *details]

@@ -27,8 +27,9 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
         Weight.RESOURCE,
         Kind.MEMORY,
         r"Killed signal terminated|internal compiler error: Killed|execute command: Killed"
-        r"|virtual memory exhausted|: out of memory|signal:? 9\b|\] (Killed|Error 137)$"
-        r"|\d+ Killed  |Cannot allocate memory|^MemoryError|heap out of memory",
+        r"|virtual memory exhausted|(cc1\w*|f951|lto1|ld\S*|LLVM ERROR): .*(out of memory|signal 9)"
+        r"|could not compile .*signal: 9|\.(o|lo|so|a)\] (Killed|Error 137)$|signal: 9, SIGKILL"
+        r"|\d+ Killed +\S*(cc|\+\+|fortran|clang|cicc|ptxas)\b",
     ),
     (Weight.RESOURCE, Kind.DISK, r"No space left on device|[Dd]isk quota exceeded"),
     (
@@ -38,9 +39,9 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
         r"|Distutils\w+Error|Error compiling objects|error: command .* (failed|exited)"
         r"|subprocess-exited-with-error|(metadata-generation|wheel-build|-install)-fail"
         r"|could not compile|aborting due to|Failed (building|to build)|Could not build wheels"
-        r"|ERROR: (compilation|configuration|lazy loading|loading) failed|error: linking with"
+        r"|ERROR: (compilation|lazy loading|loading) failed|error: linking with"
         r"|ninja: build stopped|(Command|Subprocess) .*(returned non-zero|exit status \d)"
-        r"|test failed, to rerun",
+        r"|test failed, to rerun|^-+ \[ERROR MESSAGE\]",
     ),
     (Weight.CAUSE, Kind.RATE_LIMIT, r"(?i:rate limit exceeded|Error 429|429:? Too Many Requests)"),
     (
@@ -61,13 +62,15 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
     (
         Weight.CAUSE,
         Kind.CONFIGURE,
-        r"^configure: error: |^CMake Error|meson(\.build|_options\.txt):\d+:\d+: ERROR",
+        r"^configure: error: |^CMake Error(?!.*cmake_install)|^ERROR: configuration failed"
+        r"|meson(\.build|_options\.txt):\d+:\d+: ERROR",
     ),
     (
         Weight.CAUSE,
         Kind.LINK,
         r"undefined reference to|cannot find -l|multiple definition of|ld\S*: .*undefined symbol"
-        r"|relocation \S+ against|relocation truncated|DSO missing|\bld(\.\w+)?: (error:|cannot)",
+        r"|relocation \S+ against|relocation truncated|DSO missing"
+        r"|\bld(\.\w+)?: (error:|cannot|unrecognized)",
     ),
     (
         Weight.CAUSE,
@@ -82,6 +85,7 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
         None,
         r"^\s*(E +)?([a-z_]\w*\.)*[A-Z]\w*(Error|Exception)(: |$)|^Error in .*:|No rule to make"
         r"|error while loading shared libraries|Segmentation fault|Illegal instruction"
+        r"|\*\*\* .*\.  Stop\.$|^CMake Error"
         r"|panicked at |^Can't locate \S+ in @INC|^ninja: error: ",
     ),
     (
@@ -96,12 +100,13 @@ _PATTERNS = [(weight, kind, re.compile(pattern)) for weight, kind, pattern in _S
 _SUSPECT = re.compile(
     r"error|fail|kill|memory|signal|space left|quota|limit|many req|missing|depend|matching|patch"
     r"|undefined|cannot|can't|multiple def|relocation|fatal|exception|no rule|fault|illegal|panick"
-    r"|not found|denied|no such|timeout|nvfortran|\.pyx:|^\s*\d+ - "
+    r"|stop\.|unrecognized|not found|denied|no such|timeout|nvfortran|\.pyx:|^\s*\d+ - "
 )
 # A probe is meant to fail at times, and a warning or a quoted line of source stops nothing.
 _HARMLESS = re.compile(
     r"conftest\.(c|f|o)|_configtest|CMakeTmp|TryCompile-|meson-private|^\s*checking |^-- "
-    r"|(?i:\bwarning:)|: note: |^\s*\d*\s+\| |\(ignored\)$|^# (X?FAIL|ERROR): +\d|^XFAIL: "
+    r"|(?i:^(?:(?!error:).)*\bwarning:)|^>\s|^    \S.* = ['\"]|^<stdin>:"
+    r"|: note: |^\s*\d*\s+\| |\(ignored\)$|^# (X?FAIL|ERROR): +\d|^XFAIL: "
 )
 # Something that had to succeed has, so what came before did not stop it.
 _GOT_PAST = re.compile(
@@ -115,6 +120,12 @@ _NOISE = re.compile(
     r"|^(libtool: (compile|link)|PASS: |  (CC|CXX|FC|CCLD|CXXLD) +\S+$|eessi-bot: )"
     r"|^\s*(cd \S+ && )?\S*(cc|c\+\+|g\+\+|cxx|fortran|f90|clang\S*) (.* )?-[cID]"
 )
+_WRAPPER = re.compile(
+    r"(RuntimeError|Exception): .*(?i:compil|buil[dt]|link|command|fail|exit)|panicked"
+)
+_AFTERMATH = re.compile(r"^\s|compilation terminated|: note: |^g?make|^\*|^note: ")
+# No script goes on after these.
+_DEFINITE = Kind.TESTS, Kind.DEPENDENCY, Kind.CONFIGURE
 _CLUSTER_GAP = 30
 _NEAR, _FAR = 10, 60
 _MAX_RESOURCE_DISTANCE = 400
@@ -137,19 +148,25 @@ def find(lines: Sequence[str]) -> Diagnostic | None:
     ]
     chosen = _first_after_ninja(lines, found) or _nearest(lines, found, end, target)
     # A test may well provoke such a message.
-    reach = _NEAR if chosen and chosen.kind is Kind.TESTS else _MAX_RESOURCE_DISTANCE
+    if chosen and chosen.kind is Kind.TESTS:
+        resources = [r for r in resources if r.kind is Kind.MEMORY or "[Errno" in lines[r.index]]
+    is_exact = chosen and chosen.kind in (Kind.TESTS, Kind.COMPILE)
+    reach = _NEAR if is_exact else _MAX_RESOURCE_DISTANCE
     near = (each for each in resources if not chosen or each.index >= chosen.index - reach)
     return next(near, chosen)
 
 
 def key_line(lines: Sequence[str], found: Diagnostic) -> str:
     """Some tools put the place on one line and the message on another."""
-    line, after = lines[found.index].strip(), lines[found.index + 1 : found.index + 2]
-    if after and (line.endswith(":") or after[0].lstrip().startswith("--> ")):
-        return f"{line} {after[0].strip()}"
+    line = lines[found.index].strip()
+    for after in map(str.strip, lines[found.index + 1 : found.index + 3]):
+        if not (line.endswith(":") or after.startswith("--> ")):
+            break
+        line += f" {after}"
     before = reversed(lines[max(0, found.index - 5) : found.index])
-    places = (each for each in before if re.fullmatch(r"\S+:\d+:\d+:", each.strip()))
-    return f"{next(places, '').strip()} {line}".strip() if "Error: " in line[:13] else line
+    places = (re.match(r'\s*(\S+:\d+:\d+):$|\s*File "(?:.*/)?(.*", line \d+)', e) for e in before)
+    place = next(filter(None, places), None) if re.match(r"[\w. ]*Error: ", line) else None
+    return f"{place[1] or place[2]}: {line}".replace('", line ', ":") if place else line
 
 
 def excerpt(lines: Sequence[str], found: Diagnostic | None) -> list[str]:
@@ -176,9 +193,13 @@ def excerpt(lines: Sequence[str], found: Diagnostic | None) -> list[str]:
 def _range(lines: Sequence[str]) -> tuple[int, int, str]:
     """The lines in which the cause lies, and the target that make gave up on."""
     end, target, depth = len(lines), "", -1
+    # With -j or -k, other targets may still succeed after the failure.
+    errors = [at for at, line in enumerate(lines) if _MAKE_GAVE_UP.match(line)]
+    is_going_on = any(re.search("Waiting for unfinished|not remade because", e) for e in lines)
+    others_go_on_at = errors[0] if errors and is_going_on else len(lines)
     # The last cascade of makes, each of which gave up because of the one that it had called.
     for index in reversed(range(len(lines))):
-        if _GOT_PAST.match(lines[index]):
+        if _GOT_PAST.match(lines[index]) and index < others_go_on_at:
             return _after_ignored(lines, index + 1, end), end, target
         gave_up = _MAKE_GAVE_UP.match(lines[index])
         if not gave_up:
@@ -205,8 +226,16 @@ def _classified(lines: Sequence[str], start: int, end: int) -> list[Diagnostic]:
         if _SUSPECT.search(line.lower()) and not (_HARMLESS.search(line) or _NOISE.match(line)):
             # pip indents what its builds print.
             plain = line.lstrip() if line.startswith("  ") else line
-            shapes = (each for each in _PATTERNS if each[2].search(plain))
-            found += [Diagnostic(index, weight, kind) for weight, kind, _ in shapes][:1]
+            shapes = [each for each in _PATTERNS if each[2].search(plain)]
+            # A test's message may quote anything.
+            shapes.sort(key=lambda each: each[1] is not Kind.TESTS)
+            if (
+                line.startswith("error: ")
+                and "".join(lines[index + 1 : index + 2]).lstrip()[:4] == "--> "
+            ):
+                found.append(Diagnostic(index, Weight.CAUSE, Kind.COMPILE))  # rustc, without a code
+            else:
+                found += [Diagnostic(index, weight, kind) for weight, kind, _ in shapes][:1]
     return found
 
 
@@ -229,15 +258,27 @@ def _nearest(
     of_target = [each for each in causes if len(stem) > 1 and f"{stem}." in lines[each.index]]
     if of_target and causes[-1].kind is not Kind.TESTS:
         return _first_of_its_kind(lines, of_target)
-    is_far = not causes or end - causes[-1].index > _FAR
-    if vague and is_far and (not causes or (target and end - vague[-1].index <= _NEAR)):
+    if vague and (not causes or _has_gone_on(lines, causes[-1], vague[-1], end, target)):
         return _first_of_its_kind(lines, vague)
     # An exception of the program that ran the compiler comes after the compiler's error.
     named = [each for each in causes if each.kind]
     if named and not causes[-1].kind and causes[-1].index - named[-1].index <= 2 * _FAR:
-        is_wrapper = re.search("RuntimeError|^\\s*Exception|panicked", lines[causes[-1].index])
+        is_wrapper = _WRAPPER.search(lines[causes[-1].index])
         causes = named if is_wrapper else causes
     return _first_of_its_kind(lines, causes) if causes else next(iter(found), None)
+
+
+def _has_gone_on(
+    lines: Sequence[str], cause: Diagnostic, later: Diagnostic, end: int, target: str
+) -> bool:
+    """Whether other work followed that error, and then another at the very end."""
+    between = lines[cause.index + 1 : later.index]
+    is_work = [
+        not _AFTERMATH.search(line) and not _SUSPECT.search(line.lower()) for line in between
+    ]
+    is_last = later.index > cause.index and end - later.index <= (3 if target else 2)
+    is_far = later.index - cause.index > _FAR and end - later.index <= _NEAR and bool(target)
+    return cause.kind not in _DEFINITE and (is_far or (is_last and any(is_work)))
 
 
 def _first_of_its_kind(lines: Sequence[str], found: list[Diagnostic]) -> Diagnostic:

@@ -68,7 +68,7 @@ def plain(line: str) -> str:
         line,
     )
     line = re.sub(r"^build failed \(first 300 chars\): ", "", line)
-    return re.sub(r" \(took [^()]*\)$|\.* Paths attempted.*", "", line)
+    return re.sub(r" \(took [^()]*\)$| and output:$|\.* Paths attempted.*", "", line)
 
 
 def kind_of(text: str) -> Kind | None:

@@ -94,7 +94,7 @@ error: metadata-generation-failed""",
         + "tests/test_b.py .....\n" * 20
         + """E   AssertionError: assert 1 == 2
 === short test summary info ===
-> FAILED tests/test_a.py::test_sum - AssertionError
+> FAILED tests/test_a.py::test_sum - AssertionError: 'No space left on device'
 FAILED tests/test_a.py::test_mean - AssertionError
 === 2 failed, 90 passed in 3s ===""",
     ),
@@ -118,6 +118,28 @@ make: *** [b.o] Error 1""",
         None,
         "> /bin/sh: 1: yacc: not found\nmake: *** [Makefile:5: parse.c] Error 127",
     ),
+    "a parallel job that succeeds afterwards": (
+        Kind.COMPILE,
+        """> a.c:1:7: error: no
+make: *** [Makefile:2: a.o] Error 1
+make: *** Waiting for unfinished jobs....
+-- Configuring done""",
+    ),
+    "a failed probe of setup.py": (
+        None,
+        """omp.c:1:10: fatal error: omp.h: No such file or directory
+Traceback (most recent call last):
+> RuntimeError: CUDA_HOME is not set""",
+    ),
+    "a script that went on": (
+        None,
+        "ModuleNotFoundError: No module named 'x'\nCopying files\n> cp: No such file or directory",
+    ),
+    "a test on a full GPU": (
+        Kind.TESTS,
+        "E   RuntimeError: CUDA error: out of memory\n> FAILED test_a.py::test_gpu - RuntimeError",
+    ),
+    "rustc without a code": (Kind.COMPILE, "> error: expected expression\n --> src/main.rs:1:2"),
     "a missing rule": (None, "> make: *** No rule to make target 'a.texi', needed by 'b'.  Stop."),
 }
 
