@@ -19,15 +19,18 @@ UNEXPECTED = BotError(
 
 @dataclass(frozen=True)
 class RetryPolicy:
-    """Each wait is twice the last. It gives up when both `retries` and `for_s` are used up."""
+    """The waits grow. It gives up when both `retries` and `for_s` are used up."""
 
     retries: float
     for_s: float = 0
     first_wait_s: float = 1
     longest_wait_s: float = 60
+    growth: float = 2
 
     def wait_s(self, failed_tries: int) -> float:
-        return min(self.first_wait_s * 2.0 ** min(failed_tries, 20), self.longest_wait_s)
+        return min(
+            self.first_wait_s * math.pow(self.growth, min(failed_tries, 20)), self.longest_wait_s
+        )
 
     def gives_up(self, failed_tries: int, since: float = 0) -> bool:
         return failed_tries >= self.retries and time.time() - since >= self.for_s
@@ -43,8 +46,8 @@ BUSY_SLURM = RetryPolicy(2, for_s=7 * 86400, first_wait_s=15, longest_wait_s=120
 SUBMISSION = RetryPolicy(20)
 REPORT = RetryPolicy(2, for_s=12 * 3600)
 FORGE_OUTAGE = RetryPolicy(math.inf)
-# About three days, in which an admin may fix the key or unlock the conversation.
-FORGE_REFUSAL = RetryPolicy(300, first_wait_s=5, longest_wait_s=900)
+# A dozen tries in two days, in which an admin may grant a permission.
+FORGE_REFUSAL = RetryPolicy(11, first_wait_s=5, longest_wait_s=12 * 3600, growth=3)
 
 
 def logged(subject: object, error: Exception) -> BotError:

@@ -18,6 +18,9 @@ RepoOption = Annotated[
 def doctor(
     config: ConfigOption = DEFAULT_CONFIG,
     repo: RepoOption = None,
+    job: Annotated[
+        bool, typer.Option("--job", help="Also run a brief job on each node type.")
+    ] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Try the forge, Slurm and all else that the bot needs, and say how to fix what fails."""
@@ -26,7 +29,7 @@ def doctor(
 
     findings = []
     with console(stderr=True).status("Checking") as progress:
-        for finding in examine(config, repo or ()):
+        for finding in examine(config, repo or (), job):
             findings.append(finding)
             progress.update(f"Checking: {len(findings)} done")
     print_records(map(asdict, findings), ("check", "status", "found", "mend"), format)

@@ -23,7 +23,8 @@ from tasks.pipeline.watch import Watcher
 from tools.common.environment import drop_relative_search_paths
 from tools.common.errors import BotError
 from tools.config.load import ConfigFile
-from tools.forge.connect import open_forge, pace_for
+from tools.forge.connect import check_credentials, open_forge, pace_for
+from tools.git.run import check_git_version
 from tools.scheduler.slurm import Slurm
 from tools.store.locks import LEASE_S, HostLease, RoleLock
 from tools.store.store import Store
@@ -37,9 +38,12 @@ _LEASE_CHECK_GAP_S = 1
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
     drop_relative_search_paths()
     config = ConfigFile(config_path)
-    forge, polling = open_forge(config)
+    check_git_version()
+    check_credentials(config())
+    store = Store(config().state_dir)
+    forge, polling = open_forge(config, store.repositories)
     scheduler = Slurm(lambda: config().slurm)
-    return Bot(config, Store(config().state_dir), forge, scheduler, profile, polling)
+    return Bot(config, store, forge, scheduler, profile, polling)
 
 
 def event_handler_steps(bot: Bot) -> dict[str, Step]:

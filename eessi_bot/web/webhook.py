@@ -62,7 +62,7 @@ def store_webhook(inbox: Inbox, name: str, delivery: str, body: bytes) -> None:
     if delivery and not re.fullmatch(r"[\w-]{1,100}", delivery, re.ASCII):
         raise BotError("The header `X-GitHub-Delivery` is not a delivery id.")
     delivery = delivery or str(uuid.uuid4())
-    event = parse_webhook(name, body)
+    event = parse_webhook(name, body, inbox.repositories.key_of)
     if event is None:
         log.info("delivery %s: %.50r needs no action", delivery, name)
     elif not inbox.add(delivery, event):

@@ -1,12 +1,15 @@
 # shellcheck shell=bash disable=SC2154,SC2317
 # The fixed part of every batch script. tools/jobdir/batch_script.py puts before it the site script's
 # directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
-# sampler, 0 for marks only), bot_directory, bot_empties_log, and the names of the job's files.
+# sampler, 0 for marks only), bot_directory, bot_empties_log, bot_sandbox (empty, auto or required),
+# and the names of the job's files.
 #
-# Nothing here may fail the build, and the site script should not notice that it is a child.
+# Only a required sandbox may fail the build here, and the site script should not notice that it is
+# a child. Any name in the directory may be a link, so a file is removed before it is written.
 
 keep_earlier_log() {
   local bot_kept=$bot_attempt$SLURM_RESTART_COUNT
+  rm -f -- "$bot_kept"
   sort -zu -- "$bot_logs" | xargs -0r cat -- >"$bot_kept"
   [[ -s $bot_kept ]] || rm -f -- "$bot_kept"
   # Slurm was told to append only so that there is something to keep.
@@ -27,15 +30,39 @@ start_clean() {
     find . -xdev -mindepth 1 "${bot_spared[@]}" -delete
     tar --skip-old-files -xpf "$bot_snapshot"
   else
+    rm -rf -- "$bot_snapshot" "$bot_snapshot.draft"
     # Exit status 1 says that a file changed meanwhile, as the log may.
     tar --exclude="./$bot_snapshot*" --ignore-failed-read -cf "$bot_snapshot.draft" .
-    (($? < 2)) && mv -- "$bot_snapshot.draft" "$bot_snapshot"
+    (($? < 2)) && mv -T -- "$bot_snapshot.draft" "$bot_snapshot"
     rm -f -- "$bot_snapshot.draft"
   fi
   rm -f -- "$bot_logs"
   for bot_name in "$bot_out" "$bot_err"; do
     [[ -f $bot_name ]] && printf '%s\0' "$bot_name"
   done >"$bot_logs"
+}
+
+find_python() {
+  # PATH comes last: it may lead to the bot's own Python, built for another CPU.
+  for bot_python in /usr/bin/python3 /usr/libexec/platform-python python3; do
+    "$bot_python" -IS -c 'import sys; sys.exit(sys.version_info < (3, 6))' 2>/dev/null && return
+  done
+  return 1
+}
+
+choose_sandbox() {
+  local bot_problem="$HOSTNAME has no python3 of version 3.6 or later"
+  if find_python; then
+    bot_problem=$("$bot_python" -IS "$bot_sandbox_program" --check) || bot_problem="its check failed"
+  fi
+  if [[ -z $bot_problem ]]; then
+    bot_interpreter=("$bot_python" -IS "$bot_sandbox_program" "${bot_interpreter[@]}")
+  elif [[ $bot_sandbox == required ]]; then
+    echo "eessi-bot error: $bot_problem, and this site builds only in a sandbox" >&2
+    bot_interpreter=(false)
+  else
+    echo "$bot_problem" >"$bot_unconfined"
+  fi
 }
 
 start_sampler() {
@@ -46,12 +73,9 @@ start_sampler() {
   # pipe on descriptor 9 closes, which happens even if this shell is killed.
   exec 9> >(
     trap '' HUP INT QUIT TERM USR1 USR2 ALRM XCPU
-    # PATH comes last: it may lead to the bot's own Python, built for another CPU.
-    for python in /usr/bin/python3 /usr/libexec/platform-python python3; do
-      "$python" -IS -c 'import sys; sys.exit(sys.version_info < (3, 6))' &&
-        exec "$python" -IS "$bot_sampler" "$bot_samples" "$bot_interval" $$ "$bot_mark" \
-          "$bot_offset"
-    done >/dev/null 2>&1
+    find_python >/dev/null &&
+      exec "$bot_python" -IS "$bot_sampler" "$bot_samples" "$bot_interval" $$ "$bot_mark" \
+        "$bot_offset" >/dev/null 2>&1
   ) && bot_sampler_pid=$!
 }
 
@@ -102,8 +126,9 @@ export PYTHONUNBUFFERED=1
 
 start_clean "$(readlink "/proc/$$/fd/1")" "$(readlink "/proc/$$/fd/2")" 2>/dev/null
 # A pull request may bring files of these names.
-rm -f -- "$bot_started" "$bot_done" "$bot_samples" "${bot_results[@]}"
+rm -f -- "$bot_started" "$bot_done" "$bot_samples" "$bot_unconfined" "${bot_results[@]}"
 date +%s >"$bot_started"
+[[ $bot_sandbox ]] && choose_sandbox
 [[ $bot_interval ]] && start_sampler
 run_site_script "$@"
 [[ $bot_sampler_pid ]] && stop_sampler

@@ -76,10 +76,10 @@ def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Commit:
 def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
     """Checked and pinned to a commit, but not stored."""
     config = bot.config()
-    age_s = request.received.received_at - request.comment.at
+    age_s = request.received.age_of(request.comment.at)
     if age_s > config.event_handler.max_command_age:
         raise BotError(
-            f"This command was {units.duration(age_s)} old when the bot got it.",
+            f"This command was {units.duration(age_s)} old when the bot could start on it.",
             f"If it is still wanted, send `{request.line}` again.",
         )
     for overrides in dict.fromkeys(overrides for _, overrides in wanted):
@@ -93,7 +93,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
     earlier = bot.store.builds.of(request.pr)
     unconcerned = [repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned]
     if request.arguments.only_missing:
-        covered = covered_goals(map(listed, earlier), source.head_sha)
+        covered = covered_goals(map(listed, earlier), source.head_sha, source.base_branch)
         wanted = [
             (target, overrides)
             for target, overrides in wanted

@@ -9,6 +9,7 @@ from tasks.pipeline.cancel import can_be_cancelled, cancel_builds
 from tasks.pipeline.targets import chosen_builds, passes_filters
 from tools.comments.commands import CommandLine, find_commands, parse_arguments
 from tools.comments.markdown import code
+from tools.config.values import is_listed
 from tools.forge.events import Commented
 from tools.model import Build, Target
 from tools.store.inbox import Outcome
@@ -52,7 +53,9 @@ def _cancel(bot: Bot, request: Request) -> Outcome:
     earlier = (b for b in bot.store.builds.of(request.pr) if b.asked_at <= request.comment.at)
     builds = chosen_builds(earlier, arguments)
     chosen = [
-        b for b in builds if can_be_cancelled(b) and (b.owner == sender or not arguments.jobid)
+        b
+        for b in builds
+        if can_be_cancelled(b) and (is_listed(sender, [b.owner]) or not arguments.jobid)
     ]
     cancel_builds(bot, chosen, by=sender)
     told = [f"Cancelled {', '.join(map(_name, chosen))}. Start again with `bot: retry`."]
@@ -74,7 +77,7 @@ def _overtakes_a_build(bot: Bot, request: Request) -> bool:
         line.name in START_BUILDS and line.number not in bot.store.inbox.outcomes(earlier)
         for earlier in bot.store.inbox.waiting_before(request.received)
         if isinstance(earlier.event, Commented) and earlier.event.at <= request.comment.at
-        if earlier.event.sender in bot.config().build_permission
+        if is_listed(earlier.event.sender, bot.config().build_permission)
         for line in find_commands(earlier.event.body)
     )
 

@@ -1,5 +1,6 @@
 """Carry out the commands of one comment, each once, and answer them together."""
 
+import hashlib
 import logging
 from collections import defaultdict
 from dataclasses import replace
@@ -17,8 +18,9 @@ from tools.common.errors import BotError, TemporaryError
 from tools.common.patterns import all_match
 from tools.common.text import clipped, did_you_mean
 from tools.config.sections import ChatLevel
-from tools.forge.events import Commented
-from tools.store.inbox import Outcome, Received
+from tools.config.values import is_listed
+from tools.forge.events import Commented, Reviewed
+from tools.store.inbox import Outcome, Received, comment_key
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +29,21 @@ MAX_COMMANDS = 100
 
 def run_commands(bot: Bot, received: Received, comment: Commented) -> None:
     lines = find_commands(comment.body)
-    is_permitted = comment.sender in bot.config().bot_control.command_permission
+    is_permitted = _may_command(bot, comment.sender)
     if not lines or (comment.edited and not is_permitted):
         return
     if not is_permitted:
         _turn_away(bot, comment, lines[:MAX_COMMANDS])
         return
-    if comment.edited:
+    if _was_edited(bot, received, comment):
         notice = "Someone edited that comment before the bot saw it, so its commands were not run."
         bot.reply(comment.pr, f"edit of {comment.comment_id}", f"{notice} Send them in a new one.")
         return
+    if comment.edited:
+        # It was not after all. A webhook may have brought it meanwhile, or may yet.
+        comment = replace(comment, edited=False, updated_at=0)
+        if not bot.store.inbox.identify(received, comment_key(comment), comment):
+            return
     if len(lines) > MAX_COMMANDS:
         raise BotError(
             f"That comment has {len(lines)} commands, and the limit is {MAX_COMMANDS}.",
@@ -52,14 +59,41 @@ def run_cancels(bot: Bot, received: Received, comment: Commented) -> None:
     lines = find_commands(comment.body)
     before_builds = takewhile(lambda line: line.name not in START_BUILDS, lines)
     cancels = [line for line in before_builds if line.name == cancel.name]
-    is_permitted = comment.sender in bot.config().bot_control.command_permission
+    is_permitted = _may_command(bot, comment.sender)
     if not cancels or not is_permitted or comment.edited or len(lines) > MAX_COMMANDS:
+        return
+    if _was_edited(bot, received, comment):
         return
     if cancels == lines:
         run_commands(bot, received, comment)
         bot.store.inbox.mark_done(received)
     else:
         _carry_out(bot, received, comment, cancels)
+
+
+def answer_review(bot: Bot, review: Reviewed) -> None:
+    """A review has no reactions, and may have been written long before it was sent."""
+    name = bot.config().github.app_name
+    lines = find_commands(review.body)[:MAX_COMMANDS] if _may_command(bot, review.sender) else []
+    if ours := [line for line in lines if all_match(instance_patterns(line), name)]:
+        notice = "Commands in a review are not run. Send them as a comment in the conversation:"
+        topic = hashlib.sha256(f"{review.sender} {list(map(str, ours))}".encode()).hexdigest()
+        quotes = "\n".join(f"- {_quoted(line)}" for line in ours)
+        bot.reply(review.pr, f"review {topic[:16]}", f"{notice}\n\n{quotes}")
+
+
+def _may_command(bot: Bot, login: str) -> bool:
+    return is_listed(login, bot.config().bot_control.command_permission)
+
+
+def _was_edited(bot: Bot, received: Received, comment: Commented) -> bool:
+    """Before a poll found it. On GitHub a new comment's two times can be a second apart."""
+    if not (comment.node_id and bot.polling):
+        return comment.edited
+    if bot.store.inbox.outcomes(received) and not comment.edited:  # it has been begun
+        return False
+    answer = bot.polling.was_edited(comment.pr.repo, comment.node_id)
+    return comment.updated_at > comment.at + 1 if answer is None else answer
 
 
 def _carry_out(bot: Bot, received: Received, comment: Commented, lines: list[CommandLine]) -> None:
@@ -94,7 +128,7 @@ def _decide(
     if declared is None:
         hint = did_you_mean(line.name, COMMANDS) or "."
         raise BotError(f"`bot: {line.name[:50]}` is not a command{hint}", "`bot: help` lists them.")
-    if declared.needs_build_permission and comment.sender not in config.build_permission:
+    if declared.needs_build_permission and not is_listed(comment.sender, config.build_permission):
         refusal = config.buildenv.no_build_permission_comment
         return Outcome("refused", refusal.format(build_labeler=comment.sender))
     jobs = [each.jobs for each in bot.store.inbox.outcomes(received).values() if each.jobs]

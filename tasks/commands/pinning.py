@@ -1,16 +1,14 @@
 """Which commit a command builds: the one that its author saw."""
 
 import re
-from itertools import takewhile
 
 from tasks import failures
 from tasks.bot import Bot
 from tasks.commands.request import Request
+from tasks.commands.reviewed import Act, base_is_uncertain, head_is_uncertain
 from tools.common.errors import BotError, TemporaryError
-from tools.forge.events import Commented, Labeled
 from tools.git.mirror import CheckoutError, Mirror
 from tools.model import PullRequest, Source
-from tools.store.inbox import Received
 
 _OUTAGE = re.compile(
     r"returned error: (5\d\d|429)|could not resolve|failed to connect|early EOF|RPC failed"
@@ -23,10 +21,13 @@ def pinned_source(bot: Bot, request: Request) -> Source:
     pull = request.once("pull request", lambda: bot.forge.pull_request(request.pr))
     if not pull.is_open:
         raise BotError("This pull request is closed.", "Reopen it to build it.")
-    commit = request.arguments.commit
-    if commit is None and (
-        why := head_is_uncertain(bot, pull, request.received, request.comment.at, "comment")
-    ):
+    commit, act = request.arguments.commit, Act(request.received, request.comment.at, "comment")
+    if why := request.once("base", lambda: base_is_uncertain(bot, pull, act)):
+        raise BotError(
+            f"{why}, so nothing was built.",
+            f"Look at what it changes there, then send `{request.line}` again.",
+        )
+    if commit is None and (why := request.once("head", lambda: head_is_uncertain(bot, pull, act))):
         raise BotError(
             f"{why}, so nothing was built.",
             f"Look at `{pull.head_sha[:12]}`, then send `{request.line} commit:{pull.head_sha}`.",
@@ -58,30 +59,6 @@ def fetch(bot: Bot, pull: PullRequest) -> tuple[Mirror, str]:
     """The mirror with both sides of the pull request in it, and the tip of the base branch."""
     mirror = Mirror(bot.store.directory, pull.ref.repo)
     return mirror, mirror.fetch(pull, _url(bot, pull), bot.forge.git_authorization(pull.ref.repo))
-
-
-def head_is_uncertain(bot: Bot, pull: PullRequest, received: Received, at: float, act: str) -> str:
-    """Why the head may not be the one that was there at the time of a comment or label.
-
-    Only the forge's own times count, since a commit's dates are whatever its author likes.
-    """
-    # The forge counts in whole seconds; within one, the order of receipt decides.
-    arrivals = sorted(
-        bot.store.inbox.head_arrivals(pull.ref), key=lambda each: (each[1].at, each[0])
-    )
-    of_head = list(takewhile(lambda each: each[1].head_sha == pull.head_sha, reversed(arrivals)))
-    exact = [(arrival.at, event_id) for event_id, arrival in of_head if not arrival.polled]
-    if exact and exact[0] > (at, received.id):
-        return f"The pull request got a new commit after your {act}"
-    # Between two polls the head may have been another, and come back.
-    was_polled = isinstance(received.event, Commented | Labeled) and received.event.polled
-    if not was_polled and (exact or any(arrival.at < at for _, arrival in of_head)):
-        return ""
-    if pull.head_pushed_at is None:
-        return "The fork was deleted, so the time of its last push is unknown"
-    if pull.head_pushed_at > at:
-        return f"There was a push after your {act}, which may have moved the pull request's head"
-    return ""
 
 
 def _url(bot: Bot, pull: PullRequest) -> str:

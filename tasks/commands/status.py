@@ -41,7 +41,7 @@ def status(bot: Bot, request: Request) -> Outcome:
     by_time = sorted(jobs, key=lambda job: job.at)
     shown = last_builds(by_time) if "last_build" in request.arguments.plain_words else by_time
     pull = bot.forge.pull_request(request.pr)
-    overview = summary_of(config, builds, jobs, pull.head_sha, _not_concerned(bot, pull))
+    overview = summary_of(config, builds, jobs, pull, _not_concerned(bot, pull))
     table = status_table(shown, "0.8" if config.is_legacy else "0.9")
     table = folded(count(len(shown), "build"), table) if shown else table
     return Outcome("answered", f"{overview}\n\n{table}".strip())

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.deploy.policy import artefact_name
@@ -33,8 +34,10 @@ def install_newest(
     newest = {str(build.target): build for build in present if build.plan}
     live, refusals = [], []
     for build in newest.values():
-        status, text = _install(bot, build)
+        status, text, checksum = _install(bot, build)
         with bot.store.builds.edit(build.id) as stored:
+            if checksum and stored.report:
+                stored.report = replace(stored.report, checksums={artefact_name(build): checksum})
             # The event is handled again after a crash, and while it waits for a comment.
             if not any(row.status == status and row.at >= since for row in stored.rows):
                 stored.add_row(status, text)
@@ -46,22 +49,23 @@ def install_newest(
     return live, refusals
 
 
-def _install(bot: Bot, build: Build) -> tuple[str, str]:
+def _install(bot: Bot, build: Build) -> tuple[str, str, str]:
+    """The status and text of its row, and its tarball's checksum."""
     config, plan = bot.config(), build.plan
     assert plan
     tarball = None
     if artefact_name(build) and config.deploycfg.upload_policy != "none":
         tarball = build.directory / artefact_name(build), _prefix(config, build)
     try:
-        install(plan, bot.store.directory, tarball)
+        checksum = install(plan, bot.store.directory, tarball)
     except (BotError, OSError) as error:
         known = as_bot_error(error)
         assert known
         log.warning("%s: not installed: %s", build, known)
-        return NOT_INSTALLED, prose(f"{known.message} {known.hint}")
+        return NOT_INSTALLED, prose(f"{known.message} {known.hint}"), ""
     log.info("%s: installed in %s", build, plan.installpath)
     modules = units.count(len(plan.installations), "module")
-    return INSTALLED, f"{modules} in {code(str(plan.installpath))}."
+    return INSTALLED, f"{modules} in {code(str(plan.installpath))}.", checksum
 
 
 def _prefix(config: Config, build: Build) -> str:

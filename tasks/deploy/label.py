@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from functools import cache
 
 from tasks.bot import Bot
-from tasks.commands.pinning import fetch, head_is_uncertain
+from tasks.commands.pinning import fetch
+from tasks.commands.reviewed import Act, base_is_uncertain, head_is_uncertain
+from tasks.deploy.complete import missing_targets
 from tasks.deploy.install import finish_installing, install_newest
 from tasks.deploy.policy import artefact_name, newest_of_each_payload, uploaded_before
 from tasks.deploy.upload import FetchBase, upload
@@ -17,12 +19,12 @@ from tools.common import units
 from tools.common.errors import BotError, NotYetError
 from tools.common.text import clipped
 from tools.config.sections import ChatLevel
+from tools.config.values import is_listed
 from tools.forge.events import Labeled
 from tools.jobdir import job_links
 from tools.model import INSTALLED, NOT_UPLOADED, UNFINISHED, UPLOADED, Build, PullRequest
 from tools.store.inbox import Outcome, Received
 from tools.upload import uploaded_list
-from tools.upload.artefact import Artefact
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ _AGAIN = "To retry, remove the label and add it again."
 
 def deploy(bot: Bot, received: Received, event: Labeled) -> None:
     settings, topic = bot.config().deploycfg, f"deploy {received.delivery}"
-    if event.sender not in settings.deploy_permission:
+    if not is_listed(event.sender, settings.deploy_permission):
         log.info("%s: %s may not deploy", event.pr, event.sender)
         refusal = settings.no_deploy_permission_comment.format(deploy_labeler=event.sender)
         bot.reply(event.pr, topic, refusal, ChatLevel.BASIC)
@@ -66,15 +68,25 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
             f"The head moved from `{event.head_sha[:12]}` to `{pull.head_sha[:12]}` after the "
             f"label was set. {_AGAIN}"
         ]
-    if event.polled and (why := head_is_uncertain(bot, pull, received, event.at, "label")):
-        return [f"{why}. {_AGAIN}"]
-    if event.at and received.received_at - event.at > bot.config().event_handler.max_command_age:
+    if event.base_branch not in ("", pull.base_branch):
+        change = f"from {code(event.base_branch)} to {code(pull.base_branch)}"
+        return [f"The base branch was changed {change} after the label was set. {_AGAIN}"]
+    act = Act(received, event.at, "label")
+    if event.polled and (
+        why := base_is_uncertain(bot, pull, act) or head_is_uncertain(bot, pull, act)
+    ):
+        return [f"{prose(why)}. {_AGAIN}"]
+    if event.at and received.age_of(event.at) > bot.config().event_handler.max_command_age:
         return [f"The label was set too long ago, while the bot was away. {_AGAIN}"]
     adopt_jobs_of(bot, event.pr)
     fetch_base = cache(lambda: fetch(bot, pull))
     builds = [build for build in bot.store.builds.of(event.pr) if build.job]
     successful = [build for build in builds if build.succeeded]
     present = [build for build in successful if _is_of_head(build, pull, fetch_base)]
+    needs_all = bot.config().deploycfg.require_all_targets and present
+    if needs_all and (missing := missing_targets(bot, pull, present)):
+        lead = "This site deploys only when every target is built, and these are not:"
+        return [lead, "\n".join(missing), "Once they are, remove the label and add it again."]
     live, refusals = install_newest(bot, present, received.received_at)
     uploadable = [build for build in present if not build.plan or build in live]
     chosen, had_their_turn = _apply_policy(bot, received, uploadable)
@@ -82,7 +94,9 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     _wait_for_comments(bot, received, chosen)
     for build in chosen:
         if build.id not in bot.store.inbox.outcomes(received):
-            _upload_and_tell(bot, received, with_own_comment(bot, build), fetch_base)
+            # Installing has given it a checksum.
+            build = with_own_comment(bot, bot.store.builds.get(build.id))
+            _upload_and_tell(bot, received, build, fetch_base)
             _finish_records(bot, received)
 
     covered = {str(build.target) for build in present}
@@ -97,7 +111,11 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
         else [b for b in present if not (b.plan or artefact_name(b))],
         "Left out, since `upload_policy` is `once` and its payload was uploaded": had_their_turn,
     }
-    remarks = [] if present else [f"It has no successful build of `{pull.head_sha[:12]}`."]
+    remarks = (
+        []
+        if present
+        else [f"It has no successful build of {_revision(pull.head_sha, pull.base_branch)}."]
+    )
     remarks += [f"{why}: {_listed(group)}." for why, group in groups.items() if group]
     remarks += ["\n".join(refusals)] if refusals else []
     if failures:
@@ -107,7 +125,7 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
 
 def _is_of_head(build: Build, pull: PullRequest, fetch_base: FetchBase) -> bool:
     if build.source:
-        return build.source.head_sha == pull.head_sha
+        return build.source.is_of(pull)
     return leads_to_head(build.directory / f"{pull.ref.number}.diff", *fetch_base(), pull.head_sha)
 
 
@@ -140,7 +158,7 @@ def _wait_for_comments(bot: Bot, received: Received, builds: Sequence[Build]) ->
 def _upload_and_tell(bot: Bot, received: Received, build: Build, fetch_base: FetchBase) -> None:
     name = code(clipped(artefact_name(build), 255))
     try:
-        upload(bot.config(), build, Artefact.named(artefact_name(build)), fetch_base)
+        upload(bot.config(), build, bot.store.repositories.present_name(build.pr.repo), fetch_base)
     except BotError as error:
         # The detail stays in the log: a script's output may hold credentials.
         log.warning("%s: not uploaded: %s", build, error)
@@ -167,10 +185,18 @@ def _finish_records(bot: Bot, received: Received) -> int:
     return len(builds)
 
 
+def _revision(head_sha: str, base_branch: str) -> str:
+    return f"`{head_sha[:12]}` on {code(base_branch)}"
+
+
 def _listed(builds: Sequence[Build]) -> str:
     shown = [
         f"job {code(build.job_name)}"
-        + (f" of `{build.source.head_sha[:12]}`" if build.source else "")
+        + (
+            f" of {_revision(build.source.head_sha, build.source.base_branch)}"
+            if build.source
+            else ""
+        )
         for build in builds[-_MAX_JOBS_LISTED:]
     ]
     more = len(builds) - len(shown)

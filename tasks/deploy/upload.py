@@ -1,8 +1,11 @@
 """Upload one build's artefact in the way that app.cfg asks for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from tasks.deploy.policy import artefact_name
+from tasks.pipeline.confinement import confines_scripts
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.common.errors import BotError
@@ -25,7 +28,8 @@ STOCK_SIGNING = "sign_verify_file_ssh.sh"
 FetchBase = Callable[[], tuple[Mirror, str]]
 
 
-def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBase) -> None:
+def upload(config: Config, build: Build, repo_name: str, fetch_base: FetchBase) -> None:
+    """`repo_name` is the one that the repository has now."""
     # After a crash the same build is uploaded again, which removes what was left.
     scratch = config.state_dir / f"upload-{build.id}"
     script = config.deploycfg.artefact_upload_script
@@ -33,9 +37,9 @@ def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBa
         trees.remove(scratch)
         scratch.mkdir()
         try:
-            order = _order(config, build, artefact, fetch_base, scratch)
+            order = _order(config, build, repo_name, fetch_base, scratch)
             if script and not any(Path(word).name == STOCK_UPLOAD for word in script):
-                site_script.upload_with(script, order, config.directory)
+                site_script.upload_with(script, order, config.directory, scratch)
             else:
                 stock.upload(order, scratch)
         finally:
@@ -49,14 +53,15 @@ def upload(config: Config, build: Build, artefact: Artefact, fetch_base: FetchBa
 
 
 def _order(
-    config: Config, build: Build, artefact: Artefact, fetch_base: FetchBase, scratch: Path
+    config: Config, build: Build, repo_name: str, fetch_base: FetchBase, scratch: Path
 ) -> Order:
     settings, repo_id = config.deploycfg, build.target.repo_id
-    signing = settings.signing.get(repo_id)
+    artefact, signing = Artefact.named(artefact_name(build)), settings.signing.get(repo_id)
     return Order(
         artefact,
         build.directory,
-        build.pr,
+        build.report.checksums.get(artefact.name) if build.report else None,
+        replace(build.pr, repo=repo_name),
         # The original bot's value for a job without a comment.
         comment_id=build.comment_id or -1,
         instance=config.github.app_name,
@@ -113,7 +118,10 @@ def _container(config: Config, build: Build, signing: Signing) -> Container | No
     return Container(
         signing.container_runtime,
         image,
-        config.buildenv.container_cachedir,
+        # A script could replace the image there, which gets the key.
+        str(config.state_dir / "images")
+        if confines_scripts(config)
+        else config.buildenv.container_cachedir,
         job_links.pull_directory(build.directory, build.pr.number),
         build.directory,
     )

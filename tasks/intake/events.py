@@ -1,12 +1,13 @@
 """Work through the inbox. An event that can't be handled is set aside, and blocks no other."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 from tasks import failures
 from tasks.bot import Bot, Queue
 from tasks.cleanup.closed import cancel_closed, clean_up
-from tasks.commands.dispatch import run_cancels, run_commands
+from tasks.commands.dispatch import answer_review, run_cancels, run_commands
 from tasks.commands.show_config import describe_site
 from tasks.deploy.label import deploy
 from tasks.intake.labelling import confirmed
@@ -16,7 +17,8 @@ from tools.common import meters
 from tools.common.errors import NotYetError, TemporaryError
 from tools.common.log_lines import about
 from tools.config.sections import ChatLevel
-from tools.forge.events import DEPLOY_LABEL, Closed, Commented, HeadArrived, Labeled
+from tools.forge.base import CredentialsError
+from tools.forge.events import DEPLOY_LABEL, Closed, Commented, HeadArrived, Labeled, Reviewed
 from tools.model import PullRef
 from tools.store.inbox import Received
 
@@ -26,7 +28,7 @@ _CANCEL_WAITS_S = 0.5
 
 
 # Uploads and moves can take hours, so each kind has a worker of its own, and no command waits.
-QUICK_EVENTS = ("commented", "head_arrived")
+QUICK_EVENTS = ("commented", "reviewed", "head_arrived")
 ALL_EVENTS = (*QUICK_EVENTS, "labeled", "closed")
 
 
@@ -80,6 +82,8 @@ def _handle(bot: Bot, received: Received) -> None:
     match received.event:
         case Commented() as comment:
             run_commands(bot, received, comment)
+        case Reviewed() as review:
+            answer_review(bot, review)
         case HeadArrived(pr, opened=True):
             bot.reply(pr, "greeting", describe_site(bot.config()), ChatLevel.CHATTY)
         case HeadArrived() as push:
@@ -98,10 +102,11 @@ def _handle(bot: Bot, received: Received) -> None:
 def _after_failure(bot: Bot, received: Received, error: Exception) -> None:
     pr = received.event.pr
     known, tries = failures.logged(f"{pr}: event {received.id}", error), received.failed_tries
-    if isinstance(known, TemporaryError) and not failures.EVENT.gives_up(
-        tries, received.received_at
-    ):
-        wait_s = known.retry_after_s or failures.EVENT.wait_s(tries)
+    policy = failures.EVENT
+    if isinstance(known, CredentialsError):
+        policy = replace(policy, for_s=bot.config().event_handler.max_command_age)
+    if isinstance(known, TemporaryError) and not policy.gives_up(tries, received.received_at):
+        wait_s = known.retry_after_s or policy.wait_s(tries)
         bot.store.inbox.postpone(received, wait_s, str(error))
         return
     with bot.store.transaction():

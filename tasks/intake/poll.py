@@ -5,11 +5,19 @@ import math
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from tasks.bot import Bot
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
-from tools.forge.base import Labelling, PolledComment, PolledForge, PolledPull
+from tools.forge.base import (
+    Labelling,
+    NotFoundError,
+    PolledComment,
+    PolledForge,
+    PolledPull,
+    RateLimitError,
+)
 from tools.forge.events import (
     DEPLOY_LABEL,
     Closed,
@@ -17,6 +25,7 @@ from tools.forge.events import (
     Event,
     HeadArrived,
     Labeled,
+    Reviewed,
     may_hold_command,
 )
 from tools.model import PullRef
@@ -26,8 +35,8 @@ log = logging.getLogger(__name__)
 CATCH_UP_INTERVAL_S = 600
 _RETRY_S = 30
 # A forge's lists can lag behind, so that something turns up with a time that has been passed.
-_OVERLAP_S = 120
-_LISTING = "the list of repositories"
+_OVERLAP_S, _SETTLES_S = 120, 3
+_LISTING, _FIRST_START = "the list of repositories", "the first start"
 
 # A name for its directory that is the same whenever it is found, and the event.
 Found = tuple[str, Event]
@@ -39,59 +48,63 @@ class Poller:
         self._forge = forge
         self._due_at = self._listing_due_at = 0.0
         self._repositories: list[str] = []
+        self._named: tuple[str, ...] | None = None
         self._started_at = time.time()
+        self._last_failures: set[str] = set()
+        # By repository: the pull requests whose reviews have been read, as they were then.
+        self._reviewed: dict[str, list[PolledPull]] = {}
 
     def step(self) -> bool:
         if time.monotonic() < self._due_at:
             return False
         settings = self._bot.config().event_handler
         wait_s = settings.poll_interval if settings.source == "poll" else CATCH_UP_INTERVAL_S
-        is_first, failures, has_heard = not self._due_at, [], False
-        try:
-            repositories = self._list_repositories()
-        except BotError as error:
-            repositories, failures = self._repositories, [error]
-        for repo in repositories:
-            try:
+        is_first, has_heard = not self._due_at, False
+        failures: list[BotError] = []
+        with _noting(failures):
+            self._list_repositories(failures)
+        for repo in self._repositories:
+            # One that is paused by a rate limit fails without a request.
+            with _noting(failures):
                 self._poll(repo)
                 has_heard = True
-            except BotError as error:
-                failures.append(error)
-                if isinstance(error, TemporaryError) and error.retry_after_s:
-                    break
         meters.gauge("forge_poll_failed", bool(failures) and not has_heard)
-        for failure in failures:
+        for failure in set(map(str, failures)) - self._last_failures:
             log.warning("a poll of the forge failed: %s", failure)
-            if isinstance(failure, TemporaryError):
-                wait_s = max(min(wait_s, _RETRY_S), failure.retry_after_s or 0)
+        self._last_failures = {str(each) for each in failures if isinstance(each, RateLimitError)}
+        if any(isinstance(failure, TemporaryError) for failure in failures):
+            wait_s = min(wait_s, _RETRY_S)
         if is_first:
-            log.info("polled %s", ", ".join(repositories) or "no repository")
+            log.info("polled %s", ", ".join(self._repositories) or "no repository")
         self._due_at = time.monotonic() + wait_s
         return False
 
-    def _list_repositories(self) -> list[str]:
-        settings, cursors = self._bot.config().event_handler, self._bot.store.cursors
-        listed_at = time.time()
-        if settings.repositories:
-            self._repositories = list(settings.repositories)
-        elif time.monotonic() >= self._listing_due_at or not self._repositories:
-            self._repositories = self._forge.repositories()
-            self._listing_due_at = time.monotonic() + CATCH_UP_INTERVAL_S / 2
-        else:
-            return self._repositories
+    def _list_repositories(self, failures: list[BotError]) -> None:
+        named, cursors = self._bot.config().event_handler.repositories, self._bot.store.cursors
+        if named == self._named and self._repositories and time.monotonic() < self._listing_due_at:
+            return
+        listed_at, found = time.time(), []
+        for name in named or self._forge.owners():
+            with _noting(failures):
+                found += [self._forge.repository(name)] if named else self._forge.repositories(name)
+        keys = list(map(self._bot.store.repositories.key_of, found))
+        is_in_doubt = any(isinstance(each, TemporaryError) for each in failures)
+        self._repositories = list(dict.fromkeys(keys + self._repositories * is_in_doubt))
+        self._named = named
+        self._listing_due_at = 0 if is_in_doubt else time.monotonic() + CATCH_UP_INTERVAL_S / 2
         # Nothing counts that was said before the bot was given a repository. That was after the
         # listing before this one; and unless a webhook says otherwise, not while the bot was down.
         with self._bot.store.transaction():
+            if cursors.get(_LISTING) is None:
+                # A restored store has no cursors, and events whose successors were handled.
+                cursors.advance(_FIRST_START, self._started_at)
             for repo in self._repositories:
                 if cursors.get(f"{repo} given") is None:
-                    # A restored store has no cursors, and events whose successors were handled.
-                    is_first_start = cursors.get(_LISTING) is None
-                    inbox = self._bot.store.inbox
-                    first_heard_at = None if is_first_start else inbox.first_received_at(repo)
                     given_at = max(cursors.get(_LISTING) or 0, self._started_at)
-                    cursors.advance(f"{repo} given", min(given_at, first_heard_at or given_at))
-            cursors.advance(_LISTING, listed_at)
-        return self._repositories
+                    heard_at = self._bot.store.inbox.first_received_at(repo) or given_at
+                    earliest = cursors.get(_FIRST_START) or 0
+                    cursors.advance(f"{repo} given", max(earliest, min(given_at, heard_at)))
+            cursors.advance(_LISTING, 0 if is_in_doubt else listed_at)
 
     def _poll(self, repo: str) -> None:
         """A cursor is the newest time seen, so an idle repository is asked the same each time."""
@@ -117,6 +130,8 @@ class Poller:
         for pull in pulls:
             try:
                 timed += self._events_of(pull, start)
+                if pull.closed_at is None and pull not in self._reviewed.get(repo, ()):
+                    timed += self._reviews_of(pull, max(start, since("pulls")))
             except BotError as error:
                 # It is asked about again, and holds up no other pull request meanwhile.
                 failure, seen["pulls"] = error, []
@@ -129,19 +144,28 @@ class Poller:
                 store.cursors.advance(f"{repo} {name}", newest or since(name) + _OVERLAP_S)
         if failure:
             raise failure
+        # Within the second of a change, more can happen without a new time.
+        settled = time.time() + self._forge.clock_offset_s() - _SETTLES_S
+        self._reviewed[repo] = [pull for pull in pulls if pull.updated_at < settled]
+
+    def _reviews_of(self, pull: PolledPull, since: float) -> Iterator[tuple[float, Found]]:
+        with suppress(NotFoundError):
+            for each in self._forge.reviews(pull.pr) if pull.updated_at >= since else ():
+                if each.at >= since and may_hold_command(each.body):
+                    yield each.at, (_name(pull.pr, each), Reviewed(pull.pr, each.author, each.body))
 
     def _events_of(self, pull: PolledPull, start: float) -> Iterator[tuple[float, Found]]:
         arrivals = [each for _, each in self._bot.store.inbox.head_arrivals(pull.pr)]
-        is_known = (
-            bool(arrivals) and max(reversed(arrivals), key=lambda a: a.at).head_sha == pull.head_sha
-        )
+        newest = max(reversed(arrivals), key=lambda each: each.at, default=None)
+        present = pull.head_sha, pull.base_branch
+        is_known = newest is not None and (newest.head_sha, newest.base_branch) == present
         if pull.closed_at is None and not is_known:
             is_new = not arrivals and pull.created_at >= start
             arrived = HeadArrived(
-                pull.pr, pull.author, pull.head_sha, pull.updated_at, is_new, True
+                pull.pr, pull.author, pull.head_sha, pull.updated_at, is_new, True, pull.base_branch
             )
             # Before the comments, whichever of them gave the pull request its time.
-            yield 0, (_name(pull.pr, pull.head_sha, pull.updated_at), arrived)
+            yield 0, (_name(pull.pr, pull.head_sha, pull.base_branch, pull.updated_at), arrived)
         if DEPLOY_LABEL in pull.labels:
             set_by = self._forge.last_labelling(pull.pr, DEPLOY_LABEL)
             if set_by and set_by.at >= start:
@@ -150,6 +174,14 @@ class Poller:
             # The list doesn't say who closed it.
             closed = Closed(pull.pr, self._bot.config().github.app_name)
             yield pull.closed_at + 0.2, (_name(pull.pr, "closed", pull.closed_at), closed)
+
+
+@contextmanager
+def _noting(failures: list[BotError]) -> Iterator[None]:
+    try:
+        yield
+    except BotError as error:
+        failures.append(error)
 
 
 def start_of(bot: Bot, repo: str) -> float | None:
@@ -170,7 +202,10 @@ def _is_news(comment: PolledComment, start: float) -> bool:
 def _commented(comment: PolledComment) -> Found:
     edited = comment.updated_at > comment.created_at
     event = Commented(
-        comment.pr, comment.author, comment.id, comment.body, comment.created_at, edited, True
+        *(comment.pr, comment.author, comment.id, comment.body, comment.created_at, edited),
+        polled=True,
+        node_id=comment.node_id,
+        updated_at=comment.updated_at,
     )
     return _name(comment.pr, comment.id, edited), event
 

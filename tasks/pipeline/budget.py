@@ -5,7 +5,6 @@ import math
 import time
 
 from tasks.bot import Bot
-from tools.common import meters
 from tools.forge.pace import Pace
 from tools.store.outbox import Urgency
 
@@ -15,24 +14,25 @@ log = logging.getLogger(__name__)
 _RESERVES = {Urgency.ANSWER: 0, Urgency.SUMMARY: 30, Urgency.RESULT: 70}
 # Beyond this many, progress is shown rarely, and by the summary where there is one.
 _RELAXED = 100
-_WRITE, _PAUSE = "write number ", "writes paused"
 _WARN_GAP_S = 600
 
 
 class Budget:
-    """The pace is kept in the store, so that a restart does not give the bot a fresh hour."""
+    """Of one owner's installation. It is stored, so that a restart does not give a fresh hour."""
 
-    def __init__(self, bot: Bot, pace: Pace) -> None:
-        self._store, self._pace = bot.store, pace
+    def __init__(self, bot: Bot, pace: Pace, owner: str) -> None:
+        self._store, self._pace, self._write = bot.store, pace, f"write for {owner} number "
         self._is_limited = pace.per_hour < math.inf
         self._next_slot: int | None = None
-        self._warned_at = -math.inf
+        self._warned_at, self.is_behind = -math.inf, False
 
     def allows(self, urgency: Urgency) -> bool:
         """Whether a post may be written now. The caller asks for the most urgent one."""
         self._resume()
         is_behind = not self.has_room(urgency) or time.time() < self._pace.paused_until
-        self.note(is_behind=is_behind)
+        if is_behind:
+            self._warn()
+        self.is_behind = is_behind
         return not is_behind and self._pace.is_ready(is_answer=urgency is Urgency.ANSWER)
 
     def has_room(self, urgency: Urgency) -> bool:
@@ -52,17 +52,16 @@ class Budget:
         self._pace.count(writes)
         for _ in range(writes if self._is_limited else 0):
             self._next_slot = (self._next_slot or 0) % int(self._pace.per_hour + 10) + 1
-            self._store.cursors.advance(f"{_WRITE}{self._next_slot}", time.time())
+            self._store.cursors.advance(f"{self._write}{self._next_slot}", time.time())
 
     def pause(self, seconds: float) -> None:
         self._pace.pause(seconds)
-        if seconds:
-            self._store.cursors.advance(_PAUSE, self._pace.paused_until)
 
-    def note(self, *, is_behind: bool) -> None:
-        meters.gauge("forge_writes", self._pace.used() if self._is_limited else 0)
-        meters.gauge("forge_behind", is_behind)
-        if is_behind and time.monotonic() - self._warned_at > _WARN_GAP_S:
+    def used(self) -> int:
+        return self._pace.used() if self._is_limited else 0
+
+    def _warn(self) -> None:
+        if time.monotonic() - self._warned_at > _WARN_GAP_S:
             self._warned_at = time.monotonic()
             log.warning(
                 "falling behind the forge's rate limit: %d writes in the last hour, and %d posts "
@@ -73,8 +72,8 @@ class Budget:
     def _resume(self) -> None:
         """Not before the first post, since until then another process may be the publisher."""
         if self._next_slot is None:
-            writes = self._store.cursors.starting_with(_WRITE)
-            newest = max(writes, key=writes.__getitem__, default=f"{_WRITE}0")
-            self._next_slot = int(newest.removeprefix(_WRITE))
+            writes = self._store.cursors.starting_with(self._write)
+            newest = max(writes, key=writes.__getitem__, default=f"{self._write}0")
+            self._next_slot = int(newest.removeprefix(self._write))
             if self._is_limited:
-                self._pace.resume(writes.values(), self._store.cursors.get(_PAUSE) or 0)
+                self._pace.resume(writes.values())

@@ -30,6 +30,8 @@ def cancel_outdated(bot: Bot, push: HeadArrived) -> None:
     unfinished = [b for b in bot.store.builds.of(push.pr) if can_be_cancelled(b)]
     if bot.config().buildenv.cancel_on_push and unfinished:
         # Events may come late, so only the forge knows which commit is the newest.
-        head_sha = bot.forge.pull_request(push.pr).head_sha
-        outdated = [b for b in unfinished if not b.source or b.source.head_sha != head_sha]
-        cancel_builds(bot, outdated, by=push.sender, because="a new commit was pushed")
+        pull = bot.forge.pull_request(push.pr)
+        pushed_over = [b for b in unfinished if not b.source or b.source.head_sha != pull.head_sha]
+        cancel_builds(bot, pushed_over, by=push.sender, because="a new commit was pushed")
+        retargeted = [b for b in unfinished if b.source and not b.source.is_of(pull)]
+        cancel_builds(bot, retargeted, by=push.sender, because="the base branch was changed")

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.pipeline.confinement import secret_paths
 from tools.config.repos import read_repositories
 from tools.easybuild.easystack.scope import Scope
 from tools.easybuild.software import split
@@ -42,19 +42,9 @@ def search_of(bot: Bot) -> Search:
         bot.store.directory / "easyconfigs.json",
         tries_sandbox=site.submit_opts_sandbox != "off",
         may_run_unconfined=site.allow_update_submit_opts and site.submit_opts_sandbox != "required",
-        hidden=tuple(secret_paths(bot)),
+        hidden=(bot.store.directory, *secret_paths(bot.config())),
         timeout_s=site.submit_opts_timeout,
     )
-
-
-def secret_paths(bot: Bot) -> list[Path]:
-    """What a pull request's code must not see."""
-    config = bot.config()
-    signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
-    credentials = [Path.home() / name for name in (".ssh", ".aws", ".netrc", ".git-credentials")]
-    paths = [bot.store.directory, config.github.private_key, config.gitea.token_file, config.path]
-    paths.append(config.path and config.directory / "secrets.env")
-    return [path for path in (*paths, *signing_keys, *credentials) if path]
 
 
 def with_what_was_built(

@@ -1,4 +1,4 @@
-"""After a push: mark the comments of earlier commits, and have the summary follow."""
+"""After a push or a change of base branch: mark earlier builds, and have the summary follow."""
 
 from tasks.bot import Bot
 from tools.forge.events import HeadArrived
@@ -10,12 +10,18 @@ def mark_outdated(bot: Bot, push: HeadArrived) -> None:
     if not builds:
         return
     # Events may come late, so only the forge knows which commit is the newest.
-    head_sha = bot.forge.pull_request(push.pr).head_sha
+    pull = bot.forge.pull_request(push.pr)
     for stale in builds:
         assert stale.source
-        if stale.is_outdated != (stale.source.head_sha != head_sha):
+        new_base = pull.base_branch if pull.base_branch != stale.source.base_branch else ""
+        if (marks := (not stale.source.is_of(pull), new_base)) != (
+            stale.is_outdated,
+            stale.new_base,
+        ):
             with bot.store.builds.edit(stale.id) as build:
-                build.is_outdated = not stale.is_outdated
+                build.is_outdated, build.new_base = marks
+                if new_base != stale.new_base:
+                    bot.show_status(build)
                 if build.comment_id:
                     bot.store.outbox.refresh(
                         f"job {build.id}", JobComment(build.id), Urgency.PROGRESS

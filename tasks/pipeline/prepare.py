@@ -6,9 +6,11 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.pipeline import slurm_options
+from tasks.pipeline.confinement import script_sandbox
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.common.errors import BotError
+from tools.common.text import clipped, visible
 from tools.config.model import Config
 from tools.config.values import expand
 from tools.container import Container
@@ -20,6 +22,7 @@ from tools.model import Build, Graph, Profiler, Sizing
 from tools.slurm.options import Option
 
 STOCK_SCRIPT = SCRIPTS / "bot-build.slurm"
+_MAX_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def prepare(bot: Bot, build: Build) -> Prepared:
         mirror.check_out(
             build.source, build.pr.number, build.directory, config.buildenv.clone_depth
         )
+        _tell_what_is_left_out(bot, build, *mirror.left_out(build.source, build.directory))
         write_job_config(config, build)
 
         has_script = os.path.lexists(build.directory / "bot" / "build.sh")
@@ -69,6 +73,19 @@ def prepare(bot: Bot, build: Build) -> Prepared:
         return wrapped(bot, build, Prepared(site_script, options, sizing, graph, "off"), container)
 
 
+def _tell_what_is_left_out(bot: Bot, build: Build, submodules: list[str], lfs: list[str]) -> None:
+    kinds = [
+        ("Submodules are not checked out", submodules, "`git submodule update --init`"),
+        ("Of LFS files there are only the pointers", lfs, "`git lfs pull`"),
+    ]
+    for what, paths, command in filter(lambda kind: kind[1], kinds):
+        names = ", ".join(f"`{clipped(visible(path), 200)}`" for path in paths[:_MAX_NAMED])
+        more = f" and {len(paths) - _MAX_NAMED} more" if paths[_MAX_NAMED:] else ""
+        warning = f"{what}: {names}{more}. A `bot/build.sh` can get them with {command}."
+        with bot.store.builds.edit(build.id) as stored:
+            stored.warnings += [warning] if warning not in stored.warnings else []
+
+
 def wrapped(bot: Bot, build: Build, plain: Prepared, container: Container | None) -> Prepared:
     """With a profiler, and the batch script that runs `plain.script`."""
     assert plain.script
@@ -83,6 +100,8 @@ def wrapped(bot: Bot, build: Build, plain: Prepared, container: Container | None
         marks_only=profiler == "slurm",
         container=container,
         options=options,
+        # The bot's own builder confines each easyconfig by itself.
+        sandbox=None if build.part else script_sandbox(bot.config(), container),
     )
     return replace(plain, script=script, options=options, profiler=profiler, warning=warning)
 

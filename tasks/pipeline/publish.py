@@ -1,6 +1,7 @@
 """The one publisher: it brings the forge up to date with the store, inside the forge's limits."""
 
 import contextlib
+import copy
 import hashlib
 import logging
 import time
@@ -20,7 +21,7 @@ from tools.common import meters, safe_files
 from tools.common.errors import BotError, NotYetError, TemporaryError
 from tools.common.text import clipped
 from tools.common.units import MIB
-from tools.forge.base import LOG, PLOT, Comment, NotFoundError, StatusState
+from tools.forge.base import LOG, PLOT, Comment, FinalRefusalError, NotFoundError, StatusState
 from tools.forge.pace import Pace
 from tools.jobdir import job_links
 from tools.model import TEST_RESULT, UNFINISHED, Build, PullRef
@@ -38,17 +39,32 @@ _SUMMARY_GAP_S, _SPARING_GAP_S = 1, 120
 
 class Publisher:
     def __init__(self, bot: Bot, pace: Pace) -> None:
-        self._bot = bot
-        self._budget = Budget(bot, pace)
+        """Each installation gets a `pace` of its own."""
+        self._bot, self._pace = bot, pace
+        self._budgets: dict[str, Budget] = {}
+        # That of the post in hand.
+        self._budget: Budget
         self._summed_up_at: dict[PullRef, float] = {}
+
+    def _next_allowed(self) -> Waiting | None:
+        store, held_back, is_behind = self._bot.store, list[str](), False
+        while waiting := store.outbox.next_due(held_back):
+            owner = store.repositories.present_name(waiting.repo).partition("/")[0].lower()
+            if owner not in self._budgets:
+                self._budgets[owner] = Budget(self._bot, copy.deepcopy(self._pace), owner)
+            self._budget = self._budgets[owner]
+            if self._budget.allows(waiting.urgency):
+                break
+            is_behind = is_behind or self._budget.is_behind
+            held_back.append(waiting.repo)
+        meters.gauge("forge_writes", max(map(Budget.used, self._budgets.values()), default=0))
+        meters.gauge("forge_behind", is_behind)
+        return waiting
 
     def step(self) -> bool:
         """Publish one post; False if none is due."""
-        outbox = self._bot.store.outbox
-        waiting = outbox.next_due()
+        outbox, waiting = self._bot.store.outbox, self._next_allowed()
         if waiting is None:
-            self._budget.note(is_behind=False)
-        if waiting is None or not self._budget.allows(waiting.urgency):
             return False
         given_up_for = ""
         try:
@@ -66,7 +82,8 @@ class Publisher:
                 wait_s = failures.FORGE_OUTAGE.wait_s(tries)
                 outbox.postpone(waiting, wait_s, str(known), counts=tries < _COUNTED_OUTAGES)
                 return True
-            if not isinstance(waiting.post, React) and not failures.FORGE_REFUSAL.gives_up(tries):
+            is_final = isinstance(waiting.post, React) or isinstance(known, FinalRefusalError)
+            if not is_final and not failures.FORGE_REFUSAL.gives_up(tries):
                 outbox.postpone(waiting, failures.FORGE_REFUSAL.wait_s(tries), str(known))
                 return True
             log.error("%s: given up", self._name(waiting))
@@ -118,10 +135,8 @@ class Publisher:
         is_open = any(each.state in UNFINISHED for each in builds)
         if is_open and waiting.attempted and (is_early or not self._budget.has_room(Urgency.NEWS)):
             raise NotYetError("More is to come.")
-        head_sha = self._bot.forge.pull_request(pr).head_sha
-        text = summary_of(
-            config, builds, list(map(listed, builds)), head_sha, builds[-1].unconcerned
-        )
+        pull = self._bot.forge.pull_request(pr)
+        text = summary_of(config, builds, list(map(listed, builds)), pull, builds[-1].unconcerned)
         self._keep(waiting, pr, f"{text} <sub>Summary by {code(config.github.app_name)}.</sub>")
         recent = {each: at for each, at in self._summed_up_at.items() if at > time.time() - gap_s}
         self._summed_up_at = recent | {pr: time.time()}
@@ -208,9 +223,11 @@ class Publisher:
             if may_pass and not failures.BRIEFLY.gives_up(failed_tries):
                 raise
             log.warning("%s: its plot could not be published: %s", build, error)
-            cause = "" if may_pass else "; the App needs write access there"
+            cause = "." if may_pass else "; the App needs write access there."
+            if isinstance(error, FinalRefusalError):
+                cause = f". {error.message} {error.hint}".rstrip()
             what = "The picture" if PLOT in files else "The log"
-            note = f"{what} could not be stored in `{repo}`{cause}."
+            note = f"{what} could not be stored in `{repo}`{cause}"
             if self._bot.config().git.hosting_platform == "gitea":
                 note = f"{what} could not be attached."
             report = replace(report, notes=(*report.notes, note))
@@ -220,17 +237,21 @@ class Publisher:
 
     def _set_status(self, build: Build) -> None:
         assert build.source
-        sha = build.source.head_sha
+        sha, base = build.source.head_sha, build.new_base or build.source.base_branch
         builds = {each.id: each for each in self._bot.store.builds.of(build.pr)}
-        job = deciding(map(listed, builds.values()), sha)[goal_of(build.target)]
-        build, is_open = builds[job.build_id], job.standing == "running"
-        state: StatusState = "success" if job.standing in GOOD else "failure"
+        state: StatusState = "pending"
+        text = f"Not built for the new base branch {base}."
+        if job := deciding(map(listed, builds.values()), sha, base).get(goal_of(build.target)):
+            build, text = builds[job.build_id], "Queued or building."
+            if job.standing != "running":
+                state = "success" if job.standing in GOOD else "failure"
+                text = str(headline(build)).replace("`", "")
         if self._bot.forge.set_status(
             build.pr.repo,
             sha,
             context=f"{self._bot.config().github.app_name}/{build.target}",
-            state="pending" if is_open else state,
-            description="Queued or building." if is_open else str(headline(build)).replace("`", ""),
+            state=state,
+            description=text,
             url=build.comment_url,
         ):
             self._budget.count()

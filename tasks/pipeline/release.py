@@ -27,6 +27,10 @@ def hand_over(bot: Bot, build: Build) -> None:
             job_links.write_metadata(each, config.git.hosting_platform)
             job_links.link(each.link, each.directory)
             job_links.list_as_submitted(config.job_manager.job_ids_dir, each)
+            # Slurm would follow a link that the pull request has brought, and write there.
+            for path in each.log_file(), each.log_file("error"):
+                if path.is_symlink() and path.is_relative_to(each.directory):
+                    path.unlink()
             if each.pack and each.cancelled_by:
                 safe_files.write(each.files.cancel, b"")
         except OSError as error:

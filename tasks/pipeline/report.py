@@ -18,7 +18,7 @@ from tasks.pipeline.resubmit import Decision, decide_on_retry, next_attempt
 from tasks.pipeline.sizing import limits, measurements_of
 from tools.comments import status_table
 from tools.comments.markdown import code, problem
-from tools.common import trees, units
+from tools.common import safe_files, trees, units
 from tools.common.errors import BotError, TemporaryError
 from tools.common.log_lines import about
 from tools.jobdir import job_links
@@ -27,6 +27,7 @@ from tools.model import TEST_RESULT, Build, Earlier, Report, State, StoppedAt
 from tools.sizing.measurements import Measurement
 from tools.sizing.policy import comparison, regression
 from tools.slurm.ending import Ending, had_memory_kill
+from tools.upload.artefact import checksums_in
 
 log = logging.getLogger(__name__)
 
@@ -143,6 +144,9 @@ def _check_file_system(build: Build) -> None:
 def _report(
     bot: Bot, build: Build, result: Result | None, test: Result | None
 ) -> tuple[Report, list[Measurement]]:
+    # First, since until then another build could replace them unnoticed.
+    is_built = result is not None and result.verdict == "SUCCESS"
+    checksums = checksums_in(build.directory, result.artefacts) if result and is_built else {}
     config, record = bot.config(), final_record(build)
     verdict, ending = judge(build, record, result)
     measured = measure(bot, build, record, ending) if has_run(build) else Measured(record)
@@ -153,6 +157,8 @@ def _report(
     requeues = f"It was requeued {units.count(build.requeues, 'time')}; this is the last run."
     if build.requeues and os.path.lexists(kept := build.files.earlier_log(build.requeues)):
         requeues += f" The log of the run before is `{kept.name}` in its directory."
+    why = safe_files.read_tail(build.files.unconfined, 500).strip()
+    unconfined = why and f"It ran without a sandbox: {why}."
     survived_kill = (
         not ending and has_run(build) and had_memory_kill(record, build.log_file("error"))
     )
@@ -174,6 +180,7 @@ def _report(
         disk_was_full=(not result or result.verdict == "UNKNOWN") and disk_was_full(build),
         test_verdict=test.verdict if test else None,
         artefacts=result.artefacts if result else (),
+        checksums=checksums,
         stopped_at=None if succeeded else _stopped_at(measured),
         excerpts=tuple(excerpt for each in causes for excerpt in each.excerpts),
         causes=causes,
@@ -184,7 +191,7 @@ def _report(
         advised=advised,
         charts=charts,
         plot_wanted=bool(charts) and config.profiling.plots == "image",
-        notes=tuple(filter(None, [measured.note, requeues if build.requeues else ""])),
+        notes=tuple(filter(None, [measured.note, requeues if build.requeues else "", unconfined])),
     )
     told = next_step(config, build, report, lambda: limits(bot, build.options))
     if has_failed and build.source and not (ending or build.part):

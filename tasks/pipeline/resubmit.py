@@ -65,6 +65,7 @@ def next_attempt(build: Build, attempt: Attempt) -> Build:
         attempt=attempt,
         unconcerned=build.unconcerned,
         is_outdated=build.is_outdated,
+        new_base=build.new_base,
     )
 
 

@@ -11,7 +11,15 @@ from tools.comments.standing import Goal, Listed, covered_goals
 from tools.comments.summary import summary
 from tools.common.text import clipped
 from tools.config.model import Config
-from tools.model import AFTER_THE_BUILD, BEFORE_QUEUE, BEFORE_SBATCH, Build, State, Target
+from tools.model import (
+    AFTER_THE_BUILD,
+    BEFORE_QUEUE,
+    BEFORE_SBATCH,
+    Build,
+    PullRequest,
+    State,
+    Target,
+)
 from tools.slurm.ending import Ending
 from tools.store.summary import display_state
 
@@ -27,25 +35,25 @@ def summary_of(
     config: Config,
     builds: Sequence[Build],
     jobs: Sequence[Listed],
-    head_sha: str,
+    pull: PullRequest,
     unconcerned: Collection[str],
 ) -> str:
     """`jobs` has those builds, and may have other instances'."""
     # One that was built all the same is shown, but none is asked for.
-    tried = {job.goal for job in jobs if head_sha.startswith(job.commit or "-")}
+    tried = {job.goal for job in jobs if job.is_of(pull.head_sha, pull.base_branch)}
     jobs = [job for job in jobs if job.goal.repo_id.lower() not in unconcerned or job.goal in tried]
     defaults = requested_targets(config, Arguments())
     own = [
         t for t in (*defaults, *(b.target for b in builds)) if t.repo_id.lower() not in unconcerned
     ]
-    covered = covered_goals(jobs, head_sha)
+    covered = covered_goals(jobs, pull.head_sha, pull.base_branch)
     left = {
         goal_of(t): t for t in own if goal_of(t) not in covered and t.node_type in config.node_types
     }
     selected = set(map(goal_of, defaults)) if config.default_targets else left.keys()
     commands = ["bot: build only:missing"] if selected & left.keys() else []
     commands += [command_for(left[goal]) for goal in left if goal not in selected]
-    return summary(jobs, set(map(goal_of, own)), head_sha, commands[:_MAX_COMMANDS])
+    return summary(jobs, set(map(goal_of, own)), pull, commands[:_MAX_COMMANDS])
 
 
 def goal_of(target: Target) -> Goal:
@@ -79,6 +87,7 @@ def listed(build: Build, is_paused: bool = False) -> Listed:
         core_s=build.plan.totals.core_s if build.plan else core_s,
         build_id=build.id,
         node_type=target.node_type,
+        base_branch=build.source.base_branch if build.source else "",
     )
 
 

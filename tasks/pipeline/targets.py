@@ -4,15 +4,42 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tools.comments.commands import Arguments, Platform, check_target, refuse_stray_values
+from tools.common.errors import BotError
 from tools.common.patterns import all_match
 from tools.config.model import Config
 from tools.config.repos import DEFAULT_ID, read_repositories
 from tools.config.sections import NodeType
 from tools.model import Build, Target
 
+# Name, node type, what is built there, and the one accelerator pattern if there is one.
+_Match = tuple[str, NodeType, Platform, str | None]
+_MAX_SUGGESTED = 6
+
 
 def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
     """One for each matching node type and repository."""
+    found = _targets(config, _matching_nodes(config, arguments))
+    found = [each for each in found if all_match(arguments.repository, each.repo_id)]
+    if arguments.build_on or not arguments.build_for or not found:
+        return found
+    # `for:` is built literally, so as a pattern it would give a target that no node is.
+    if whole := [each for each in found if _names_its_node(config, each)]:
+        return whole
+    nodes = dict.fromkeys(config.node_types[each.node_type] for each in found)
+    commands = dict.fromkeys(f"`{native_command(node)}`" for node in nodes)
+    raise BotError(
+        "That `for:` is only a part of a node type's name, so nothing was built.",
+        f"Did you mean {' or '.join(list(commands)[:_MAX_SUGGESTED])}? To build for another "
+        "target than the node's own, name the node with `on:`.",
+    )
+
+
+def native_targets(config: Config, node_types: Iterable[str]) -> list[Target]:
+    nodes = ((name, config.node_types[name]) for name in node_types)
+    return _targets(config, ((name, node, _native(node), None) for name, node in nodes))
+
+
+def _targets(config: Config, nodes: Iterable[_Match]) -> list[Target]:
     repositories = read_repositories(config)
     return [
         Target(
@@ -24,10 +51,19 @@ def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
             node_accelerator=real_accelerator(node),
             accelerator_pattern=pattern,
         )
-        for name, node, platform, pattern in _matching_nodes(config, arguments)
+        for name, node, platform, pattern in nodes
         for repo_id in repositories.built_on(node)
-        if all_match(arguments.repository, repo_id)
     ]
+
+
+def _native(node: NodeType) -> Platform:
+    return Platform(node.cpu_subdir, real_accelerator(node))
+
+
+def _names_its_node(config: Config, target: Target) -> bool:
+    own = config.node_types[target.node_type].accel or ""
+    has_accel = config.is_legacy or target.accelerator in ("", own, own.replace("=", "/"))
+    return target.arch == target.node_arch and has_accel
 
 
 def chosen_builds(builds: Iterable[Build], arguments: Arguments) -> list[Build]:
@@ -80,10 +116,7 @@ def real_accelerator(node: NodeType) -> str:
     return "" if node.accel in (None, "None") else str(node.accel)
 
 
-def _matching_nodes(
-    config: Config, arguments: Arguments
-) -> Iterator[tuple[str, NodeType, Platform, str | None]]:
-    """Name, node type, what is built there, and the one accelerator pattern if there is one."""
+def _matching_nodes(config: Config, arguments: Arguments) -> Iterator[_Match]:
     wanted = arguments.build_for
     on = arguments.build_on or wanted or Platform()
     arch_patterns = [*arguments.architecture, on.arch]
@@ -102,7 +135,7 @@ def _matching_nodes(
         else:
             has_accel = node.accel is None or not wanted
         if has_accel and _arch_matches(arch_patterns, node.cpu_subdir):
-            native = Platform(node.cpu_subdir, real_accelerator(node))
+            native = _native(node)
             yield name, node, wanted or native, pattern if wanted else native.accel or None
 
 

@@ -3,15 +3,19 @@
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import tarfile
+from contextlib import closing
 
 import pytest
 
 from tests.support import easystacks
+from tests.support.github import GitHub
 from tests.support.s3 import ENVIRONMENT, s3_server
 from tests.support.services import require
-from tests.support.site import visible_text
+from tests.support.site import FINISHED, SCRIPTED, WAITS_FOR_GO, Site, node_types, visible_text
+from tests.support.tls import own_authority, proxy, tls_front
 
 pytestmark = pytest.mark.xdist_group("s3")
 
@@ -134,8 +138,8 @@ def test_uploaded_is_said_only_when_every_object_arrived_and_never_of_an_old_com
     label(site, pr)
     assert visible_text(pr.bot_comments[-1]) == (
         "`eessi-bot` uploaded nothing.\n\n"
-        f"It has no successful build of `{head[:12]}`.\n\n"
-        f"Passed over as outdated: job `{site.job_id(comment)}` of `{built[:12]}`.\n\n"
+        f"It has no successful build of `{head[:12]}` on `main`.\n\n"
+        f"Passed over as outdated: job `{site.job_id(comment)}` of `{built[:12]}` on `main`.\n\n"
         "Once it has one, remove the label and add it again."
     )
     assert len(s3.objects(bucket)) == 1
@@ -160,3 +164,122 @@ def test_the_bots_own_builder_installs_and_uploads_a_signed_tarball(site, s3, bu
     assert receiver_accepts(tmp_path, key, "eessi-bot", objects[name], objects[f"{name}.sig"])
     with tarfile.open(fileobj=io.BytesIO(objects[name])) as archive:
         assert {"software/App/1.0/bin/App", "modules/all/App/1.0.lua"} <= {*archive.getnames()}
+
+
+def test_an_artefact_that_another_build_has_replaced_is_not_uploaded(site, s3, bucket):
+    pr = site.open_pr(WORK)
+    comment = site.build(pr)
+    checksum = hashlib.sha256(bytes(9_000_000)).hexdigest()
+    assert f"SHA-256 of `{NAME}`: `{checksum}`" in comment.body
+    site.build(site.open_pr({"work.sh": f"echo other >{site.job_dir(comment) / NAME}\n"}))
+
+    label(site, pr)
+
+    assert s3.objects(bucket) == {}
+    assert statuses(comment) == ["not uploaded"]
+    assert f"and it was `{checksum}`" in pr.bot_comments[-1].body
+
+
+def test_a_build_for_another_base_branch_is_neither_green_nor_uploaded(site, s3, bucket):
+    site.github.permissions["statuses"] = "write"
+    site.repo = site.github.create_repo("centre/stack", SCRIPTED)
+    site.repo.commit({"new.txt": "Untried.\n"}, "experimental")
+    pr = site.start().repo.open_pr(WORK, base="experimental")
+    comment = site.build(pr)
+    assert "Base branch: `experimental`" in comment.body
+
+    pr.retarget("main")
+    label(site, pr)
+
+    assert s3.objects(bucket) == {}
+    assert f"no successful build of `{pr.head_sha[:12]}` on `main`" in pr.bot_comments[-1].body
+    assert "**Outdated**: the pull request has the base branch `main` now" in comment.body
+    assert site.repo.statuses(pr.head_sha)[-1].state == "pending"
+    assert "0 of 1 target built" in site.reply_to(pr, "bot: status")
+
+    pr.labels.clear()
+    with site.github.hold_deliveries():
+        pr.label("bot:deploy", by="deployer")
+        pr.retarget("experimental")
+    site.settle()
+    assert "changed from `main` to `experimental` after the label" in pr.bot_comments[-1].body
+    assert site.repo.statuses(pr.head_sha)[-1].state == "success"
+    label(site, pr)
+    assert statuses(comment) == ["uploaded"]
+
+
+def test_require_all_targets_holds_a_deploy_back_also_over_a_transfer(site, s3, bucket):
+    nodes = {name: {"cpu_subdir": name, "slurm_params": "-p build"} for name in ("za", "zb")}
+    site.configure(
+        architecturetargets=node_types(**nodes), deploycfg={"require_all_targets": "true"}
+    )
+    pr = site.open_pr({"work.sh": f"{WAITS_FOR_GO}\n{WORK['work.sh']}"})
+    first = site.running_build(pr, "bot: build for:arch=za")
+    site.repo.rename("elsewhere/software")
+    (site.job_dir(first) / "go").touch()
+    site.wait_for(first, FINISHED)
+
+    label(site, pr)
+    assert "- `zb/default` was not tried: `bot: build for:arch=zb`" in pr.bot_comments[-1].body
+    assert "za/default" not in pr.bot_comments[-1].body and s3.objects(bucket) == {}
+
+    site.stop()
+    pr.comment("bot: build for:arch=zb", by="maintainer")
+    site.start().settle()
+    second = site.job_comments(pr)[1]
+    (site.job_dir(second) / "go").touch()
+    site.wait_for(second, FINISHED)
+    label(site, pr)
+    metadata = json.loads(s3.objects(bucket)[f"{LEGACY_PATH}/{NAME}.meta.txt"])
+    assert metadata["link2pr"]["repo"] == "elsewhere/software"
+
+
+def test_a_restored_bot_uploads_nothing_again(site, s3, bucket):
+    pr, state, copy = site.open_pr(WORK), site.jobs_dir / ".state", site.directory / "copy.sqlite"
+    site.build(pr)
+    assert site.run("backup", copy).returncode == 0
+    label(site, pr)
+    site.say(pr, "bot: build")
+    site.wait_for(site.job_comments(pr)[1], FINISHED)
+    site.stop()
+    for key in s3.objects(bucket):
+        s3.client.delete_object(Bucket=bucket, Key=key)
+
+    shutil.rmtree(state)
+    state.mkdir(mode=0o700)
+    shutil.copy(copy, state / "bot.sqlite")
+    site.start().settle()
+    site.restart()
+    site.settle()
+
+    assert (s3.objects(bucket), len(site.job_comments(pr))) == ({}, 2)
+
+
+def test_a_centres_authority_and_proxy_serve_for_the_api_git_and_s3(s3, slurm, tmp_path):
+    authority, context = own_authority(tmp_path)
+    (tmp_path / "site").mkdir()
+    with (
+        GitHub(tmp_path / "github", tls=context) as github,
+        tls_front(context, int(s3.url.rpartition(":")[2])) as s3_url,
+        proxy(tmp_path) as (proxy_url, proxy_log),
+        closing(Site(tmp_path / "site", github, slurm)) as site,
+    ):
+        site.env |= ENVIRONMENT | {"https_proxy": proxy_url}
+        own = "REQUESTS_CA_BUNDLE CURL_CA_BUNDLE AWS_CA_BUNDLE GIT_SSL_CAINFO no_proxy NO_PROXY"
+        site.env = {name: value for name, value in site.env.items() if name not in own.split()}
+        bucket = s3.new_bucket()
+        keys = {"deploy_permission": "deployer", "endpoint_url": s3_url, "bucket_name": bucket}
+        site.configure(deploycfg=keys, profiling={"mode": "off"})
+        said = site.run("doctor", "--format", "json").stdout
+        assert "The certificate of GitHub is not trusted: unable to get local issuer" in said
+        assert "The certificate of the S3 server is not trusted" in said
+
+        site.env["SSL_CERT_FILE"] = str(authority)
+        proxy_log.write_text("")
+        pr = site.open_pr(WORK)
+        comment = site.build(pr)
+        label(site, pr)
+
+        assert statuses(comment) == ["uploaded"] and len(s3.objects(bucket)) == 2
+        for url in github.api_url, s3_url:
+            assert f"CONNECT {url.removeprefix('https://')}" in proxy_log.read_text()

@@ -112,7 +112,7 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
         body = shown(prs[0], built)
         assert "Built in" in body.locator("h3").inner_text()
         assert body.locator("img").evaluate("picture => picture.naturalWidth") > 600
-        assert body.locator("sub").inner_text() == "Profiled by the bot's sampler."
+        assert body.locator("sub").first.inner_text() == "Profiled by the bot's sampler."
         picture = body.locator("img").evaluate("picture => picture.src")
         assert chromium.page().request.get(picture).status == 404  # to a stranger
 
@@ -286,3 +286,30 @@ def test_init_doctor_and_what_the_server_knows(site_with, gitea, tmp_path):
     done = site.run("doctor", "--format", "csv")
     assert "account,failed,Gitea refused the bot's token" in done.stdout
     assert "0" * 40 not in done.stdout + done.stderr
+
+
+def test_a_rename_a_new_base_branch_and_a_review(site_with):
+    site = site_with(SCRIPTED)
+    repo = site.repo
+    repo.push("experimental", {"new.txt": "Untried.\n"}, onto="main")
+    pr = site.open_pr({"work.sh": "until [ -e go ]; do sleep 0.2; done\n"})
+    comment = site.running_build(pr, f"bot: build commit:{pr.head_sha}")
+
+    repo.name = repo.api("PATCH", "", {"name": "renamed"})["full_name"]
+    (site.job_dir(comment) / "go").touch()
+    site.wait_until(lambda: pr.statuses == {CONTEXT: "success"}, "the result")
+    repo.api("PATCH", f"/pulls/{pr.number}", {"base": "experimental"}, "contributor")
+    site.wait_for(comment, "has the base branch `experimental` now")
+    site.wait_until(lambda: pr.statuses == {CONTEXT: "pending"}, "the status")
+
+    def answers():
+        return [each.body for each in pr.bot_comments if "in a review" in each.body]
+
+    reviews = f"/pulls/{pr.number}/reviews"
+    repo.api("POST", reviews, {"event": "COMMENT", "body": "bot: status"}, "maintainer")
+    site.wait_until(answers, "an answer")
+    site.stop()
+    on_a_line = [{"path": "work.sh", "new_position": 1, "body": "bot: retry"}]
+    repo.api("POST", reviews, {"event": "COMMENT", "comments": on_a_line}, "maintainer")
+    site.start().settle()
+    assert [each.rpartition("- ")[2] for each in answers()] == ["`bot: status`", "`bot: retry`"]

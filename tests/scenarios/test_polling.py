@@ -138,13 +138,13 @@ def test_a_private_repository_is_fetched_with_a_token_that_shows_nowhere(site):
 
 def test_a_head_that_went_and_came_back_between_polls_is_not_built(site, pr):
     site.start()
-    pr.push({"notes.txt": "Known to the bot.\n"})
+    known = pr.push({"notes.txt": "Known to the bot.\n"})
     site.stop()
+    pr.push({"notes.txt": "What the maintainer saw.\n"})
     site.github.advance(1)
     pr.comment("bot: build", by="maintainer")
     site.github.advance(1)
-    # All that the forge shows of a force-push back to the known head is the time of a push.
-    site.repo.commit({"elsewhere.txt": "A push.\n"})
+    pr.force_push(known)
 
     site.start().settle()
 
@@ -196,3 +196,40 @@ def test_one_pull_requests_failing_request_holds_up_no_other(site, pr):
     site.restart()
     site.settle()
     assert (len(pr.bot_comments), len(other.bot_comments)) == (1, 1)
+
+
+@pytest.mark.parametrize("route", ["webhooks", "one lost webhook", "poll"])
+def test_a_command_is_not_run_for_a_base_branch_that_came_after_it(site, pr, route):
+    site.repo.commit({"new.txt": "Untried.\n"}, "experimental")
+    site.start().settle()
+    if route == "poll":
+        site.stop()
+    with site.github.hold_deliveries():
+        pr.comment(f"bot: build commit:{pr.head_sha}", by="maintainer")
+        pr.retarget("experimental")
+        if route == "one lost webhook":
+            site.github.webhook_url, sent = None, site.github.deliveries[-2]
+    if route == "one lost webhook":
+        site.github.webhook_url = site.url
+        site.github.redeliver(sent)
+    (site.start() if route == "poll" else site).settle()
+
+    assert "changed to `experimental` after your comment" in pr.bot_comments[0].body
+    assert site.queue() == []
+    site.github.advance(2)
+    site.say(pr, "bot: build")
+    assert "Base branch: `experimental`" in pr.bot_comments[1].body
+
+
+def test_a_new_base_branch_is_found_for_a_pull_request_that_an_earlier_release_knew(site, pr):
+    site.repo.commit({"new.txt": "Untried.\n"}, "experimental")
+    site.start()
+    pr.push({"notes.txt": "More.\n"})
+    site.say(pr, "bot: build")
+    site.stop()
+    site.query("UPDATE events SET data = json_remove(data, '$.base_branch')")
+    pr.retarget("experimental")
+
+    site.start().settle()
+
+    assert "has the base branch `experimental` now" in pr.bot_comments[0].body

@@ -132,10 +132,10 @@ def test_only_permitted_people_build(site):
     assert site.reply_to(pr, "bot: build", by="guest") == (
         "`guest` may not start or stop builds here. Ask a maintainer to send the command."
     )
-    assert site.reply_to(pr, "bot: build", by="Maintainer") == (
-        "`Maintainer` may not send commands to `eessi-bot`. Ask a maintainer to."
+    assert site.reply_to(pr, "bot: build", by="maintainer2") == (
+        "`maintainer2` may not send commands to `eessi-bot`. Ask a maintainer to."
     )
-    site.say(pr, "bot: build", by="Maintainer")
+    site.say(pr, "bot: build", by="maintainer2")
     pr.comment("bot: build", by="other[bot]", is_bot=True)
     pr.comment("Looks good.", by="maintainer").edit("bot: build", by="maintainer")
     site.say(site.repo.open_issue(), "bot: build")

@@ -13,6 +13,7 @@ import secrets
 import shutil
 import stat
 import tarfile
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -35,8 +36,11 @@ def _checksums() -> dict[str, Any]:
     return runpy.run_path(str(JOB_SCRIPTS / "builder" / "checksums.py"))
 
 
-def install(plan: Plan, locks: Path, tarball: tuple[Path, str] | None = None) -> None:
-    """What is there already stays. `tarball` has a path, and the prefix of its members."""
+def install(plan: Plan, locks: Path, tarball: tuple[Path, str] | None = None) -> str:
+    """What is there already stays. `tarball` has a path, and the prefix of its members.
+
+    Returns the tarball's SHA-256.
+    """
     if plan.test_only:
         raise BotError(f"It was built as a test only, since {plan.test_only}.")
     with _locked(plan, locks):
@@ -48,8 +52,7 @@ def install(plan: Plan, locks: Path, tarball: tuple[Path, str] | None = None) ->
         try:
             for number, each in enumerate(plan.installations if tarball else wanted):
                 drafts[each.module] = _checked_copy(plan, each, _incoming(plan) / str(number))
-            if tarball:
-                _pack(plan, list(drafts.values()), *tarball)
+            checksum = _pack(plan, list(drafts.values()), *tarball) if tarball else ""
             steps = [_step(plan, each, drafts[each.module]) for each in wanted]
             for step in steps:
                 _check_room(plan, step)
@@ -57,6 +60,7 @@ def install(plan: Plan, locks: Path, tarball: tuple[Path, str] | None = None) ->
                 safe_files.write(_incoming(plan) / "journal.json", json.dumps(steps).encode())
         finally:
             _finish(plan)
+    return checksum
 
 
 def finish_interrupted(plan: Plan, locks: Path) -> None:
@@ -133,12 +137,19 @@ def _copy_to_disk(source: str, destination: str) -> None:
         os.fsync(file.fileno())
 
 
-def _pack(plan: Plan, drafts: Sequence[Path], tarball: Path, prefix: str) -> None:
+def _pack(plan: Plan, drafts: Sequence[Path], tarball: Path, prefix: str) -> str:
     trees.remove(tarball)
-    with tarfile.open(tarball, "x:gz", compresslevel=6) as archive:
-        for directory in plan.software_dir, plan.modules_dir:
-            for draft in drafts:
-                archive.add(draft / directory, str(Path(prefix, directory)))
+    # Without a name until its checksum is known, so that no job can change it before.
+    with tempfile.TemporaryFile(dir=_incoming(plan)) as file:
+        with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as archive:
+            for directory in plan.software_dir, plan.modules_dir:
+                for draft in drafts:
+                    archive.add(draft / directory, str(Path(prefix, directory)))
+        file.seek(0)
+        with tarball.open("xb") as named:
+            shutil.copyfileobj(file, named)
+        file.seek(0)
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _step(plan: Plan, installation: Installation, draft: Path) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from tools.comments import outcome, status_table
 from tools.comments.graph import build_list, easyconfig_names
-from tools.comments.markdown import block, folded, prose
+from tools.comments.markdown import block, code, folded, prose
 from tools.comments.plan import plan_parts
 from tools.comments.report import options_table, report_parts, sizing_note
+from tools.common.text import clipped
 from tools.model import Build, Report, Sizing
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, as_text
@@ -34,7 +35,8 @@ def job_comment(build: Build, present_body: str = "", *, is_one_of_many: bool = 
     notes = status_table.notes(present_body)
     table = f"{notes}\n\n{table}" if notes else table
     if build.is_outdated:
-        parts[0] = f"🕓 **Outdated**: the pull request has a newer commit. {parts[0].lstrip('# ')}"
+        news = f"the base branch {code(build.new_base)} now" if build.new_base else "a newer commit"
+        parts[0] = f"🕓 **Outdated**: the pull request has {news}. {parts[0].lstrip('# ')}"
     # The table is what others rely on, so it is our part that gives way, the largest piece first.
     while len(parts) > 1 and len("\n\n".join([header, ours, *parts, table])) > MAX_CHARACTERS:
         parts.remove(max(parts[1:], key=len))
@@ -72,6 +74,18 @@ def _our_part(build: Build, is_one_of_many: bool) -> Iterator[str]:
         yield sizing_note(sizing, build.options)
     if build.options:
         yield folded("Slurm options", options_table(build.options) + _packing(build))
+    yield _provenance(build)
+
+
+def _provenance(build: Build) -> str:
+    """What the label would deploy."""
+    source, lines = build.source, []
+    if source:
+        lines.append(f"Base branch: {code(source.base_branch)} at {code(source.base_sha[:8])}")
+    for name, checksum in (build.report.checksums if build.report else {}).items():
+        value = code(checksum) if checksum else "none, since it is missing or too large"
+        lines.append(f"SHA-256 of {code(clipped(name, 255))}: {value}")
+    return f"<sub>{'<br>'.join(lines)}</sub>" if lines else ""
 
 
 def _undisputed(build: Build, sizing: Sizing) -> Sizing:

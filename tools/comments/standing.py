@@ -54,6 +54,10 @@ class Listed:
     core_s: float = 0
     build_id: int = 0
     node_type: str = ""
+    base_branch: str = ""
+
+    def is_of(self, head_sha: str, base_branch: str) -> bool:
+        return head_sha.startswith(self.commit or "-") and self.base_branch in ("", base_branch)
 
     @property
     def standing(self) -> Standing:
@@ -66,12 +70,12 @@ class Listed:
         return "failed" if self.verdict == "FAILURE" else "unknown"
 
 
-def deciding(jobs: Iterable[Listed], head_sha: str) -> dict[Goal, Listed]:
+def deciding(jobs: Iterable[Listed], head_sha: str, base_branch: str) -> dict[Goal, Listed]:
     """For each goal, the worst among the newest builds of this commit on each kind of node.
 
     `jobs` has the oldest first.
     """
-    of_head = (job for job in jobs if job.commit and head_sha.startswith(job.commit))
+    of_head = (job for job in jobs if job.is_of(head_sha, base_branch))
     newest: Sequence[Listed] = list(
         {(job.goal, job.node_type or job.node): job for job in of_head}.values()
     )
@@ -79,6 +83,6 @@ def deciding(jobs: Iterable[Listed], head_sha: str) -> dict[Goal, Listed]:
     return {job.goal: job for job in sorted(newest, key=lambda job: -order.index(job.standing))}
 
 
-def covered_goals(jobs: Iterable[Listed], head_sha: str) -> set[Goal]:
-    found = deciding(jobs, head_sha)
+def covered_goals(jobs: Iterable[Listed], head_sha: str, base_branch: str) -> set[Goal]:
+    found = deciding(jobs, head_sha, base_branch)
     return {goal for goal in found if found[goal].standing in (*GOOD, "running")}

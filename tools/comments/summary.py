@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from tools.comments.markdown import code, prose
 from tools.comments.standing import GOOD, SYMBOLS, Goal, Listed, deciding
 from tools.common import units
+from tools.model import PullRequest
 
 _MAX_NAMED = 60
 _MAX_GROUPS = 10
@@ -14,7 +15,7 @@ _TITLES = {
     "cancelled": "🚫 **Cancelled**",
     "unknown": "❔ **No result**",
     "running": "⏳ **Under way**",
-    "outdated": "🕓 **Outdated**: tried only for another or an unknown commit",
+    "outdated": "🕓 **Outdated**: not tried for this commit on this base branch",
     "missing": "⬜ **Missing**: never tried",
     "tests failed": "⚠️ **Built, but the tests failed**",
     "built": "✅ **Built**",
@@ -22,10 +23,11 @@ _TITLES = {
 
 
 def summary(
-    jobs: Sequence[Listed], expected: Collection[Goal], head_sha: str, commands: Sequence[str]
+    jobs: Sequence[Listed], expected: Collection[Goal], pull: PullRequest, commands: Sequence[str]
 ) -> str:
     """`jobs` has the oldest first. `commands` would build what is left."""
-    found, goals = deciding(jobs, head_sha), sorted({*expected, *(job.goal for job in jobs)})
+    found = deciding(jobs, pull.head_sha, pull.base_branch)
+    goals = sorted({*expected, *(job.goal for job in jobs)})
     if not goals:
         return ""
     has_repositories = len({goal.repo_id for goal in goals}) > 1
@@ -61,7 +63,7 @@ def summary(
     ]
     if commands:
         parts.append("To build what is left:\n" + "\n".join(f"- {code(each)}" for each in commands))
-    return "\n\n".join([*parts, _footer(jobs, goals, head_sha, has_repositories)])
+    return "\n\n".join([*parts, _footer(jobs, goals, pull, has_repositories)])
 
 
 def _heading(found: dict[Goal, Listed], count: int) -> str:
@@ -88,9 +90,9 @@ def _by_cause(failed: Sequence[Listed]) -> list[list[Listed]]:
 
 
 def _footer(
-    jobs: Sequence[Listed], goals: Sequence[Goal], head_sha: str, has_repositories: bool
+    jobs: Sequence[Listed], goals: Sequence[Goal], pull: PullRequest, has_repositories: bool
 ) -> str:
-    text = f"Commit {code(head_sha[:8])}"
+    text = f"Commit {code(pull.head_sha[:8])} on {code(pull.base_branch)}"
     text += (
         ""
         if has_repositories or goals[0].repo_id == "default"

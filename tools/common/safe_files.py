@@ -9,11 +9,11 @@ import os
 import shutil
 import stat
 import tempfile
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 
-def open_regular(path: Path) -> BinaryIO | None:
+def open_regular(path: Path) -> BufferedReader | None:
     """The file opened for reading, or None if it is missing or not a regular file."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -142,9 +142,9 @@ class BuildEnv(Section):
     """The timeout for the hook, in seconds."""
     submit_opts_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
     """Run the hook in a bubblewrap sandbox: `auto` (if it works), `required` or `off`."""
-    job_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
-    """Run the bot's own builder in bubblewrap on the node: `auto` (if it works), `required` or
-    `off`. Without it a build is only a test, and can't be installed."""
+    job_sandbox: Annotated[Literal["auto", "required", "off"] | None, AnyCase] = None
+    """Run builds in bubblewrap on the node: `auto` (if it works), `required` or `off`. If unset, it
+    is `auto` for the bot's own builder and `off` for a repository's scripts."""
     easystacks: Words = ()
     """Globs for the easystack files. By default they are detected by content and location."""
     allowed_exportvars: Annotated[tuple[str, ...], Json] = ()
@@ -213,6 +213,8 @@ class DeployCfg(Section):
     """The reply to someone without `deploy_permission`."""
     upload_policy: Annotated[Literal["all", "latest", "once", "none"], AnyCase] = "latest"
     """Which artefacts are uploaded: `all`, `latest`, `once` or `none`."""
+    require_all_targets: bool = False
+    """Deploy only when every target that the pull request concerns is built."""
     artefact_upload_script: Command = ()
     """Your own upload script. If unset or `eessi-upload-to-staging`, the built-in one is used."""
     endpoint_url: Url | None = None

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -81,6 +81,11 @@ def _host_path(value: object, info: ValidationInfo) -> object:
         raise ValueError("the path runs on over the next line; remove that line's indentation")
     directory: Path = (info.context or {}).get("directory", Path.cwd())
     return directory / _expand_on_host(value, info)
+
+
+def is_listed(login: str, logins: Iterable[str]) -> bool:
+    """A forge ignores letter case."""
+    return login.lower() in map(str.lower, logins)
 
 
 def split_quoted(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
-from tools.common.errors import BotError
+from tools.common.errors import BotError, TemporaryError
 from tools.model import PullRef, PullRequest
 
 PLOT, LOG = ".png", ".log.gz"
@@ -18,8 +18,44 @@ class RefusedError(BotError):
     """For a reason that only `doctor` can find."""
 
 
+class FinalRefusalError(RefusedError):
+    """Asking again won't help, and GitHub may suspend an App that keeps asking."""
+
+
 class NotFoundError(BotError):
     pass
+
+
+class CredentialsError(TemporaryError):
+    """They may work again by themselves, or once an admin has replaced them."""
+
+
+class RateLimitError(TemporaryError):
+    # The forge has said when the limit ends, and not only when to try again.
+    is_exact = False
+
+
+class Notes:
+    """What all users of the forge must know. The store has a kind that all processes share."""
+
+    def __init__(self) -> None:
+        self._pauses: dict[str, float] = {}
+
+    def present_name(self, repo: str) -> str:
+        """The bot keeps calling a repository by its first name."""
+        return repo
+
+    def paused_until(self, installation: str) -> float:
+        return self._pauses.get(installation, 0)
+
+    def pause(self, installation: str, until: float) -> None:
+        self._pauses[installation] = until
+
+
+@dataclass(frozen=True)
+class Repository:
+    id: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -39,6 +75,7 @@ class PolledComment:
     body: str
     created_at: float
     updated_at: float
+    node_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +83,7 @@ class PolledPull:
     pr: PullRef
     author: str
     head_sha: str
+    base_branch: str
     labels: tuple[str, ...]
     created_at: float
     updated_at: float
@@ -59,12 +97,36 @@ class Labelling:
     at: float
 
 
+@dataclass(frozen=True)
+class Review:
+    """Its summary, or one of its comments."""
+
+    author: str
+    body: str
+    at: float
+
+
+@dataclass(frozen=True)
+class PullHistory:
+    """When these last happened; 0 for never."""
+
+    retargeted_at: float = 0
+    # Whatever can bring back an earlier head.
+    rewritten_at: float = 0
+
+
 class PolledForge(Protocol):
     """What it takes to do without webhooks. All times are the forge's. Asking the same again
     while nothing has changed should cost next to nothing."""
 
-    def repositories(self) -> list[str]:
+    def owners(self) -> list[str]:
+        """The accounts whose repositories are listed, and limited, apart."""
+
+    def repositories(self, owner: str) -> list[Repository]:
         """All that the bot has been given access to."""
+
+    def repository(self, name: str) -> Repository:
+        """Also by an earlier name."""
 
     def clock_offset_s(self) -> float:
         """How far the forge's clock was ahead of ours in its last answer."""
@@ -76,6 +138,16 @@ class PolledForge(Protocol):
         """Those, open or closed, that changed at that time or later."""
 
     def last_labelling(self, pr: PullRef, label: str) -> Labelling | None: ...
+
+    def reviews(self, pr: PullRef) -> list[Review]: ...
+
+    def was_edited(self, repo: str, node_id: str) -> bool | None:
+        """None if nothing but a comment's times can tell."""
+
+    def history(self, pull: PullRequest) -> PullHistory: ...
+
+    def branch_pushed_at(self, pull: PullRequest) -> float | None:
+        """When the head was pushed to its own branch; None if the forge doesn't say."""
 
 
 class Forge(Protocol):

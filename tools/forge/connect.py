@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tools.config.model import Config
-from tools.forge.base import Forge, PolledForge
+from tools.forge.base import Forge, Notes, PolledForge
 from tools.forge.gitea.api import GiteaApi
 from tools.forge.gitea.forge import Gitea
 from tools.forge.gitea.polling import GiteaPolling
@@ -13,17 +13,23 @@ from tools.forge.github.polling import GitHubPolling
 from tools.forge.pace import Pace
 
 
-def open_forge(config: Callable[[], Config]) -> tuple[Forge, PolledForge]:
+def check_credentials(config: Config) -> None:
+    """Refuses unusable ones now, rather than at the first command."""
+    if config.git.hosting_platform == "gitea":
+        GiteaApi(lambda: config.gitea).token()
+    else:
+        app_jwt(config.github)
+
+
+def open_forge(config: Callable[[], Config], notes: Notes) -> tuple[Forge, PolledForge]:
     if config().git.hosting_platform == "gitea":
-        gitea = GiteaApi(lambda: config().gitea)
-        gitea.token()  # refuses a missing one now
+        gitea = GiteaApi(lambda: config().gitea, notes)
         return Gitea(gitea), GiteaPolling(gitea)
-    app_jwt(config().github)  # refuses an unusable key now, rather than at the first command
-    api = GitHubApi(lambda: config().github)
+    api = GitHubApi(lambda: config().github, notes)
     return GitHub(api), GitHubPolling(api)
 
 
 def pace_for(config: Config) -> Pace:
-    """Gitea limits nothing. A proxy's `Retry-After` still pauses the publisher."""
+    """For each installation. Gitea limits nothing."""
     is_limited = config.git.hosting_platform == "github" and config.github.limit_writes
     return Pace() if is_limited else Pace.unlimited()

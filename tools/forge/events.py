@@ -2,17 +2,22 @@
 
 import hashlib
 import hmac
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from tools.common.errors import BotError
+from tools.forge.base import Repository
 from tools.model import PullRef
 
 DEPLOY_LABEL = "bot:deploy"
 # GitHub's, then Gitea's words for a push and for a change of labels.
 _PULL_ACTIONS = ("opened", "closed", "synchronize", "labeled", "synchronized", "label_updated")
+_GITEA_REVIEWS = ("pull_request_comment", "pull_request_approved", "pull_request_rejected")
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,25 @@ class Commented:
     edited: bool = False
     # Then pushes around it may have gone unseen.
     polled: bool = False
+    # For a polled one: what it takes to find out more exactly whether it was edited.
+    node_id: str = ""
+    updated_at: float = 0
     kind: Literal["commented"] = "commented"
 
 
 @dataclass(frozen=True)
+class Reviewed:
+    """A review, or a comment in one, seems to hold a command."""
+
+    pr: PullRef
+    sender: str
+    body: str
+    kind: Literal["reviewed"] = "reviewed"
+
+
+@dataclass(frozen=True)
 class HeadArrived:
-    """The pull request was opened, or got a new head."""
+    """The pull request was opened, or got a new head or another base branch."""
 
     pr: PullRef
     sender: str
@@ -40,6 +58,8 @@ class HeadArrived:
     opened: bool
     # Then all that is known is that it arrived no later than `at`.
     polled: bool = False
+    # Empty in the events of an earlier release.
+    base_branch: str = ""
     kind: Literal["head_arrived"] = "head_arrived"
 
 
@@ -54,6 +74,7 @@ class Labeled:
     polled: bool = False
     # Gitea's webhook: the sender changed some label, and this one is there now.
     unconfirmed: bool = False
+    base_branch: str = ""
     kind: Literal["labeled"] = "labeled"
 
 
@@ -64,7 +85,9 @@ class Closed:
     kind: Literal["closed"] = "closed"
 
 
-Event = Annotated[Commented | HeadArrived | Labeled | Closed, Field(discriminator="kind")]
+Event = Annotated[
+    Commented | Reviewed | HeadArrived | Labeled | Closed, Field(discriminator="kind")
+]
 
 
 def may_hold_command(body: str) -> bool:
@@ -78,18 +101,36 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
     )
 
 
-def parse_webhook(name: str, body: bytes) -> Event | None:
+def parse_webhook(
+    name: str, body: bytes, key_of: Callable[[Repository], str] = lambda each: each.name
+) -> Event | None:
     """The event, or None for one that is of no interest to the bot."""
+    if body.startswith(b"payload="):
+        raise BotError(
+            "The webhook is form-encoded.",
+            "Set its content type to `application/json` in the forge's settings.",
+        )
     try:
         action = _Payload.model_validate_json(body).action
-        if name == "issue_comment" and action == "created":
-            return _CommentPayload.model_validate_json(body).event()
-        if name == "pull_request" and action in _PULL_ACTIONS:
-            return _PullPayload.model_validate_json(body).event()
+        if kind := _payload_kind(name, action):
+            payload = kind.model_validate_json(body)
+            forge_id, repo = payload.repository.id, payload.repository.full_name
+            return payload.event(key_of(Repository(forge_id, repo)) if forge_id else repo)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         where = ".".join(map(str, error["loc"])) or "the body"
         raise BotError(f"The webhook is malformed at `{where}`: {error['msg']}.") from invalid
+    return None
+
+
+def _payload_kind(name: str, action: str | None) -> "type[_RepositoryPayload] | None":
+    if (name, action) == ("issue_comment", "created"):
+        return _CommentPayload
+    if name == "pull_request" and action in (*_PULL_ACTIONS, "edited"):
+        return _PullPayload
+    reviews = ("pull_request_review", "submitted"), ("pull_request_review_comment", "created")
+    if (name, action) in reviews or (name in _GITEA_REVIEWS and action == "reviewed"):
+        return _ReviewPayload
     return None
 
 
@@ -105,6 +146,7 @@ class _User(BaseModel):
 
 
 class _Repository(BaseModel):
+    id: _Id | None = None
     # It becomes a path, so neither part may be dots alone.
     full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*/\.*[\w-][\w.-]*$")]
 
@@ -112,6 +154,9 @@ class _Repository(BaseModel):
 class _RepositoryPayload(_Payload):
     repository: _Repository
     sender: _User
+
+    @abstractmethod
+    def event(self, repo: str) -> Event | None: ...
 
 
 class _Issue(BaseModel):
@@ -129,16 +174,37 @@ class _CommentPayload(_RepositoryPayload):
     issue: _Issue
     comment: _Comment
 
-    def event(self) -> Event | None:
+    def event(self, repo: str) -> Event | None:
         if self.issue.pull_request is None or not may_hold_command(self.comment.body):
             return None
         return Commented(
-            PullRef(self.repository.full_name, self.issue.number),
+            PullRef(repo, self.issue.number),
             self.sender.login,
             self.comment.id,
             self.comment.body,
             self.comment.created_at.timestamp(),
         )
+
+
+class _Text(BaseModel):
+    # GitHub's name, and Gitea's.
+    body: str | None = None
+    content: str | None = None
+
+
+class _ReviewPayload(_RepositoryPayload):
+    pull_request: _Issue
+    review: _Text = _Text()
+    comment: _Text = _Text()
+
+    def event(self, repo: str) -> Event | None:
+        body = self.comment.body or self.review.body or self.review.content or ""
+        pr = PullRef(repo, self.pull_request.number)
+        return Reviewed(pr, self.sender.login, body) if may_hold_command(body) else None
+
+
+class _Base(BaseModel):
+    ref: str = ""
 
 
 class _Head(BaseModel):
@@ -152,6 +218,7 @@ class _Label(BaseModel):
 class _Pull(BaseModel):
     number: _Id
     head: _Head
+    base: _Base = _Base()
     updated_at: AwareDatetime
     labels: list[_Label] | None = None
 
@@ -159,19 +226,25 @@ class _Pull(BaseModel):
 class _PullPayload(_RepositoryPayload):
     pull_request: _Pull
     label: _Label | None = None
+    changes: dict[str, object] | None = None
 
-    def event(self) -> Event | None:
+    def event(self, repo: str) -> Event | None:
         pull, sender = self.pull_request, self.sender.login
-        pr = PullRef(self.repository.full_name, pull.number)
+        pr, at = PullRef(repo, pull.number), pull.updated_at.timestamp()
+        labeled = partial(
+            Labeled, pr, sender, head_sha=pull.head.sha, at=at, base_branch=pull.base.ref
+        )
         if self.action == "closed":
             return Closed(pr, sender)
-        at = pull.updated_at.timestamp()
         if self.action == "labeled":
-            return Labeled(pr, sender, self.label.name, pull.head.sha, at) if self.label else None
+            return labeled(self.label.name) if self.label else None
         if self.action == "label_updated":
-            if DEPLOY_LABEL not in (label.name for label in pull.labels or ()):
-                return None
-            return Labeled(pr, sender, DEPLOY_LABEL, pull.head.sha, at, True, unconfirmed=True)
+            is_set = DEPLOY_LABEL in (label.name for label in pull.labels or ())
+            return labeled(DEPLOY_LABEL, polled=True, unconfirmed=True) if is_set else None
+        changed = (self.changes or {}).keys()
+        if self.action == "edited" and not changed & {"base", "ref"}:
+            return None
         # Gitea sends a push some time later, with whatever head and time it finds then.
-        is_vague = self.action == "synchronized"
-        return HeadArrived(pr, sender, pull.head.sha, at, self.action == "opened", is_vague)
+        is_vague = self.action == "synchronized" or "ref" in changed
+        is_new = self.action == "opened"
+        return HeadArrived(pr, sender, pull.head.sha, at, is_new, is_vague, pull.base.ref)

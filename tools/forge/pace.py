@@ -21,11 +21,10 @@ class Pace:
     def unlimited(cls) -> "Pace":
         return cls(math.inf, math.inf)
 
-    def resume(self, writes: Iterable[float], paused_until: float) -> None:
+    def resume(self, writes: Iterable[float]) -> None:
         """From the times of an earlier run's writes."""
         now = time.time()
         self._writes = deque(sorted(min(at, now) for at in writes))
-        self.paused_until = paused_until
         self._allowance = min(self._burst, max(0, 60 - sum(at > now - 60 for at in self._writes)))
 
     def used(self) -> int:

@@ -9,7 +9,19 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
-from tools.forge.base import Comment, PolledComment, PolledPull, Reaction, StatusState
+from requests.exceptions import ProxyError
+
+from tools.common.certificates import certificate_error
+from tools.common.errors import TemporaryError
+from tools.forge.base import (
+    Comment,
+    PolledComment,
+    PolledPull,
+    Reaction,
+    Repository,
+    Review,
+    StatusState,
+)
 from tools.model import PullRef, PullRequest
 
 _MAX_STATUS_DESCRIPTION = 140
@@ -46,6 +58,9 @@ class RestForge(ABC, Generic[Api]):
             clone_url=pull["base"]["repo"]["clone_url"],
             ssh_url=pull["base"]["repo"]["ssh_url"],
             head_pushed_at=self._head_pushed_at(pr, pull),
+            updated_at=seconds(pull["updated_at"]),
+            head_repo=(pull["head"]["repo"] or {}).get("full_name", ""),
+            head_branch=pull["head"]["ref"],
         )
 
     def comments(self, pr: PullRef) -> list[Comment]:
@@ -87,19 +102,20 @@ class RestForge(ABC, Generic[Api]):
         )
 
 
-def polled_comments(listed: Iterable[Any]) -> list[PolledComment]:
+def polled_comments(repo: str, listed: Iterable[Any]) -> list[PolledComment]:
     """Those that are on pull requests."""
     return [
         PolledComment(
-            pr,
+            PullRef(repo, int(found[1])),
             each["id"],
             login(each["user"]),
             each["body"],
             seconds(each["created_at"]),
             seconds(each["updated_at"]),
+            each.get("node_id", ""),
         )
         for each in listed
-        if (pr := _pull_at(each["html_url"]))
+        if (found := re.search(r"/pulls?/(\d+)(#|$)", each["html_url"]))
     ]
 
 
@@ -107,9 +123,10 @@ def polled_pull(repo: str, pull: Any) -> PolledPull:
     # Gitea keeps `closed_at` after a reopening.
     is_closed = pull["closed_at"] and pull.get("state") != "open"
     return PolledPull(
-        _pull_at(pull["html_url"]) or PullRef(repo, pull["number"]),
+        PullRef(repo, pull["number"]),
         login(pull["user"]),
         pull["head"]["sha"],
+        pull["base"]["ref"],
         tuple(label["name"] for label in pull["labels"] or ()),
         seconds(pull["created_at"]),
         seconds(pull["updated_at"]),
@@ -117,10 +134,17 @@ def polled_pull(repo: str, pull: Any) -> PolledPull:
     )
 
 
-def _pull_at(url: str) -> PullRef | None:
-    """With the repository spelled as webhooks spell it, whatever app.cfg has."""
-    found = re.search(r"/([^/]+/[^/]+)/pulls?/(\d+)(#|$)", url)
-    return PullRef(found[1], int(found[2])) if found else None
+def repository(listed: Any) -> Repository:
+    return Repository(listed["id"], listed["full_name"])
+
+
+def reviews(listed: Iterable[Any]) -> list[Review]:
+    """Reviews or their comments. One that is still being written has no time."""
+    return [
+        Review(login(each["user"]), each["body"], seconds(at))
+        for each in listed
+        if each["body"] and (at := each.get("submitted_at") or each.get("created_at"))
+    ]
 
 
 def login(user: Any) -> str:
@@ -142,7 +166,27 @@ def basic_authorization(user: str, password: str) -> str:
 
 def refusal(forge: str, request: str, status: int, reply: str) -> str:
     try:
-        said = str(json.loads(reply)["message"])
+        content = json.loads(reply)
+        said = str(content["message"])
+        if reasons := "; ".join(map(_reason, content.get("errors") or ())):
+            said += f" ({reasons})"
     except (ValueError, KeyError, TypeError):
         said = ""
-    return f"{forge} answered {request} with {status}" + (f": {said}" if said else ".")
+    return f"{forge} answered {request} with {status}" + (f": {said:.500}" if said else ".")
+
+
+def _reason(error: Any) -> str:
+    if not isinstance(error, dict):
+        return str(error)
+    return str(error.get("message") or f"{error.get('field')}: {error.get('code')}")
+
+
+def is_final(status: int, message: str) -> bool:
+    is_closed_to_writes = re.search(r"\b(locked|archived)\b", message.partition(": ")[2])
+    return status in (409, 413, 422, 423) or bool(status == 403 and is_closed_to_writes)
+
+
+def no_answer(forge: str, request: str, error: Exception) -> TemporaryError:
+    cause = "the proxy failed" if isinstance(error, ProxyError) else type(error).__name__
+    unanswered = TemporaryError(f"{forge} did not answer {request} ({cause}).")
+    return certificate_error(forge, error) or unanswered

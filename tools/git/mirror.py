@@ -1,6 +1,7 @@
 """The bot's own bare copy of a repository, and the job directories that are made from it."""
 
 import fcntl
+import os
 import re
 import tempfile
 import threading
@@ -12,7 +13,7 @@ from typing import Literal
 
 from tools.common import safe_files, units
 from tools.common.errors import BotError, TemporaryError
-from tools.git.run import GitError, git, git_text, with_authorization
+from tools.git.run import BARE, GitError, git, git_text, with_authorization
 from tools.model import PullRequest, Source
 
 # As in the keys of `[download_pr_comments]`, which hold the site's words for each failure.
@@ -20,6 +21,7 @@ Step = Literal["git_clone", "git_checkout", "pr_diff", "git_apply", "make_dirs"]
 
 MAX_DIFF_BYTES = 256 * units.MIB
 _STALE_LOCK_S = 60
+_LFS_POINTER = "version https://git-lfs.github.com/spec/"
 _creating = threading.Lock()
 
 
@@ -59,13 +61,20 @@ class Mirror:
         with step("git_clone"), self._locked(fcntl.LOCK_SH):
             with _creating:
                 if not (self.path / "HEAD").exists():
-                    git("init", "--quiet", "--bare", "--template=", cwd=self.path)
+                    git(
+                        "init",
+                        "--quiet",
+                        "--bare",
+                        "--template=",
+                        _hash_of(pull.head_sha),
+                        cwd=self.path,
+                    )
             self._remove_stale_locks(here)
             refspecs = f"+{pull.base_ref}:{here}/base", f"+{pull.head_ref}:{here}/head"
             try:
                 # Without `--keep`, git shows no progress while it gets a few large files.
                 options = "--progress", "--keep", "--no-tags", "--update-shallow"
-                env = with_authorization(url, authorization)
+                env = BARE | with_authorization(url, authorization)
                 words = "fetch", *options, "--no-write-fetch-head", "--", url, *refspecs
                 git(*words, cwd=self.path, env=env)
             except TemporaryError as error:
@@ -126,7 +135,7 @@ class Mirror:
         """
         branch = source.base_branch
         with step("git_checkout"):
-            git("init", "--quiet", "--template=", cwd=directory)
+            git("init", "--quiet", "--template=", _hash_of(source.base_sha), cwd=directory)
             options = ["--quiet", "--no-tags", "--keep", "--no-write-fetch-head", "--no-auto-gc"]
             options += [f"--depth={depth}"] if depth else ["--update-shallow"]
             git("fetch", *options, str(self.path), source.base_sha, cwd=directory)
@@ -136,8 +145,35 @@ class Mirror:
         with step("git_apply"):
             if changes := self._diff(source.base_sha, source.tree, "--no-renames"):
                 git("apply", "--whitespace=nowarn", cwd=directory, stdin=changes)
+            # `git apply` drops these. With them, a script's `git submodule update` is right.
+            before, after = self._submodules(source.base_sha), self._submodules(source.tree)
+            entries = [f"0 {sha}\t{path}\0" for path, sha in before.items() if path not in after]
+            entries += [f"160000 {sha}\t{path}\0" for path, sha in after.items()]
+            if before != after:
+                listing = os.fsencode("".join(entries))
+                git("update-index", "-z", "--index-info", cwd=directory, stdin=listing)
             saved = self.pull_diff(source.base_sha, source.head_sha)
             safe_files.write(directory / f"{pr_number}.diff", saved)
+
+    def left_out(self, source: Source, directory: Path) -> tuple[list[str], list[str]]:
+        """The submodules, and the LFS files, that a checkout lacks."""
+        pointers = []
+        if self._files_with("filter=lfs", source.tree, "*.gitattributes"):
+            pointers = self._files_with(f"^{_LFS_POINTER}", source.tree)
+        contents = {path: safe_files.read_whole(directory / path, 1024) for path in pointers}
+        unfetched = [path for path in pointers if _LFS_POINTER.encode() in (contents[path] or b"")]
+        return list(self._submodules(source.tree)), unfetched
+
+    def _submodules(self, tree: str) -> dict[str, str]:
+        listing = git("ls-tree", "-r", "-d", "-z", tree, cwd=self.path, env=BARE)
+        found = re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]*)", os.fsdecode(listing))
+        return {path: sha for sha, path in found}
+
+    def _files_with(self, pattern: str, tree: str, *paths: str) -> list[str]:
+        with suppress(GitError):  # as when nothing matches
+            found = git("grep", "-lz", "-e", pattern, tree, "--", *paths, cwd=self.path, env=BARE)
+            return [each.partition(":")[2] for each in os.fsdecode(found).split("\0") if each]
+        return []
 
     def export(self, commit: str, directory: Path) -> None:
         """Write a commit's files, and nothing else, into an empty directory."""
@@ -160,7 +196,7 @@ class Mirror:
                 f"refs/keep/{sha}": f"update {{}} {sha}" for sha in needed if self._kind(sha)
             }
             script = "".join(f"{change.format(ref)}\n" for ref, change in changes.items())
-            git("update-ref", "--stdin", cwd=self.path, stdin=script.encode())
+            git("update-ref", "--stdin", cwd=self.path, stdin=script.encode(), env=BARE)
             self._git("gc", "--quiet", "--prune=1.hour.ago")
 
     @contextmanager
@@ -178,6 +214,8 @@ class Mirror:
                 "GIT_DIR": str(self.path),
                 "GIT_WORK_TREE": str(directory),
                 "GIT_INDEX_FILE": f"{scratch}/index",
+                # The mirror has no remote from which git-lfs could get a file.
+                "GIT_LFS_SKIP_SMUDGE": "1",
             }
             git("read-tree", "--reset", "-u", commit, cwd=directory, env=env)
             yield env
@@ -217,7 +255,12 @@ class Mirror:
             return ""
 
     def _git(self, *args: str) -> str:
-        return git_text(*args, cwd=self.path)
+        return git_text(*args, cwd=self.path, env=BARE)
+
+
+def _hash_of(sha: str) -> str:
+    """Whatever the account's default is."""
+    return f"--object-format={'sha1' if len(sha) == 40 else 'sha256'}"
 
 
 def _without_password(url: str) -> str:

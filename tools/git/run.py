@@ -13,6 +13,10 @@ _SILENCE_S = 60
 _PROGRESS = re.compile(rb"(?m)^(remote: )?(\w+ (objects|deltas):|Total \d|Cloning into).*\n?")
 # Inherited from a git hook or alias, these would point every call at another repository.
 _REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
+# `safe.bareRepository=explicit` keeps git from finding a mirror by itself.
+BARE = {"GIT_DIR": "."}
+# Before that, git ignores the variables by which it gets the token.
+OLDEST = 2, 31
 
 
 class GitError(BotError):
@@ -23,12 +27,11 @@ def git(
     *args: str, cwd: Path, stdin: bytes | None = None, env: Mapping[str, str] | None = None
 ) -> bytes:
     """Give `--progress` to a command that talks to a server, so that silence is noticed."""
-    inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
     done = process.run(
         ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=", *args],
         cwd=cwd,
         stdin=stdin,
-        env={**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **(env or {})},
+        env={**git_environment(), **(env or {})},
         timeout_s=_TIMEOUT_S,
         silence_s=_SILENCE_S if "--progress" in args else None,
     )
@@ -38,6 +41,24 @@ def git(
             f"`git {command}` failed.", detail=process.text(_PROGRESS.sub(b"", done.stderr))
         )
     return done.stdout
+
+
+def git_environment() -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    # Debian's git does not use OpenSSL, and so ignores that variable.
+    if authorities := os.environ.get("SSL_CERT_FILE"):
+        inherited.setdefault("GIT_SSL_CAINFO", authorities)
+    return {**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+def check_git_version() -> str:
+    said = git_text("version", cwd=Path("/"))
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST:
+        raise BotError(
+            f"This is {said}, and the bot needs {OLDEST[0]}.{OLDEST[1]} or later.",
+            "Put a newer one first on `PATH`, from a module or from conda-forge.",
+        )
+    return f"This is {said}."
 
 
 def git_text(*args: str, cwd: Path, env: Mapping[str, str] | None = None) -> str:

@@ -5,14 +5,15 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools.common import safe_files
+from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.container import Container, write_launcher
+from tools.jobdir.sandbox import PROGRAM, JobSandbox, write_program
 from tools.model import JobFiles
 from tools.slurm.options import Option, value_of
 
-_BATCH_SCRIPT = "_bot_batch.sh"
+BATCH_SCRIPT = "_bot_batch.sh"
 _SITE_SCRIPT = "_bot_site_script"
 _SAMPLER = "_bot_sampler.py"
 
@@ -28,11 +29,13 @@ def write_batch_script(
     marks_only: bool = False,
     container: Container | None = None,
     options: Sequence[Option] = (),
+    sandbox: JobSandbox | None = None,
 ) -> Path:
     """Write the script to submit, which must start in `directory`, and what it needs there.
 
     With `marks_only` the sampler takes no samples, whatever the interval, and only records
     EasyBuild's progress. With `container` the site's script runs in it, and the sampler outside.
+    The same goes for `sandbox`, which also holds the container.
     """
     interval = "0" if marks_only else str(sampler_interval_s or "")
     text = _read(site_script)
@@ -45,6 +48,14 @@ def write_batch_script(
         interpreter = [str(write_launcher(directory, container)), "--", *interpreter]
 
     files = JobFiles(Path(), "${SLURM_JOB_ID}")
+    mode = ""
+    if sandbox:
+        mode = "required" if sandbox.is_required else "auto"
+        # Job ids can be guessed, and these names are used outside the sandbox.
+        for planted in (*directory.glob("_bot_job[0-9]*"), *directory.glob("slurm-*.attempt*")):
+            trees.remove(planted)
+        pinned = [BATCH_SCRIPT, files.snapshot, files.logs, *([_SAMPLER] if interval else [])]
+        write_program(directory, sandbox, list(map(str, pinned)))
     # Slurm empties a requeued job's log, unless it appends. A shared log is left as it is.
     logs = (value_of(options, name) or "" for name in ("output", "error"))
     is_shared = any(log.startswith(("/", "..")) and "%" not in log for log in logs)
@@ -58,6 +69,9 @@ def write_batch_script(
         f"bot_script={_SITE_SCRIPT}",
         f"bot_sampler={_SAMPLER}",
         f"bot_interval={interval}",
+        f"bot_sandbox={mode}",
+        f"bot_sandbox_program={PROGRAM}",
+        f"bot_unconfined={files.unconfined}",
         f"bot_directory={shlex.quote(str(directory))}",
         f"bot_empties_log={'yes' if appends else ''}",
         f"bot_snapshot={files.snapshot}",
@@ -71,7 +85,7 @@ def write_batch_script(
         "",
         (JOB_SCRIPTS / "job-wrapper.sh").read_text(),
     ]
-    path = directory / _BATCH_SCRIPT
+    path = directory / BATCH_SCRIPT
     safe_files.write(path, os.fsencode("\n".join(lines)), 0o755)
     return path
 

@@ -9,7 +9,7 @@ from typing import Literal
 from tools.model.graph import Graph
 from tools.model.job_files import JobFiles
 from tools.model.plan import Attempt, Part, Plan
-from tools.model.refs import JobRef, PullRef
+from tools.model.refs import JobRef, PullRef, PullRequest
 from tools.model.report import Report
 from tools.model.state import State
 from tools.slurm.log_path import expanded
@@ -46,6 +46,9 @@ class Source:
     # The tip of the base branch with the pull request's changes applied.
     tree: str
     origin_url: str
+
+    def is_of(self, pull: PullRequest) -> bool:
+        return (self.head_sha, self.base_branch) == (pull.head_sha, pull.base_branch)
 
 
 @dataclass(frozen=True)
@@ -138,8 +141,10 @@ class Build:
     attempt: Attempt | None = None
     # In lower case: the repository ids that the change does not concern.
     unconcerned: list[str] = field(default_factory=list)
-    # The pull request's head is another commit by now.
+    # The pull request has another head or base branch by now.
     is_outdated: bool = False
+    # That base branch, if it is another.
+    new_base: str = ""
     # With the bot's own builder, the build has a plan, and each of its jobs is stored as a part.
     plan: Plan | None = None
     part: Part | None = None

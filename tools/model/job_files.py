@@ -40,6 +40,11 @@ class JobFiles:
         return self._own("done")
 
     @property
+    def unconfined(self) -> Path:
+        """Says why the scripts ran without the sandbox that they were to have."""
+        return self._own("unconfined")
+
+    @property
     def left(self) -> Path:
         """A packed build's step is over, with this exit status."""
         return self._own("left")

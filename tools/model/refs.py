@@ -26,6 +26,10 @@ class PullRequest:
     ssh_url: str
     # The head arrived no later than this. None if its repository, which would know, is gone.
     head_pushed_at: float | None
+    updated_at: float = 0
+    # Empty if it is gone.
+    head_repo: str = ""
+    head_branch: str = ""
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ class Report:
     # A process was killed for lack of memory, and the job went on to its end.
     survived_kill: bool = False
     artefacts: tuple[str, ...] = ()
+    # By artefact: its SHA-256, or nothing if it was not there. An earlier release recorded none.
+    checksums: dict[str, str] = field(default_factory=dict)
     stopped_at: StoppedAt | None = None
     # Those of all causes.
     excerpts: tuple[Excerpt, ...] = ()

@@ -12,6 +12,7 @@ from tools.forge.events import Commented, Event, HeadArrived, Labeled
 from tools.model import PullRef
 from tools.store.cursors import PRUNED, Cursors
 from tools.store.database import Database
+from tools.store.repositories import Repositories
 
 # An accepted command shows its effect elsewhere; an answered one is done with its reply.
 OutcomeKind = Literal["accepted", "answered", "refused", "not for us"]
@@ -30,6 +31,10 @@ class Received:
     # How often an admin has put it back after it was set aside.
     retries: int = 0
 
+    def age_of(self, made_at: float) -> float:
+        """Time in the inbox counts if the event has failed there, as on credentials."""
+        return (time.time() if self.failed_tries else self.received_at) - made_at
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -45,15 +50,20 @@ class Outcome:
 _OUTCOME = TypeAdapter(Outcome)
 
 
+def comment_key(comment: Commented) -> str:
+    return f"comment {comment.comment_id}"
+
+
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.repositories = Repositories(database)
 
     def add(self, delivery: str, event: Event) -> bool:
         """False if it was there already, by whichever route it came."""
         key = delivery
         if isinstance(event, Commented):
-            key = f"comment {event.comment_id}"
+            key = comment_key(event)
         with self._database.transaction():
             if isinstance(event, Commented | Labeled) and self._may_have_been_pruned(event):
                 return False

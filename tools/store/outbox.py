@@ -1,6 +1,7 @@
 """What is still to be written to the forge. Pending updates to one post are merged."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated, Literal
@@ -61,6 +62,7 @@ class Urgency(IntEnum):
 @dataclass(frozen=True)
 class Waiting:
     key: str
+    repo: str
     post: Post
     version: int
     urgency: Urgency
@@ -89,15 +91,20 @@ class Outbox:
             *(key, _POST.dump_json(post).decode(), urgency),
         )
 
-    def next_due(self) -> Waiting | None:
+    def next_due(self, except_in: Sequence[str] = ()) -> Waiting | None:
+        """The most urgent one that is not for one of those repositories."""
         for row in self._database.query(
-            "SELECT * FROM posts WHERE wanted > published AND not_before <= ?"
+            "SELECT *, coalesce(json_extract(data, '$.pr.repo'), (SELECT repo FROM builds"
+            "  WHERE builds.id = json_extract(posts.data, '$.build_id')), '') AS repo"
+            " FROM posts WHERE wanted > published AND not_before <= ?"
+            f" AND repo NOT IN ({', '.join('?' * len(except_in))})"
             " ORDER BY urgency DESC, id LIMIT 1",
-            time.time(),
+            *(time.time(), *except_in),
         ):
             post = _POST.validate_json(row["data"])
             return Waiting(
                 row["key"],
+                row["repo"],
                 post,
                 row["wanted"],
                 Urgency(row["urgency"]),

@@ -93,7 +93,8 @@ class Overview:
                 if mode == "ro" and is_whole:
                     return self._connect("ro&immutable=1")
                 raise
-        if version != VERSION:
+        # Later versions have added only what is not read here.
+        if not 1 <= version <= VERSION:
             connection.close()
             raise BotError(
                 f"`{self._path}` has format {version}, and this program reads {VERSION}.",

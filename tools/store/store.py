@@ -92,7 +92,15 @@ _MIGRATIONS = [
             build INTEGER NOT NULL REFERENCES builds,
             data TEXT NOT NULL
         )""",
-    ]
+    ],
+    [
+        """CREATE TABLE repositories (
+            id INTEGER PRIMARY KEY,
+            key TEXT NOT NULL COLLATE NOCASE,
+            name TEXT NOT NULL
+        )""",
+        "CREATE INDEX repositories_by_key ON repositories (key)",
+    ],
 ]
 VERSION = len(_MIGRATIONS)
 
@@ -116,6 +124,7 @@ class Store:
         self.builds = Builds(self.database)
         self.measurements = Measurements(self.database)
         self.cursors = Cursors(self.database)
+        self.repositories = self.inbox.repositories
         self.outbox = Outbox(self.database)
         self.pause = Pause(self.database)
         self.metrics = Metrics(self.database)

@@ -20,6 +20,8 @@ class Order:
 
     artefact: Artefact
     job_directory: Path
+    # None for a build that was reported without one.
+    checksum: str | None
     pr: PullRef
     comment_id: int
     instance: str

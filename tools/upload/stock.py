@@ -3,9 +3,7 @@
 import getpass
 import hashlib
 import json
-import os
 import re
-import shutil
 import socket
 import time
 from pathlib import Path
@@ -24,10 +22,8 @@ def upload(order: Order, scratch: Path) -> None:
     name, bucket = order.artefact.name, order.bucket or DEFAULT_BUCKET
     if not re.match("eessi.*(compat|init|software)", name):
         raise BotError("Its name must start with `eessi` and hold `compat`, `init` or `software`.")
-    tarball, metadata = scratch / name, scratch / f"{name}.meta.txt"
-    with order.artefact.open_in(order.job_directory) as original, tarball.open("wb") as copy:
-        shutil.copyfileobj(original, copy)
-        modified_at = os.fstat(original.fileno()).st_mtime
+    tarball = order.artefact.copy(order.job_directory, scratch, order.checksum)
+    metadata, modified_at = scratch / f"{name}.meta.txt", tarball.stat().st_mtime
 
     tarball_key = _key(order, order.artefact_prefix, tarball)
     metadata_key = _key(order, order.metadata_prefix, metadata)

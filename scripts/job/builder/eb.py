@@ -45,7 +45,8 @@ class Eb:
     def confine(self) -> sandbox.Sandbox:
         # As root, tar would try to keep the owners, which the sandbox does not allow.
         self.environment.setdefault("TAR_OPTIONS", "--no-same-owner")
-        self.box = sandbox.confined(self.work, self.scratch, self.settings["hidden"], self.needed)
+        hidden, live = self.settings["hidden"], [self.settings["installpath"]]
+        self.box = sandbox.confined(self.work, self.scratch, hidden, self.needed, protected=live)
         for path in self.settings["checkout"], self.settings["installpath"], self.fetched:
             if not self.box.is_shown(os.path.realpath(path)):
                 self.box.show(path)

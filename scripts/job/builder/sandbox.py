@@ -4,11 +4,14 @@ Compilers, licences and the site's EasyBuild may lie anywhere, so it sees the no
 the bot's files and whatever leads out of the sandbox. It keeps the network and the GPUs.
 """
 
+import contextlib
+import functools
 import glob
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 from typing import Dict, Iterable, List, Sequence, Set, Tuple
 
 from files import lies_in, read_text
@@ -78,6 +81,10 @@ class Sandbox:
                 self.empty(path)
             elif path in self.mounts:
                 del self.mounts[path]
+            elif (
+                self.mounts[self.nearest(path)][0] == "--bind"
+            ):  # its neighbours are to stay writable
+                self.mounts[path] = ("--ro-bind", os.devnull)
             elif directory != "/" and 0 < len(names) <= MAX_NEIGHBOURS:
                 # A mount on the file itself would end when an editor replaces the file.
                 self.only(directory, set(names) - {name})
@@ -88,8 +95,11 @@ class Sandbox:
                 self.mounts[path] = ("--ro-bind", os.devnull)
 
     def is_shown(self, path: str) -> bool:
-        nearest = max((place for place in self.mounts if lies_in(path, place)), key=len)
+        nearest = self.nearest(path)
         return self.mounts[nearest] in [(option, nearest) for option in BINDS]
+
+    def nearest(self, path: str) -> str:
+        return max((place for place in self.mounts if lies_in(path, place)), key=len)
 
     def cover(self, directory: str, scratch: str, kept: Iterable[str]) -> None:
         """Put a writable directory in its place, with only these of its entries."""
@@ -116,9 +126,21 @@ class Sandbox:
         return [*words, "--chdir", cwd, "--as-pid-1", "--", "/bin/sh", "-c", '"$@"; exit', "sh"]
 
 
-def confined(work: str, scratch: str, hidden: Sequence[str], needed: Set[str]) -> Sandbox:
-    """`work`, in `scratch`, is the build's own. `needed` has the paths that the site has named."""
+def confined(
+    work: str,
+    scratch: str,
+    hidden: Sequence[str],
+    needed: Set[str],
+    writable: Sequence[str] = (),
+    protected: Sequence[str] = (),
+) -> Sandbox:
+    """`work`, in `scratch`, is the build's own. `needed` has the paths that the site has named.
+
+    `protected` paths stay read-only, also where they lie in a `writable` one.
+    """
     box, home = Sandbox(), os.path.expanduser("~")
+    for path in (home, *protected, *map(os.path.dirname, hidden)):
+        keep_mounted(path)
     names = os.listdir(home) if os.path.isdir(home) else []
     plain = [name for name in names if name[0] != "." and os.path.isdir(os.path.join(home, name))]
     dotted = [
@@ -126,14 +148,27 @@ def confined(work: str, scratch: str, hidden: Sequence[str], needed: Set[str]) -
         for path in needed
         if lies_in(path, home) and path != home and not holds_settings(path, home)
     ]
-    places = {"/tmp", "/var/tmp", "/run", os.path.dirname(scratch)}
+    places = {"/tmp", "/var/tmp", "/run", os.path.dirname(scratch), tempfile.gettempdir()}
     for number, place in enumerate(sorted({os.path.realpath(each) for each in places})):
         kept = first_names(needed, place) if place != "/run" else kept_in_run()
         box.cover(place, os.path.join(work, "cover-%d" % number), kept)
     box.cover(home, os.path.join(work, "home"), [*plain, *KEPT_IN_HOME, *map(prefix_of, dotted)])
+    shared = set(map(os.path.realpath, writable)) - {"/", os.path.realpath(home), *places}
+    for path in shared:
+        box.show(path, writable=True)
+    for path in set(map(os.path.realpath, protected)) - {os.path.realpath(home)}:
+        if any(lies_in(path, each) for each in shared):
+            box.show(path)
     box.hide([*hidden, *sockets()])
     box.show(work, writable=True)
     return box
+
+
+@functools.lru_cache(maxsize=None)
+def keep_mounted(path: str) -> None:
+    """What an automounter brings after the start would be neither read-only nor hidden."""
+    with contextlib.suppress(OSError):
+        os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
 
 def holds_settings(path: str, home: str) -> bool:

@@ -69,7 +69,7 @@ def _node_type(config: Config, slurm: Client, name: str) -> str:
     directory = nearest_existing(config.buildenv.jobs_base_dir)
     if not directory.is_dir():
         directory = config.directory
-    options = _job_options(config, name, directory)
+    options = job_options(config, name, directory)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             script = Path(scratch, "nothing.sh")
@@ -83,7 +83,7 @@ def _node_type(config: Config, slurm: Client, name: str) -> str:
     return f"Slurm accepts `{as_text(options)}`."
 
 
-def _job_options(config: Config, name: str, directory: Path) -> list[Option]:
+def job_options(config: Config, name: str, directory: Path) -> list[Option]:
     """Those of a real job, less what a pull request or a command may add."""
     node = config.node_types[name]
     in_script: list[str] = []

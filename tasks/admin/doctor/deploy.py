@@ -8,9 +8,11 @@ from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.deploy.upload import STOCK_SIGNING, STOCK_UPLOAD
+from tools.common.certificates import certificate_error
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.sections import Signing
+from tools.upload.s3 import s3_client
 from tools.upload.stock import DEFAULT_BUCKET
 
 _CREDENTIALS = "Give this account its keys in `~/.aws/credentials` or the `AWS_*` variables."
@@ -53,13 +55,12 @@ def _signing(signing: Signing) -> str:
 
 
 def _bucket(endpoint_url: str | None, bucket: str) -> str:
-    import boto3
     from botocore.config import Config as Settings
     from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
     settings = Settings(connect_timeout=15, read_timeout=30, retries={"total_max_attempts": 1})
     try:
-        client = boto3.Session().client("s3", endpoint_url=endpoint_url, config=settings)
+        client = s3_client(endpoint_url, settings)
         # The answer to HEAD would not tell a wrong key from one that may only write.
         client.list_objects_v2(Bucket=bucket, MaxKeys=1)
     except NoCredentialsError as error:
@@ -73,5 +74,6 @@ def _bucket(endpoint_url: str | None, bucket: str) -> str:
         fix = "Create it, or correct `bucket_name`." if code == "NoSuchBucket" else _CREDENTIALS
         raise BotError(f"The server answers `{code}`.", fix) from error
     except (BotoCoreError, ValueError) as error:
-        raise BotError(str(error), "Check `endpoint_url` and `bucket_name`.") from error
+        other = BotError(str(error), "Check `endpoint_url` and `bucket_name`.")
+        raise certificate_error("the S3 server", error) or other from error
     return "The credentials can list it. Nothing was written."

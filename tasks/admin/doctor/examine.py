@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tasks.admin.doctor import builder, cluster, containers, deploy, gitea, github, host
+from tasks.admin.doctor import builder, cluster, containers, deploy, gitea, github, host, probe
 from tasks.admin.doctor.finding import Finding, finding_for
 from tools.config.load import check_config
 
 
-def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
+def examine(
+    path: Path, repositories: Sequence[str] = (), with_jobs: bool = False
+) -> Iterator[Finding]:
     checked = check_config(path)
     for problem in checked.errors:
         yield Finding("configuration", "failed", problem.at(path), "Correct the file.")
@@ -28,6 +30,8 @@ def examine(path: Path, repositories: Sequence[str] = ()) -> Iterator[Finding]:
         "containers": containers.findings(config),
         "deploy": deploy.findings(config),
     }
+    if with_jobs:
+        groups["jobs"] = probe.findings(config)
     for name, findings in groups.items():
         try:
             yield from findings

@@ -31,7 +31,7 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
         names = (
             repositories
             or config.event_handler.repositories
-            or GiteaPolling(api).repositories()[:REPOSITORIES_TRIED]
+            or [each.name for each in GiteaPolling(api).repositories()[:REPOSITORIES_TRIED]]
         )
     except BotError as error:
         yield finding_for("repositories", error, _CHECK_ADDRESS)

@@ -13,7 +13,7 @@ from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.forge.github.api import GitHubApi, app_jwt
 from tools.forge.github.forge import GitHub
-from tools.git.run import with_authorization
+from tools.git.run import git_environment, with_authorization
 
 _EVENTS = {"issue_comment": "Issue comment", "pull_request": "Pull request"}
 _LEVELS = [None, "read", "write", "admin"]
@@ -26,7 +26,7 @@ class _Api(GitHubApi):
     def repositories(self, installation: int) -> Any:
         token = self.as_app("POST", f"/app/installations/{installation}/access_tokens")["token"]
         path = f"/installation/repositories?per_page={REPOSITORIES_TRIED}"
-        return self._request("GET", path, f"token {token}")
+        return self.http.send("GET", path, f"token {token}").content
 
 
 def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
@@ -176,7 +176,7 @@ def can_fetch(url: str, authorization: str = "", hint: str = "") -> str:
     # Not through tools.git, which waits long enough for a first fetch.
     done = process.run(
         ["git", "ls-remote", "--", url, "HEAD"],
-        env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **with_authorization(url, authorization)},
+        env={**git_environment(), **with_authorization(url, authorization)},
         timeout_s=_GIT_TIMEOUT_S,
     )
     if done.returncode:

@@ -1,5 +1,6 @@
 """Checks of the bot's own host: directories, files and the hook's sandbox."""
 
+import getpass
 import os
 import re
 import shutil
@@ -9,11 +10,17 @@ from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.github import can_fetch
-from tasks.pipeline.prepare import local_script
+from tasks.pipeline.confinement import (
+    secret_paths,
+    trusted_paths,
+    writable_paths,
+)
+from tasks.pipeline.prepare import container_of, local_script
 from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.repos import read_repositories
+from tools.git.run import check_git_version
 from tools.graph.search import robot_paths_of
 from tools.hook.sandbox import sandbox_problem
 from tools.jobdir.batch_script import directives
@@ -36,6 +43,7 @@ def findings(config: Config) -> Iterator[Finding]:
     for log in dict.fromkeys([config.event_handler.log_path, config.job_manager.log_path]):
         if log:
             yield tried("log_path", partial(_log, log), fix)
+    yield tried("git", check_git_version)
     yield tried("free space", partial(_free_space, config), fix)
     yield tried("batch script", partial(_batch_script, config))
     if config.repo_targets.repos_cfg_dir:
@@ -46,9 +54,35 @@ def findings(config: Config) -> Iterator[Finding]:
         yield tried("sandbox", partial(_sandbox, config))
     else:
         yield Finding("sandbox", "skipped", "No hook runs: `allow_update_submit_opts` is off.")
+    yield tried("separation", partial(_separation, config))
     yield tried("easyconfigs", partial(_easyconfigs, config))
     if os.path.lexists(config.state_dir / "bot.sqlite"):
         yield tried("submissions", partial(_submissions, config.state_dir))
+
+
+def _separation(config: Config) -> str:
+    mode, shown = (
+        config.buildenv.job_sandbox,
+        "`eessi-bot doctor --job` shows what a build reaches.",
+    )
+    if (user := config.job_manager.job_user) not in ("", getpass.getuser()):
+        return f"Jobs run as `{user}`. {shown}"
+    if mode in (None, "off"):
+        which = "A build" if mode else "A pull request that has a `bot/build.sh`"
+        raise CheckWarning(
+            f"{which} can read the keys and change app.cfg, if the nodes see them.",
+            f"Set `[buildenv] job_sandbox = required`. {shown}",
+        )
+    containers = (container_of(config, name) for name in config.node_types)
+    for shared in {Path(path) for each in containers for path in writable_paths(config, each)}:
+        for path in (*secret_paths(config), *trusted_paths(config)):
+            if shared in path.parents:
+                raise CheckWarning(
+                    f"Builds can write in `{shared}`, and so may get at `{path}` or replace it.",
+                    "Keep the bot's files out of the shared paths and the writable binds.",
+                )
+    where = "" if mode == "required" else ", on nodes where it works"
+    return f"Builds run in a sandbox{where}. {shown}"
 
 
 def _easyconfigs(config: Config) -> str:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.pipeline.builder.parts import PARTS, add_part, max_jobs
-from tasks.pipeline.graph import changes_by_repository, secret_paths
+from tasks.pipeline.confinement import hidden_from_jobs
+from tasks.pipeline.graph import changes_by_repository
 from tasks.pipeline.prepare import Prepared
 from tools.builder import grouping, staging
 from tools.common import trees
@@ -95,7 +96,5 @@ def _is_one_job_sooner(estimate: Graph, wait_s: float) -> bool:
 
 
 def _hidden(bot: Bot) -> list[Path]:
-    config = bot.config()
-    site, logs = config.buildenv, (config.event_handler.log_path, config.job_manager.log_path)
-    others = site.jobs_base_dir, config.trash_bin_dir, site.build_logs_dir, *logs
-    return [*secret_paths(bot), *(Path(each) for each in others if each)]
+    logs = bot.config().buildenv.build_logs_dir
+    return [bot.store.directory, *hidden_from_jobs(bot.config()), *([Path(logs)] if logs else [])]

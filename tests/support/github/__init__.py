@@ -1,6 +1,6 @@
 """A stand-in for GitHub: real HTTP, real git, checked against GitHub's own description."""
 
-from .files import Executable, Symlink, files_of
+from .files import Executable, Submodule, Symlink, files_of
 from .model import Comment, Issue, PullRequest, Repo, Status
 from .server import GitHub
 from .webhooks import Delivery
@@ -14,6 +14,7 @@ __all__ = [
     "PullRequest",
     "Repo",
     "Status",
+    "Submodule",
     "Symlink",
     "files_of",
 ]

@@ -40,6 +40,8 @@ def list_statuses(call):
 
 @route("POST", f"{REPO}/git/blobs", "contents")
 def create_blob(call):
+    if not call.repo.refs():
+        raise Refusal(409, "Git Repository is empty.")
     content = call.body["content"]
     is_base64 = call.body.get("encoding") == "base64"
     sha = _write_blob(call, base64.b64decode(content) if is_base64 else content.encode())

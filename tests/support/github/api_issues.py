@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from . import payloads
-from .routing import REPO, invalid, not_found, route
+from .routing import REPO, Refusal, invalid, not_found, route
 
 EITHER = ("issues", "pull_requests")
 ISSUE = f"{REPO}/issues/{{issue_number}}"
@@ -31,6 +31,17 @@ def get_pull(call):
     if not pr.is_pull:
         raise not_found()
     return payloads.pull_request(pr)
+
+
+@route("GET", f"{REPO}/pulls/{{pull_number}}/reviews", "pull_requests")
+def list_reviews(call):
+    pr = _issue(call, "pull_number")
+    return [payloads.review(pr, each) for each in call.page(pr.reviews)]
+
+
+@route("GET", f"{REPO}/pulls/{{pull_number}}/comments", "pull_requests")
+def list_review_comments(call):
+    return []
 
 
 @route("GET", ISSUE, *EITHER)
@@ -62,11 +73,13 @@ def list_comments(call):
 def list_repo_comments(call):
     sort = call.query.get("sort")
     direction = call.query.get("direction", "desc") if sort else "asc"  # ignored without sort
-    return _comment_page(call, _sorted(_all_comments(call.repo), sort, direction))
+    return _comment_page(call, _sorted(all_comments(call.repo), sort, direction))
 
 
 @route("POST", f"{ISSUE}/comments", *EITHER)
 def create_comment(call):
+    if _issue(call).locked:
+        raise Refusal(403, "Unable to create comment because issue is locked.")
     return 201, payloads.comment(_issue(call).comment(_text(call), by=call.github.bot_login))
 
 
@@ -103,12 +116,12 @@ def _issue(call, parameter="issue_number"):
     raise not_found()
 
 
-def _all_comments(repo):
+def all_comments(repo):
     return [comment for issue in repo.issues.values() for comment in issue.comments]
 
 
 def _comment(call):
-    for comment in _all_comments(call.repo):
+    for comment in all_comments(call.repo):
         if comment.id == int(call.params["comment_id"]):
             return comment
     raise not_found()

@@ -1,4 +1,4 @@
-"""How tests spell a commit: {path: str | bytes | Executable | Symlink | None (delete)}."""
+"""How tests spell a commit: {path: str, bytes, one of the classes here, or None to delete}."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,11 @@ class Executable:
 @dataclass(frozen=True)
 class Symlink:
     target: str
+
+
+@dataclass(frozen=True)
+class Submodule:
+    sha: str
 
 
 def files_of(directory):

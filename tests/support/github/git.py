@@ -5,7 +5,7 @@ import subprocess
 
 from werkzeug import Response
 
-from .files import mode_and_bytes
+from .files import Submodule, mode_and_bytes
 
 # Nothing of the developer's own git set-up may leak in.
 ENVIRONMENT = {
@@ -74,6 +74,8 @@ class BareRepository:
         for path, content in files.items():
             if content is None:
                 script.append(b"D %s\n" % _quoted(path))
+            elif isinstance(content, Submodule):
+                script.append(b"M 160000 %s %s\n" % (content.sha.encode(), _quoted(path)))
             else:
                 mode, data = mode_and_bytes(content)
                 script.append(b"M %s inline %s\n%s" % (mode.encode(), _quoted(path), _data(data)))

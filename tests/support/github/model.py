@@ -31,20 +31,40 @@ class Event:
     label: str | None
 
 
+@dataclass
+class Push:
+    id: int
+    branch: str
+    sha: str
+    at: int
+
+
 class Repo:
     def __init__(self, github, full_name, private, parent=None):
         self.github = github
         self.id = github.next_id()
-        self.full_name = full_name
-        self.owner, self.name = full_name.split("/")
         self.private = private
         self.parent = parent
         self.created_at = self.pushed_at = github.now()
         self.git = BareRepository(github.directory / f"{self.id}.git", parent and parent.git)
-        self.clone_url = f"{github.api_url}/{full_name}.git"
+        self.pushes = []
         self.issues = {}
         self.status_history = {}
-        github.repos[full_name.lower()] = self
+        self._take_name(full_name)
+
+    def _take_name(self, full_name):
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.clone_url = f"{self.github.api_url}/{full_name}.git"
+        self.github.repos[full_name.lower()] = self
+
+    def rename(self, full_name):
+        """With another owner it is a transfer. The App gets no webhook for either."""
+        with self.github.acting():
+            self.github.earlier_names[self.full_name] = self.github.repos.pop(
+                self.full_name.lower()
+            )
+            self._take_name(full_name)
 
     @property
     def pulls(self):
@@ -63,7 +83,9 @@ class Repo:
     def write(self, branch, parents, files, by):
         self.pushed_at = self.github.now()
         message = f"Change {self.github.next_id()}"  # so that no two commits share a sha
-        return self.git.commit(branch, parents, files, by, self.pushed_at, message)
+        sha = self.git.commit(branch, parents, files, by, self.pushed_at, message)
+        self.pushes.append(Push(self.github.next_id(), branch, sha, self.pushed_at))
+        return sha
 
     def read(self, ref_or_sha, path):
         return self.git.run("cat-file", "blob", f"{ref_or_sha}:{path}")
@@ -108,6 +130,7 @@ class Issue:
         self.state = "open"
         self.created_at = self.updated_at = self.github.now()
         self.closed_at = None
+        self.locked = False
         self.labels = []
         self.events = []
         self._comments = []
@@ -127,6 +150,7 @@ class Issue:
             comment = Comment(self, text, by)
             self._comments.append(comment)
             self.updated_at = comment.created_at
+            comment.updated_at += self.github.comment_lag_s
             comment.announce("created", by)
         return comment
 
@@ -143,6 +167,7 @@ class PullRequest(Issue):
         self.merged_by = self.merge_commit_sha = None
         self.changes = dict(files)
         self.commits = 1
+        self.reviews = []
         self._branch_sha = head_repo.write(self.branch, [self._tip_of_base()], files, author)
         self._take_head()
 
@@ -157,6 +182,34 @@ class PullRequest(Issue):
             before = self.head_sha
             self._take_head()
             self.announce("synchronize", by, before=before, after=sha)
+
+    def force_push(self, sha):
+        """Back to a commit that it has had."""
+        with self.github.acting():
+            repo = self.head_repo
+            repo.git.run("update-ref", f"refs/heads/{self.branch}", sha)
+            repo.pushed_at = self.github.now()
+            repo.pushes.append(Push(self.github.next_id(), self.branch, sha, repo.pushed_at))
+            self._record("head_ref_force_pushed", self.author)
+            self.follow_branch({}, sha, self.author)
+
+    def retarget(self, base):
+        with self.github.acting():
+            before = {"ref": {"from": self.base}, "sha": {"from": self.base_sha}}
+            self.base = base
+            self.base_sha = self._tip_of_base()
+            self._record("base_ref_changed", self.author)
+            self.announce("edited", self.author, changes={"base": before})
+
+    def review(self, text, by):
+        with self.github.acting():
+            self.reviews.append(Comment(self, text, by))
+            self.updated_at = self.github.now()
+            fields = {"review": payloads.review(self, self.reviews[-1])}
+            fields["review"]["updated_at"] = fields["review"]["submitted_at"]
+            fields["pull_request"] = payloads.pull_request_in_list(self)
+            hook = payloads.webhook(self.repo, "submitted", by, fields)
+            self.github.announce("pull_request_review", hook)
 
     def label(self, name, by):
         with self.github.acting():

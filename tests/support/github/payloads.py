@@ -72,11 +72,11 @@ def app(github):
     }
 
 
-def installation(github):
-    account = user(github, next((repo.owner for repo in github.repos.values()), "app-owner"))
-    url = f"{github.api_url}/app/installations/{github.installation_id}"
+def installation(github, owner):
+    account, number = user(github, owner), github.installation_of(owner)
+    url = f"{github.api_url}/app/installations/{number}"
     return {
-        "id": github.installation_id,
+        "id": number,
         "app_id": github.app_id,
         "app_slug": github.app_slug,
         "account": account,
@@ -85,7 +85,7 @@ def installation(github):
         "repository_selection": "all",
         "access_tokens_url": f"{url}/access_tokens",
         "repositories_url": f"{github.api_url}/installation/repositories",
-        "html_url": f"{github.api_url}/settings/installations/{github.installation_id}",
+        "html_url": f"{github.api_url}/settings/installations/{number}",
         **dict.fromkeys(("single_file_name", "suspended_by", "suspended_at")),
         **_grant(github),
     }
@@ -165,7 +165,7 @@ def _issue_or_pull(item):
         "html_url": _issue_page(item),
         "comments_url": f"{_issue_url(item)}/comments",
         "closed_at": timestamp(item.closed_at),
-        "locked": False,
+        "locked": item.locked,
         "assignees": [],
         **dict.fromkeys(("body", "assignee", "milestone", "active_lock_reason")),
         **_times(item),
@@ -256,6 +256,34 @@ def comment(item):
     }
 
 
+def review(pr, item):
+    url = _pull_urls(pr)["url"]
+    return {
+        **_ids(item.id),
+        "user": user(pr.github, item.author),
+        "body": item.body,
+        "state": "commented",
+        "html_url": _issue_page(pr),
+        "pull_request_url": url,
+        "commit_id": pr.head_sha,
+        "author_association": "NONE",
+        "submitted_at": timestamp(item.created_at),
+        "_links": {name: {"href": url} for name in ("html", "pull_request")},
+    }
+
+
+def activity(repo, item):
+    return {
+        **_ids(item.id),
+        "before": "0" * 40,
+        "after": item.sha,
+        "ref": f"refs/heads/{item.branch}",
+        "timestamp": timestamp(item.at),
+        "activity_type": "push",
+        "actor": None,
+    }
+
+
 def reaction(github, content):
     return {
         **_ids(github.next_id()),
@@ -297,5 +325,5 @@ def webhook(repo, action, sender, fields):
         **fields,
         "repository": repository(repo),
         "sender": user(repo.github, sender),
-        "installation": _ids(repo.github.installation_id),
+        "installation": _ids(repo.github.installation_of(repo.owner)),
     }

@@ -15,7 +15,7 @@ class Refusal(Exception):
     """Ends a request with one of GitHub's error replies."""
 
     def __init__(self, status, message, **more):
-        self.status = status
+        self.status, self.headers = status, {}
         self.body = {
             "message": message,
             "documentation_url": "https://docs.github.com/rest",
@@ -75,6 +75,7 @@ class Call:
     query: dict
     body: dict
     repo: object
+    installation: int | None
     reply_headers: dict = field(default_factory=dict)
 
     def page(self, items):

@@ -15,7 +15,7 @@ from .webhooks import Courier, Delivery
 
 
 class GitHub:
-    """One GitHub with one App, installed on every repository but the forks.
+    """One GitHub with one App, installed on every repository but the forks, once for each owner.
 
     What a test does (a comment, a push) returns once its webhook has been answered.
     What the App does through the API is delivered in the background.
@@ -27,10 +27,19 @@ class GitHub:
     bot_login = f"{app_slug}[bot]"
     webhook_secret = "stand-in-webhook-secret"
 
-    def __init__(self, tmp_dir, validate=True):
+    def __init__(self, tmp_dir, validate=True, tls=None):
         self.permissions = {"issues": "write", "pull_requests": "write", "metadata": "read"}
         self.webhook_url = None
         self.latency_s = 0
+        self.tls = tls
+        # What github.com does at times.
+        self.token_lag_s = self.comment_lag_s = 0
+        # How far the bot's clock is ahead. Unlike with `advance`, JWTs and tokens feel it.
+        self.skew_s = 0
+        # By owner: until when its installation is limited, and the headers that say so.
+        self.limits = {}
+        self.earlier_names = {}
+        self._installations = {}
         # For faults at exact moments.
         self.before_effect = lambda method, path: None
         self.before_answer = lambda served: None
@@ -71,7 +80,8 @@ class GitHub:
         with self.acting():
             assert full_name.lower() not in self.repos, f"{full_name} exists"
             repo = Repo(self, full_name, private)
-            repo.write("main", [], files, "maintainer")
+            if files:
+                repo.write("main", [], files, "maintainer")
         return repo
 
     def advance(self, seconds):
@@ -81,9 +91,13 @@ class GitHub:
     def expire_tokens(self):
         self.authority.tokens.clear()
 
-    def fail_next(self, method, path_regex, status=500, times=1, after_effect=False, headers=None):
+    def fail_next(
+        self, method, path_regex, status=500, times=1, after_effect=False, headers=None, errors=()
+    ):
         """Fail API requests whose path has a match. `after_effect` loses only the answer."""
-        failure = Failure(method.upper(), path_regex, status, times, after_effect, headers or {})
+        failure = Failure(
+            method.upper(), path_regex, status, times, after_effect, headers or {}, list(errors)
+        )
         self._web.failures.append(failure)
 
     def redeliver(self, delivery):
@@ -101,7 +115,18 @@ class GitHub:
     # The rest is for the other modules of this package.
 
     def now(self):
-        return int(time.time() + self._clock_offset)
+        return int(time.time() + self._clock_offset - self.skew_s)
+
+    def installation_of(self, owner):
+        known = self._installations
+        if owner == "app-owner":  # no repository has been made yet
+            return self.installation_id
+        return known.setdefault(owner, self.installation_id + len(known))
+
+    @property
+    def owners(self):
+        found = [repo.owner for repo in self.repos.values() if not repo.parent]
+        return list(dict.fromkeys(found)) or ["app-owner"]
 
     def next_id(self):
         return next(self._ids)

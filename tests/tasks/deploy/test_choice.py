@@ -62,7 +62,8 @@ def test_a_target_that_has_only_an_outdated_build_is_named_beside_the_uploads(de
 
     assert deployment.label() == ["a-0.tar"]
     assert deployment.replies == [
-        f"`eessi-bot` uploaded 1 artefact.\n\nPassed over as outdated: job `2` of `{old[:12]}`."
+        f"`eessi-bot` uploaded 1 artefact.\n\n"
+        f"Passed over as outdated: job `2` of `{old[:12]}` on `main`."
     ]
 
 

@@ -40,6 +40,10 @@ def test_a_sites_script_gets_the_originals_arguments(deployment):
     }
     sign_with(deployment, "scripts/sign_verify_file_ssh.sh")
     build, unmapped = deployment.build(NAME), deployment.build(NAME, repo_id="other")
+    swaps = f"echo Other. >{build.directory}/{NAME}"
+    deployment.script(
+        "upload", f'echo "$@" >>calls; {swaps}; cat "${{@: -1}}" >"${{@: -1}}.meta.txt"'
+    )
     planted = build.directory / f"{NAME}.meta.txt"
     planted.symlink_to(deployment.directory / "app.cfg")
 
@@ -49,9 +53,11 @@ def test_a_sites_script_gets_the_originals_arguments(deployment):
         "--own an option --bucket-name staging --metadata-prefix new/${github_repository}"
         " --pr-comment-id 55 --pull-request-number 7 --repository centre/stack"
         f" --bot-instance eessi-bot --sign-key {deployment.directory}/key"
-        f" --sign-script {SCRIPTS}/sign_verify_file_ssh.sh {build.directory}/{NAME}"
+        f" --sign-script {SCRIPTS}/sign_verify_file_ssh.sh"
+        f" {deployment.store.directory}/upload-{build.id}{build.directory}/{NAME}"
     ]
-    assert not planted.is_symlink()
+    assert (deployment.directory / "app.cfg").read_text().startswith("[buildenv]")
+    assert planted.read_text() == "Software.\n"
     assert deployment.statuses(unmapped) == ["not uploaded"]
     assert "`bucket_name` in app.cfg lacks `other`" in deployment.replies[0]
 

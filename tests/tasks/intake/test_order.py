@@ -1,12 +1,16 @@
 """Events keep their order within a pull request, except that a cancel does not wait."""
 
 import socket
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from tasks.commands import pinning
+from tasks.commands.dispatch import run_cancels, run_commands
 from tests.support.bench import targets
+from tools.forge.events import Commented
 from tools.git import run as git_run
 from tools.graph import summary
 
@@ -109,3 +113,16 @@ def test_a_retry_does_not_restart_the_job_that_a_later_cancel_names(bench):
     bench.run(bench.inbox)
 
     assert [build.cancelled_by for build in bench.builds] == ["alice"]
+
+
+def test_a_cancel_does_not_get_an_edited_comment_past_its_check(bench):
+    bot = replace(bench.bot, polling=SimpleNamespace(was_edited=lambda *_: True))
+    body = "bot: cancel\nbot: build"
+    comment = Commented(bench.forge.ref, "alice", 1, body, time.time(), polled=True, node_id="N")
+    bench.store.inbox.add("poll", comment)
+    received = bench.store.inbox.find("poll")
+
+    run_cancels(bot, received, comment)
+    run_commands(bot, received, comment)
+
+    assert bench.builds == [] and "Someone edited that comment" in bench.comments[0]

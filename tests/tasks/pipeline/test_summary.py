@@ -79,7 +79,7 @@ def test_a_push_marks_what_is_outdated(three):
     three.store.inbox.add("push", HeadArrived(three.forge.ref, "bob", "f" * 40, 1, opened=False))
     three.run(three.inbox)
 
-    assert "an unknown commit<br>`za`, `zb`, `zc`" in summary(three)
+    assert "on this base branch<br>`za`, `zb`, `zc`" in summary(three)
     assert sum("🕓 **Outdated**: the pull request has" in each for each in three.comments) == 3
 
 

@@ -87,3 +87,27 @@ def test_the_old_format_searches_the_whole_key_and_copies_the_accelerator(config
     assert list(map(str, targets(config, "arch:linux-x86_64-amd accel:nvidia/cc80"))) == [
         "x86_64/amd/zen2/nvidia/cc80/2023"
     ]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "built", "meant"),
+    [
+        ("for:arch=x86_64/amd/zen", [], "`bot: build for:arch=x86_64/amd/zen4` or"),
+        ("for:arch=x86_64-amd-zen4c", [], "`bot: build for:arch=x86_64/amd/zen4c`?"),
+        ("for:arch=x86_64/amd/zen4,accel=nvidia/cc8", [], "zen4,accel=nvidia/cc80`?"),
+        ("for:arch=x86_64/amd/zen4", ["zen4"], ""),
+        ("for:arch=x86_64/amd/zen4,accel=nvidia/cc80", ["gpu"], ""),
+        ("on:arch=zen4c for:arch=x86_64/amd/zen", ["zen4c"], ""),
+    ],
+)
+def test_a_target_that_is_only_part_of_a_nodes_name_gets_no_job(bench, wanted, built, meant):
+    nodes = {name: {"cpu_subdir": f"x86_64/amd/{name}"} for name in ("zen4", "zen4c")}
+    nodes["gpu"] = nodes["zen4"] | {"accel": "nvidia/cc80"}
+    bench.configure(architecturetargets={"node_type_map": nodes})
+    bench.comment(f"bot: build {wanted}")
+    bench.run(bench.inbox)
+
+    assert [each.target.node_type for each in bench.builds] == built
+    assert ["Did you mean" in each and meant in each for each in bench.comments] == [True] * (
+        not built
+    )

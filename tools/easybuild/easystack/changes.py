@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tools.common import safe_files
 from tools.common.errors import BotError
 from tools.easybuild.easystack.document import MAX_BYTES
-from tools.git.run import GitError, git
+from tools.git.run import BARE, GitError, git
 
 _FILE_MODES = ("100644", "100755")
 
@@ -25,9 +25,8 @@ class Change(NamedTuple):
 def between_trees(
     git_dir: Path, before: str, after: str, wanted: Callable[[str], bool]
 ) -> list[Change]:
-    fields = _fields(
-        git("diff-tree", "-r", "-z", "--no-renames", "--end-of-options", before, after, cwd=git_dir)
-    )
+    words = "diff-tree", "-r", "-z", "--no-renames", "--end-of-options", before, after, "--"
+    fields = _fields(_git_in(git_dir, *words))
     sides = {}
     for header, path in zip(fields[::2], fields[1::2], strict=True):
         if wanted(path):
@@ -75,7 +74,7 @@ def top_of(repo: Path) -> Path:
 
 def files_at(top: Path, base: str) -> dict[str, str]:
     try:
-        listing = git("ls-tree", "-r", "-z", "--end-of-options", base, cwd=top)
+        listing = _git_in(top, "ls-tree", "-r", "-z", "--end-of-options", base)
     except GitError as error:
         hint = "Give a branch, tag or commit that exists there as the base."
         raise BotError(f"`{base}` is not a revision of `{top}`.", hint, error.detail) from None
@@ -109,19 +108,24 @@ def read_blobs(repo: Path, ids: Iterable[str]) -> dict[str, bytes]:
     distinct = sorted(set(ids) - {""})
     if not distinct:
         return {}
-    listing = git("cat-file", "--batch-check=%(objectsize)", cwd=repo, stdin=_lines(distinct))
+    listing = _git_in(repo, "cat-file", "--batch-check=%(objectsize)", stdin=_lines(distinct))
     if b"missing" in listing:
         raise BotError(f"The git repository `{repo}` lacks objects.", "Clone it again in full.")
     sizes = dict(zip(distinct, map(int, listing.split()), strict=True))
     small = [blob for blob in distinct if sizes[blob] <= MAX_BYTES]
     contents = dict.fromkeys(distinct, bytes(MAX_BYTES + 1))
-    batch = git("cat-file", "--batch", cwd=repo, stdin=_lines(small))
+    batch = _git_in(repo, "cat-file", "--batch", stdin=_lines(small))
     position = 0
     for blob in small:
         start = batch.index(b"\n", position) + 1
         contents[blob] = batch[start : start + sizes[blob]]
         position = start + sizes[blob] + 1
     return contents
+
+
+def _git_in(repo: Path, *words: str, stdin: bytes | None = None) -> bytes:
+    """`repo` is the top of a work tree, or a mirror."""
+    return git(*words, cwd=repo, stdin=stdin, env={} if (repo / ".git").exists() else BARE)
 
 
 def _lines(ids: list[str]) -> bytes:

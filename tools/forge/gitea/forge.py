@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tools.config.values import is_listed
 from tools.forge.base import StatusState
 from tools.forge.gitea.api import ForbiddenError, GiteaApi
 from tools.forge.gitea.timeline import pushed_at, timeline
@@ -19,7 +20,7 @@ class Gitea(RestForge[GiteaApi]):
     def _is_by_bot(self, comment: Any) -> bool:
         """To Gitea a bot is a user like any other, so app.cfg has to name them."""
         bots = self.own_login(), *self._api.settings().other_bots
-        return login(comment["user"]).lower() in map(str.lower, bots)
+        return is_listed(login(comment["user"]), bots)
 
     def git_authorization(self, repo: str) -> str:
         return basic_authorization(self.own_login(), self._api.token())
@@ -42,7 +43,7 @@ class Gitea(RestForge[GiteaApi]):
         self, pr: PullRef, comment_id: int, job: str, files: Mapping[str, bytes], repo: str
     ) -> dict[str, str]:
         """As attachments, which an attempt whose answer never came may have made already."""
-        path, urls = f"/repos/{pr.repo}/issues/comments/{comment_id}/assets", {}
+        path, urls = f"{self._api.path_of(pr.repo)}/issues/comments/{comment_id}/assets", {}
         present = {each["name"]: each for each in self._api.request("GET", path) or ()}
         for suffix, content in files.items():
             name = f"job-{job}{suffix}"

@@ -1,19 +1,26 @@
 """What has happened on Gitea. It has no conditional requests, and no rate limit either."""
 
-from tools.forge.base import Labelling, PolledComment, PolledPull
+from tools.forge.base import Labelling, PolledComment, PolledPull, PullHistory, Repository, Review
 from tools.forge.gitea.api import GiteaApi
-from tools.forge.gitea.timeline import current_labelling, timeline
-from tools.forge.rest import polled_comments, polled_pull, stamp
-from tools.model import PullRef
+from tools.forge.gitea.timeline import current_labelling, pushed_at, retargeted_at, timeline
+from tools.forge.rest import polled_comments, polled_pull, repository, reviews, stamp
+from tools.model import PullRef, PullRequest
 
 
 class GiteaPolling:
     def __init__(self, api: GiteaApi) -> None:
         self._api = api
 
-    def repositories(self) -> list[str]:
+    def owners(self) -> list[str]:
+        """One list has all."""
+        return [""]
+
+    def repositories(self, owner: str = "") -> list[Repository]:
         listed = self._api.listing("/user/repos")
-        return [r["full_name"] for r in listed if r["has_pull_requests"] and not r["archived"]]
+        return [repository(r) for r in listed if r["has_pull_requests"] and not r["archived"]]
+
+    def repository(self, name: str) -> Repository:
+        return repository(self._api.request("GET", f"/repos/{name}"))
 
     def clock_offset_s(self) -> float:
         return self._api.clock_offset_s
@@ -21,7 +28,7 @@ class GiteaPolling:
     def comments_since(self, repo: str, since: float) -> list[PolledComment]:
         listed = self._api.pages(repo, f"/issues/comments?since={stamp(since)}")
         # One that was imported from another forge was not written by its account here.
-        return polled_comments(each for each in listed if not each["original_author"])
+        return polled_comments(repo, (each for each in listed if not each["original_author"]))
 
     def pulls_since(self, repo: str, since: float) -> list[PolledPull]:
         # The list of pull requests has no `since`, and Gitea runs git for each of its entries.
@@ -33,3 +40,20 @@ class GiteaPolling:
 
     def last_labelling(self, pr: PullRef, label: str) -> Labelling | None:
         return current_labelling(timeline(self._api, pr), label)
+
+    def reviews(self, pr: PullRef) -> list[Review]:
+        path = f"/pulls/{pr.number}/reviews"
+        listed = [each for each in self._api.pages(pr.repo, path) if each["state"] != "PENDING"]
+        with_comments = (f"{path}/{e['id']}/comments" for e in listed if e["comments_count"])
+        comments = [e for each in with_comments for e in self._api.in_repo(pr.repo, "GET", each)]
+        return reviews([*listed, *comments])
+
+    def was_edited(self, repo: str, node_id: str) -> bool | None:
+        return None
+
+    def history(self, pull: PullRequest) -> PullHistory:
+        entries = timeline(self._api, pull.ref)
+        return PullHistory(retargeted_at(entries), pushed_at(entries, pull.head_sha))
+
+    def branch_pushed_at(self, pull: PullRequest) -> float | None:
+        return pull.head_pushed_at

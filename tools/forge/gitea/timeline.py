@@ -13,7 +13,7 @@ from tools.model import PullRef
 
 def timeline(api: GiteaApi, pr: PullRef) -> list[Any]:
     # Its X-Total-Count is that of the page.
-    entries = api.listing(f"/repos/{pr.repo}/issues/{pr.number}/timeline", has_total=False)
+    entries = api.listing(f"{api.path_of(pr.repo)}/issues/{pr.number}/timeline", has_total=False)
     return sorted(entries, key=lambda each: each["id"])
 
 
@@ -33,11 +33,19 @@ def pushed_at(entries: Sequence[Any], head_sha: str) -> float:
     pushes = [each for each in entries if each["type"] == "pull_push"]
     if not pushes or (json.loads(pushes[-1]["body"])["commit_ids"] or [])[-1:] != [head_sha]:
         return math.inf
-    push = pushes[-1]
-    # Times have whole seconds; within one, the order of the entries decides.
+    return _time_of(pushes[-1], entries)
+
+
+def retargeted_at(entries: Sequence[Any]) -> float:
+    changes = [each for each in entries if each["type"] == "change_target_branch"]
+    return _time_of(changes[-1], entries) if changes else 0
+
+
+def _time_of(entry: Any, entries: Sequence[Any]) -> float:
+    """Times have whole seconds; within one, the order of the entries decides."""
     came_second = any(
-        each["type"] in ("comment", "label") and each["created_at"] == push["created_at"]
+        each["type"] in ("comment", "label") and each["created_at"] == entry["created_at"]
         for each in entries
-        if each["id"] < push["id"]
+        if each["id"] < entry["id"]
     )
-    return seconds(push["created_at"]) + (0.5 if came_second else 0)
+    return seconds(entry["created_at"]) + (0.5 if came_second else 0)

@@ -1,88 +1,109 @@
-"""Requests to GitHub as an App: tokens, and what each kind of failure means."""
+"""Requests to GitHub as an App: its installations, their tokens and their limits."""
 
-import json
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import jwt
-import requests
 
-from tools.common import meters
-from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import GitHub as Settings
-from tools.forge.base import NotFoundError, RefusedError, clock_offset_s
-from tools.forge.rest import refusal
+from tools.forge.base import (
+    CredentialsError,
+    FinalRefusalError,
+    Notes,
+    NotFoundError,
+    RefusedError,
+)
+from tools.forge.github.http import GRAPHQL, Http, Reply
+from tools.forge.pauses import Pauses
+from tools.forge.rest import seconds
 
-if TYPE_CHECKING:
-    from github import Github
-
-_RENEW_EARLY_S = 300
 PAGE_SIZE = 100
+_RENEW_EARLY_S = 300
+# A new token is refused until it has reached all of GitHub's servers.
+_NEW_TOKEN_WAITS_S, _TOKEN_IS_NEW_S = (0.5, 1, 2, 3), 30
+_LOOK_UP_AGAIN_S = 2
 _REMEMBERED_ANSWERS = 1000
 # Of a polled list only these are kept, since a page of pull requests has megabytes.
 _POLLED_KEYS = {
-    *("id", "number", "user", "login", "body", "html_url", "created_at", "updated_at", "closed_at"),
-    *(
-        "head",
-        "sha",
-        "labels",
-        "label",
-        "name",
-        "event",
-        "actor",
-        "repositories",
-        "full_name",
-        "archived",
-    ),
+    *("id", "node_id", "number", "user", "login", "body", "html_url", "head", "base", "ref", "sha"),
+    *("created_at", "updated_at", "closed_at", "submitted_at", "labels", "label", "name", "event"),
+    *("actor", "repositories", "full_name", "archived", "after", "timestamp"),
 }
 _MAX_PAGES = 50
 
 
-class UnauthorizedError(BotError):
-    pass
-
-
-@dataclass(frozen=True)
+@dataclass
 class Token:
     value: str
+    # On this host's clock.
     expires_at: float
     permissions: Mapping[str, str]
+    is_new_until: float = field(default_factory=lambda: time.time() + _TOKEN_IS_NEW_S)
 
 
 class GitHubApi:
-    def __init__(self, settings: Callable[[], Settings]) -> None:
-        self._settings = settings
-        self._per_thread = threading.local()
+    """`repo` is the name by which the bot knows a repository, or for `poll` also an owner."""
+
+    def __init__(self, settings: Callable[[], Settings], notes: Notes | None = None) -> None:
+        self._settings, self._notes = settings, notes or Notes()
+        self.http, self._pauses = Http(settings), Pauses("GitHub", self._notes)
         self._token_lock = threading.Lock()
         # By path: the ETag and the content of the last answer.
         self._polled: dict[str, tuple[str, Any]] = {}
-        self.clock_offset_s = 0.0
+        self._jwt_offset_s = 0.0
+        # By present name of a repository, or by owner.
         self._installations: dict[str, int] = {}
-        self._tokens: dict[tuple[Settings, str], Token] = {}
+        self._looked_up_at: dict[str, float] = {}
+        self._tokens: dict[tuple[Settings, int], Token] = {}
 
     def as_app(self, method: str, path: str) -> Any:
-        return self._request(method, path, f"Bearer {app_jwt(self._settings())}")
+        may_correct_clock = True
+        while True:
+            offset_s = self._jwt_offset_s
+            authorization = f"Bearer {app_jwt(self._settings(), offset_s)}"
+            try:
+                with self._pauses.request("the App", "GET"):
+                    return self.http.send(method, path, authorization).content
+            except CredentialsError as error:
+                if not may_correct_clock or self.http.clock_offset_s == offset_s:
+                    self._jwt_offset_s, hint = 0, "Check `app_id` and `private_key`."
+                    raise CredentialsError(error.message, hint) from error
+                self._jwt_offset_s, may_correct_clock = self.http.clock_offset_s, False
 
     def in_repo(self, repo: str, method: str, path: str, body: object = None) -> Any:
         """A request under `/repos/OWNER/NAME`, as the App's installation there."""
-        return self._as_installation(
-            repo, partial(self._request, method, f"/repos/{repo}{path}", body=body)
-        )
+        path = self.path_of(repo) + path
+        return self._as_installation(repo, method, path, body).content
+
+    def path_of(self, repo: str) -> str:
+        return f"/repos/{self._notes.present_name(repo)}"
+
+    def graphql(self, repo: str, query: str, **variables: str) -> Any:
+        body = {"query": query, "variables": variables}
+        return self._as_installation(repo, "POST", GRAPHQL, body).content
 
     def poll(self, repo: str, path: str) -> Any:
         """A conditional GET, which costs no rate limit while the answer stays the same."""
-        return self._as_installation(repo, partial(self._get_if_changed, path))
+        # Installations share some paths.
+        key = f"{repo} {path}"
+        etag, content = self._polled.pop(key, ("", None))
+        reply = self._as_installation(repo, "GET", path, etag=etag)
+        if reply.status != 304:
+            etag, content = reply.headers.get("etag", ""), _pruned(reply.content)
+        self._polled[key] = etag, content
+        if len(self._polled) > _REMEMBERED_ANSWERS:
+            self._polled.pop(next(iter(self._polled.copy())), None)
+        return content
 
     def pages(self, repo: str, path: str, *, polled: bool = False) -> Iterator[Any]:
         for page in range(1, _MAX_PAGES + 1):
             query = f"{path}{'&' if '?' in path else '?'}per_page={PAGE_SIZE}&page={page}"
             items = (
-                self.poll(repo, f"/repos/{repo}{query}")
+                self.poll(repo, self.path_of(repo) + query)
                 if polled
                 else self.in_repo(repo, "GET", query)
             )
@@ -90,101 +111,77 @@ class GitHubApi:
             if len(items) < PAGE_SIZE:
                 return
 
-    def token(self, repo: str, *, renew: bool = False) -> Token:
-        """An installation belongs to an account, and so serves all of an owner's repositories."""
-        settings, owner = self._settings(), repo.partition("/")[0]
-        with self._token_lock:
-            token = self._tokens.get((settings, owner))
-            if renew or token is None or token.expires_at - time.time() < _RENEW_EARLY_S:
-                installation = (
-                    settings.installation_id
-                    or self._installations.get(owner)
-                    or self.as_app("GET", f"/repos/{repo}/installation")["id"]
-                )
-                issued = self.as_app("POST", f"/app/installations/{installation}/access_tokens")
-                expires_at = datetime.fromisoformat(issued["expires_at"]).timestamp()
-                token = Token(issued["token"], expires_at, issued.get("permissions", {}))
-                self._tokens[settings, owner] = token
-            return token
-
     def owners(self) -> list[str]:
         """The accounts that have installed the App, or the one that app.cfg names."""
         only = self._settings().installation_id
-        self._installations = {
+        found = {
             each["account"]["login"]: each["id"]
             for each in self.as_app("GET", f"/app/installations?per_page={PAGE_SIZE}")
             if only in (None, each["id"]) and not each.get("suspended_at")
             if "login" in (each["account"] or {})
         }
-        return list(self._installations)
+        self._installations |= found
+        return list(found)
 
-    def _as_installation(self, repo: str, send: Callable[[str], Any]) -> Any:
+    def token(self, repo: str, *, instead_of: Token | None = None) -> Token:
+        settings, installation = self._settings(), self._installation(repo)
+        with self._token_lock:
+            token = self._tokens.get((settings, installation))
+            if not token or token is instead_of or token.expires_at < time.time() + _RENEW_EARLY_S:
+                token = self._tokens[settings, installation] = self._new_token(installation)
+            return token
+
+    def _new_token(self, installation: int) -> Token:
         try:
-            return send(f"token {self.token(repo).value}")
-        except UnauthorizedError:
-            # Revoked or expired early. Nothing was carried out, so even a write can be repeated.
-            return send(f"token {self.token(repo, renew=True).value}")
+            issued = self.as_app("POST", f"/app/installations/{installation}/access_tokens")
+        except RefusedError as error:  # as for a suspended installation
+            raise CredentialsError(error.message, error.hint) from error
+        expires_at = seconds(issued["expires_at"]) - self._jwt_offset_s
+        return Token(issued["token"], expires_at, issued.get("permissions", {}))
 
-    def _get_if_changed(self, path: str, authorization: str) -> Any:
-        # Installations share some paths, and a token tells them apart.
-        key = path if path.startswith("/repos/") else f"{path} {authorization}"
-        etag, content = self._polled.pop(key, ("", None))
-        status, headers, fresh = self._send("GET", path, authorization, etag=etag)
-        if status != 304:
-            etag, content = headers.get("etag", ""), _pruned(fresh)
-        self._polled[key] = etag, content
-        if len(self._polled) > _REMEMBERED_ANSWERS:
-            del self._polled[next(iter(self._polled))]
-        return content
+    def _installation(self, repo: str) -> int:
+        name, known = self._notes.present_name(repo), self._installations
+        found = known.get(name) or known.get(name.partition("/")[0])
+        return self._settings().installation_id or found or self._look_up(name)
 
-    def _request(self, method: str, path: str, authorization: str, body: object = None) -> Any:
-        return self._send(method, path, authorization, body)[2]
+    def _look_up(self, name: str) -> int:
+        self._installations[name] = self.as_app("GET", f"/repos/{name}/installation")["id"]
+        return self._installations[name]
 
-    def _send(
-        self, method: str, path: str, authorization: str, body: object = None, etag: str = ""
-    ) -> tuple[int, Mapping[str, Any], Any]:
-        headers = {"Authorization": authorization, "Accept": "application/vnd.github+json"}
-        if etag:
-            headers["If-None-Match"] = etag
-        try:
-            status, reply_headers, reply = self._client().requester.requestJson(
-                method, path, headers=headers, input=body
-            )
-            content = json.loads(reply) if reply and status < 300 else None
-        except (requests.RequestException, json.JSONDecodeError) as error:
-            cause = type(error).__name__
-            raise TemporaryError(f"GitHub did not answer `{method} {path}` ({cause}).") from error
-        _note_rate_limit(path, authorization, reply_headers)
-        if status >= 300 and status != 304:
-            raise _failure(f"`{method} {path}`", status, reply_headers, reply)
-        self.clock_offset_s = clock_offset_s(reply_headers.get("date"))
-        return status, reply_headers, content
+    def _has_moved(self, repo: str, before: int) -> bool:
+        """To another installation, by a transfer or since the App was installed again."""
+        name = self._notes.present_name(repo)
+        is_early = time.time() - self._looked_up_at.get(name, -math.inf) < _LOOK_UP_AGAIN_S
+        if self._settings().installation_id or "/" not in name or is_early:
+            return self._installation(repo) != before
+        self._looked_up_at[name] = time.time()
+        return self._look_up(name) != before
 
-    def _client(self) -> "Github":
-        """One client per thread, since a shared one can swap replies. It never retries, since
-        that would repeat a POST; and never waits, since the publisher sets the pace."""
-        from github import Github  # 6 MB, which a job manager that doesn't publish can do without
-
-        settings = self._settings()
-        if getattr(self._per_thread, "settings", None) is not settings:
-            self._per_thread.settings = settings
-            self._per_thread.client = Github(
-                base_url=settings.api_url.rstrip("/"),
-                timeout=max(1, round(settings.api_timeout)),
-                user_agent="eessi-bot",
-                retry=None,
-                seconds_between_requests=None,
-                seconds_between_writes=None,
-            )
-        client: Github = self._per_thread.client
-        return client
-
-
-def _note_rate_limit(path: str, authorization: str, headers: Mapping[str, Any]) -> None:
-    """Each owner's installation has a limit of its own."""
-    remaining = str(headers.get("x-ratelimit-remaining", ""))
-    if remaining.isdecimal() and path.startswith("/repos/") and authorization.startswith("token"):
-        meters.gauge("rate_limit_remaining", int(remaining), owner=path.split("/")[2])
+    def _as_installation(
+        self, repo: str, method: str, path: str, body: object = None, etag: str = ""
+    ) -> Reply:
+        """A refused request was not carried out, so even a write can be repeated."""
+        waits_s, refused = list(_NEW_TOKEN_WAITS_S), None
+        while True:
+            token, installation = None, self._installation(repo)
+            try:
+                with self._pauses.request(str(installation), "GET" if path == GRAPHQL else method):
+                    token = self.token(repo, instead_of=refused)
+                    reply = self.http.send(method, path, f"token {token.value}", body, etag)
+            except CredentialsError:
+                if not token or not waits_s:
+                    raise
+                wait_s = waits_s.pop(0)
+                if time.time() < token.is_new_until:
+                    time.sleep(wait_s)
+                else:  # revoked, or expired early
+                    refused = token
+            except (NotFoundError, RefusedError) as error:
+                if isinstance(error, FinalRefusalError) or not self._has_moved(repo, installation):
+                    raise
+            else:
+                token.is_new_until = 0
+                return reply
 
 
 def _pruned(content: Any) -> Any:
@@ -196,39 +193,15 @@ def _pruned(content: Any) -> Any:
     return content
 
 
-def app_jwt(settings: Settings) -> str:
+def app_jwt(settings: Settings, clock_offset_s: float = 0) -> str:
     path = settings.private_key
-    now = int(time.time())
+    now = int(time.time() + clock_offset_s)
     claims = {"iat": now - 60, "exp": now + 480, "iss": settings.app_id}
     try:
         return jwt.encode(claims, path.read_bytes() if path else b"", algorithm="RS256")
     except (OSError, ValueError, TypeError, AttributeError, jwt.PyJWTError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a private RSA key"
-        raise BotError(
+        raise CredentialsError(
             f"The GitHub App's key `{path}` can't be used: {cause}.",
             "Generate a key on the App's settings page and name it in `[github] private_key`.",
         ) from error
-
-
-def _failure(request: str, status: int, headers: Mapping[str, Any], reply: str) -> BotError:
-    message = refusal("GitHub", request, status, reply)
-    is_limit = "retry-after" in headers or "rate limit" in message.lower()
-    if status == 429 or (status == 403 and is_limit):
-        limited = TemporaryError(message)
-        limited.retry_after_s = _wait_asked_for(headers)
-        return limited
-    if status >= 500:
-        return TemporaryError(message)
-    if status == 401:
-        return UnauthorizedError(message, "Check `app_id`, `private_key` and this host's clock.")
-    if status in (404, 410):
-        return NotFoundError(message, "Check that the App is installed on the repository.")
-    return RefusedError(message, "`eessi-bot doctor` checks the App's permissions.")
-
-
-def _wait_asked_for(headers: Mapping[str, Any]) -> float:
-    if str(headers.get("retry-after", "")).isdigit():
-        return float(headers["retry-after"])
-    if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
-        return max(1.0, float(headers["x-ratelimit-reset"]) - time.time())
-    return 60.0

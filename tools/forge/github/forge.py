@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from tools.forge.base import PLOT, StatusState
+from tools.forge.base import PLOT, FinalRefusalError, StatusState
 from tools.forge.github.api import GitHubApi
 from tools.forge.rest import RestForge, basic_authorization, seconds
 from tools.model import PullRef
@@ -46,7 +46,13 @@ class GitHub(RestForge[GitHubApi]):
         """An App can't attach files, so they get a commit that clones don't fetch."""
 
         def create(kind: str, **body: object) -> Any:
-            return self._api.in_repo(repo, "POST", f"/git/{kind}", body)
+            try:
+                return self._api.in_repo(repo, "POST", f"/git/{kind}", body)
+            except FinalRefusalError as error:
+                if "is empty" not in error.message:
+                    raise
+                hint = "An admin has to give it a first commit, such as a README."
+                raise FinalRefusalError("That repository is empty.", hint) from error
 
         paths = {
             suffix: f"{'plot' if suffix == PLOT else f'job-{job}'}{suffix}" for suffix in files

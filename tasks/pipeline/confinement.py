@@ -1,0 +1,86 @@
+"""What a pull request's code must not reach, and what its scripts may write."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from tools.config.model import Config
+from tools.container import Container
+from tools.jobdir.sandbox import JobSandbox
+
+_CREDENTIALS = ".ssh", ".aws", ".netrc", ".git-credentials"
+_NAMING_KEYS = "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"
+
+
+def key_paths(config: Config) -> list[Path]:
+    signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
+    paths = [config.github.private_key, config.gitea.token_file, *signing_keys]
+    paths.append(config.path and config.directory / "secrets.env")
+    paths += [Path(os.environ[name]).expanduser() for name in _NAMING_KEYS if os.environ.get(name)]
+    return [path for path in paths if path and path != Path(os.devnull)] + [
+        Path.home() / name for name in _CREDENTIALS
+    ]
+
+
+def secret_paths(config: Config) -> list[Path]:
+    return [config.state_dir, *filter(None, [config.path]), *key_paths(config)]
+
+
+def hidden_from_jobs(config: Config) -> list[Path]:
+    logs = filter(None, (config.event_handler.log_path, config.job_manager.log_path))
+    return [*secret_paths(config), config.buildenv.jobs_base_dir, config.trash_bin_dir, *logs]
+
+
+def own_installation() -> list[Path]:
+    """Who can write there can run code as the bot."""
+    return [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2]]
+
+
+def shared_paths(config: Config) -> dict[str, str]:
+    keys = "shared_fs_path", "build_logs_dir", "container_cachedir"
+    return {key: path for key in keys if (path := getattr(config.buildenv, key))}
+
+
+def writable_paths(config: Config, container: Container | None) -> list[str]:
+    paths = list(shared_paths(config).values())
+    if container:
+        binds = (bind.partition(":")[0] for bind in container.binds if not bind.endswith(":ro"))
+        paths += [container.cache_directory, *binds]
+    return paths
+
+
+def trusted_paths(config: Config) -> list[Path]:
+    """What is run outside the sandbox, or deployed."""
+    site, deploy, manager = config.buildenv, config.deploycfg, config.job_manager
+    commands = [site.submit_command, site.cancel_command, config.easybuild.command]
+    commands += [manager.poll_command, manager.scontrol_command, deploy.artefact_upload_script]
+    commands += [(each.script, *each.container_runtime) for each in deploy.signing.values()]
+    words = [word for command in commands for word in command]
+    words += [site.site_config_script, site.build_job_script.partition("@")[0]]
+    words += [*config.easybuild.robot_paths.split(":")]
+    words += [node.container for node in config.node_types.values()]
+    words += [str(config.repo_targets.repos_cfg_dir or "")]
+    # Up to the part that differs by target.
+    words += [re.sub(r"/[^/]*{.*", "", str(config.easybuild.installpath or ""))]
+    named = (Path(word).expanduser() for word in words if word.startswith(("/", "~/", "$")))
+    return [*own_installation(), config.directory, *named]
+
+
+def confines_scripts(config: Config) -> bool:
+    return config.buildenv.job_sandbox in ("auto", "required")
+
+
+def script_sandbox(config: Config, container: Container | None) -> JobSandbox | None:
+    if not confines_scripts(config):
+        return None
+    read_only = (
+        [b.partition(":")[0] for b in container.binds if b[-3:] == ":ro"] if container else []
+    )
+    return JobSandbox(
+        config.buildenv.job_sandbox == "required",
+        tuple(map(str, hidden_from_jobs(config))),
+        tuple(writable_paths(config, container)),
+        (*map(str, trusted_paths(config)), *read_only),
+        config.buildenv.local_tmp,
+    )
