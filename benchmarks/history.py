@@ -6,6 +6,7 @@ for sacct that prints a prepared answer, so the work of sacct and its database i
 """
 
 import argparse
+import compileall
 import os
 import re
 import subprocess
@@ -43,6 +44,10 @@ def measure(*command: str | Path, env: dict[str, str] | None = None) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def peer_environment(scratch: Path) -> dict[str, str]:
+    return {**os.environ, "PATH": f"{scratch}:{os.environ['PATH']}"}
+
+
 def measure_peer(
     command: Sequence[str | Path], dump: Path, wanted: Callable[[Job], bool], scratch: Path
 ) -> Cost:
@@ -50,7 +55,7 @@ def measure_peer(
     for name, script in (("sacct", SACCT), ("scontrol", "#!/bin/sh\n")):
         (scratch / name).write_text(script)
         (scratch / name).chmod(0o755)
-    env = {**os.environ, "PATH": f"{scratch}:{os.environ['PATH']}"}
+    env = peer_environment(scratch)
     with dump.open() as lines:
         titles = next(lines).rstrip("\n").split("|")
         (scratch / "fields").write_text(" ".join([*titles, "AdminComment"]))
@@ -95,7 +100,12 @@ def compare_queries(arguments: argparse.Namespace, db: Path, scratch: Path) -> N
 
         command = [arguments.peers / "reportseff", "--no-color", *month, *theirs]
         cost = min(measure(*BOT, ours, "--db", db, *month, *theirs) for _ in range(3))
-        show(task, cost, "reportseff", measure_peer(command, arguments.large, wanted, scratch))
+        peer = measure_peer(command, arguments.large, wanted, scratch)
+        # A short command is at the mercy of the machine, so the two take turns.
+        for _ in range(9 if peer.cpu_s < 1 else 0):
+            cost = min(cost, measure(*BOT, ours, "--db", db, *month, *theirs))
+            peer = min(peer, measure(*command, env=peer_environment(scratch)))
+        show(task, cost, "reportseff", peer)
 
 
 def main() -> None:
@@ -108,6 +118,9 @@ def main() -> None:
     parser.add_argument("--busy", default="user000", help="a user with many jobs")
     parser.add_argument("--quiet", default="user100", help="a user with few")
     arguments = parser.parse_args()
+    # As pip has done for the peers.
+    for package in "eessi_bot", "tools":
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     print("| Task | eessi-bot | Peer | Times as fast |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)

@@ -1,57 +1,60 @@
 """The `eessi-bot` program. Each command imports what it needs only when it runs."""
 
+import importlib
+import io
 import sys
 from typing import Annotated
 
 import typer
 
-from eessi_bot.commands.check_config import check_config
-from eessi_bot.commands.clean import clean
-from eessi_bot.commands.dashboard import dashboard
-from eessi_bot.commands.doctor import doctor
-from eessi_bot.commands.easystack_diff import easystack_diff
-from eessi_bot.commands.event_handler import event_handler
-from eessi_bot.commands.follow import follow
-from eessi_bot.commands.history import history_app
-from eessi_bot.commands.init import init
-from eessi_bot.commands.job_manager import job_manager
-from eessi_bot.commands.operations import backup, builds, events, pause, resume, retry_event
-from eessi_bot.commands.report import report
-from eessi_bot.commands.run import run
-from eessi_bot.commands.serve import serve
-from eessi_bot.commands.sizing import sizing_app
-from eessi_bot.commands.try_branch import try_branch
 from tools.common.errors import BotError, as_bot_error
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command("try")(try_branch)
-app.command()(serve)
-app.command()(event_handler)
-app.command()(job_manager)
-app.command()(dashboard)
-app.command()(init)
-app.command()(check_config)
-app.command()(doctor)
-app.command()(builds)
-app.command()(pause)
-app.command()(resume)
-app.command()(events)
-app.command()(retry_event)
-app.command()(backup)
-app.command()(clean)
-app.command()(easystack_diff)
-# What follows the first word of the command is the command's, with or without `--`.
-app.command(context_settings={"allow_interspersed_args": False})(run)
-app.command()(follow)
-app.command()(report)
-app.add_typer(history_app, name="history")
-app.add_typer(sizing_app, name="sizing")
+# In the order of the help: the module in `eessi_bot.commands`, and the name in it.
+_COMMANDS = {
+    "try": "try_branch.try_branch",
+    "serve": "serve.serve",
+    "event-handler": "event_handler.event_handler",
+    "job-manager": "job_manager.job_manager",
+    "dashboard": "dashboard.dashboard",
+    "init": "init.init",
+    "check-config": "check_config.check_config",
+    "doctor": "doctor.doctor",
+    "builds": "operations.builds",
+    "pause": "operations.pause",
+    "resume": "operations.resume",
+    "events": "operations.events",
+    "retry-event": "operations.retry_event",
+    "backup": "operations.backup",
+    "clean": "clean.clean",
+    "easystack-diff": "easystack_diff.easystack_diff",
+    "run": "run.run",
+    "follow": "follow.follow",
+    "report": "report.report",
+    "history": "history.history_app",
+    "sizing": "sizing.sizing_app",
+}
+_ASCII = "ascii", "ansi_x3.4-1968"
+
+
+def program(wanted: str = "") -> typer.Typer:
+    """With all commands, or only the wanted one: a short command is mostly start-up."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(eessi_bot)
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(".")
+        command = getattr(importlib.import_module(f"eessi_bot.commands.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            # What follows the first word of a run's command is the command's, even without `--`.
+            app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -62,7 +65,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def eessi_bot(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -72,7 +74,12 @@ def eessi_bot(
 
 
 def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            # A terminal with the locale `C` nearly always shows UTF-8.
+            encoding = "utf-8" if stream.encoding.lower() in _ASCII else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        app(prog_name="eessi-bot")
+        program("".join(sys.argv[1:2]))(prog_name="eessi-bot")
     except (BotError, OSError) as error:
         sys.exit(f"eessi-bot: {as_bot_error(error)}")

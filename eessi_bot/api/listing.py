@@ -15,6 +15,7 @@ from tools.history.store import HistoryStore
 from tools.slurm.client import Client, NoAccountingError, on
 from tools.slurm.job_id import JobId, parse_job_id
 from tools.slurm.job_status import from_records, parts_of
+from tools.slurm.outcome import log_fields, with_outcomes
 from tools.slurm.record import JobRecord
 
 _DEFAULT_SPAN_S = 7 * 86400
@@ -76,10 +77,13 @@ def _from_slurm(filters: Filters) -> list[JobRecord]:
     records = []
     with contextlib.suppress(NoAccountingError):
         # With no end, since sacct selects by when a job could run, not by its submission.
-        records = list(Client().records(*on(clusters), selection, since=since))
+        further = log_fields(Client())
+        records = list(
+            Client().records(*on(clusters), selection, since=since, extra_fields=further)
+        )
     # sacct lacks fresh jobs, and held ones.
     accounted = {(each.cluster, each.job_id_raw, each.submit) for each in records}
     for entry in entries:
         if (entry.record.cluster, entry.record.job_id_raw, entry.record.submit) not in accounted:
             records.append(parts_of((), [entry])[0].record)
-    return list(Client().with_cache_noted(records))
+    return list(Client().with_cache_noted(with_outcomes(Client(), records)))

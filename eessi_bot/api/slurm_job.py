@@ -1,6 +1,7 @@
 """Any Slurm job, by its id."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -14,7 +15,8 @@ from tools.slurm.client import NoClusterError
 from tools.slurm.job_cache import UnknownJobError, watcher
 from tools.slurm.job_id import JobId, parse_job_id
 from tools.slurm.job_status import Status, from_records
-from tools.slurm.log_path import log_path
+from tools.slurm.log_path import error_path, log_path
+from tools.slurm.outcome import ending_and_outcome
 from tools.slurm.record import JobRecord
 from tools.slurm.totals import Efficiency, Usage, efficiency_of, highest, usage_of
 
@@ -46,6 +48,20 @@ class SlurmJob:
     def __repr__(self) -> str:
         return f"SlurmJob({str(self.id)!r})"
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, SlurmJob) or self.job_id != other.job_id:
+            return False
+        if self._final and other._final and self.submit_time != other.submit_time:
+            return False  # the id was used again
+        if bool(self.id.cluster) == bool(other.id.cluster):
+            return self.id == other.id
+        with suppress(BotError):
+            return self.cluster == other.cluster
+        return False
+
+    def __hash__(self) -> int:
+        return hash(self.job_id)
+
     @property
     def job_id(self) -> str:
         return self.id.text
@@ -58,6 +74,13 @@ class SlurmJob:
     def state(self) -> str:
         """As Slurm spells it, or `UNKNOWN`."""
         return self._status().state
+
+    @property
+    def outcome(self) -> str | None:
+        """How it ended, in the words of the history. Its log may tell more than `state`."""
+        status = self._status()
+        deciding = (part for part in status.parts if part.record.state == status.state)
+        return next((ending_and_outcome(part)[1] for part in deciding), None)
 
     @property
     def reason(self) -> str | None:
@@ -130,6 +153,28 @@ class SlurmJob:
         """Standard output. An array has none of its own."""
         status = self._status()
         return log_path(status.parts[0]) if status.parts and not status.is_array else None
+
+    @property
+    def error_path(self) -> Path | None:
+        """Standard error. It is `log_path` unless the job has a file of its own for errors."""
+        status = self._status()
+        return error_path(status.parts[0]) if status.parts and not status.is_array else None
+
+    @property
+    def tasks(self) -> list[dict[str, object]]:
+        """Of a job of `eessi-bot run`, as `follow --format json` prints them. Else empty."""
+        from tools.runs.directory import Run
+        from tools.runs.results import Results
+        from tools.runs.summary import task_record
+
+        status = self._status()
+        work_dir = next((part.record.work_dir for part in status.parts), None)
+        if (run := Run.of_job(work_dir)) is None:
+            return []
+        results, only = Results(run), JobRecord(self.job_id).array_task
+        is_latest = Path(work_dir or "").name == str(results.submission.number)
+        found = results.read(job_is_over=status.done and is_latest)
+        return [task_record(run, each) for each in found if only in (None, each.task.number)]
 
     @property
     def profile(self) -> Profile | None:

@@ -27,8 +27,10 @@ history_app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Store and query the job history."
 )
 
-_TABLE_FIELDS = "job_id,user,name,state,submit,elapsed_s,cpus,cpu_efficiency,mem_efficiency"
-_BUILD_FIELDS = "job_id,pr,node_type,state,elapsed_s,cpu_efficiency,mem_efficiency,easyconfigs"
+_TABLE_FIELDS = "job_id,user,name,state,outcome,submit,elapsed_s,cpus,cpu_efficiency,mem_efficiency"
+_BUILD_FIELDS = (
+    "job_id,pr,node_type,state,outcome,elapsed_s,cpu_efficiency,mem_efficiency,easyconfigs"
+)
 _MOST_PROBLEMS_SHOWN = 1000
 _OVERUSE_SHOWN = 10
 
@@ -78,7 +80,6 @@ def collect(
         raise BotError(f"`--since` can't be `{since}`.", f"Give {error}.") from None
     problems = _Problems("sacct's output")
     with _writable(db, config) as store, _progress("Collecting") as show:
-        before = store.count()
         read = collector.collect(
             store,
             Client() if db else site_config(config).slurm,
@@ -88,7 +89,7 @@ def collect(
             on_problem=problems.report,
             on_progress=show,
         )
-        summary = _summary(store, read, before, problems.count)
+        summary = _summary(store, read, problems.count)
     print(summary)
 
 
@@ -120,11 +121,10 @@ def import_dumps(
             except BotError as error:
                 raise BotError(f"{name}: {error.message}", error.hint) from None
             if problems.count and not first:
-                raise BotError(f"No job in {name} can be read.", "Save it again with `sacct -P`.")
+                raise BotError(f"No job in {name} can be read.", problems.hint)
             with _writable(db, config) as store:
-                before = store.count()
                 read = store.add(chain(first, records))
-                summary = _summary(store, read, before, problems.count)
+                summary = _summary(store, read, problems.count)
         print(f"{name}: {summary}", flush=True)
 
 
@@ -232,18 +232,20 @@ def _note_page_cache(store: "HistoryStore", filters: "Filters") -> None:
 class _Problems:
     def __init__(self, source: str) -> None:
         self._source = source
-        self.count = 0
+        self.count, self.hint = 0, "Save it again with `sacct -P`."
 
     def report(self, line: int, what: str) -> None:
         self.count += 1
+        if "SLURM_TIME_FORMAT" in what:
+            self.hint = "Save it again with `SLURM_TIME_FORMAT=%s sacct -P`."
         if self.count <= _MOST_PROBLEMS_SHOWN:
             print(f"{self._source}, line {line}: {what}", file=sys.stderr)
 
 
-def _summary(store: "HistoryStore", read: int, before: int, problems: int) -> str:
+def _summary(store: "HistoryStore", read: int, problems: int) -> str:
     now = store.count()
     skipped = f", {problems:,} unreadable" if problems else ""
-    return f"{read:,} read, {max(0, now - before):,} new{skipped}; {now:,} jobs in {store.path}."
+    return f"{read:,} read, {max(0, store.added):,} new{skipped}; {now:,} jobs in {store.path}."
 
 
 def _writable(db: Path | None, config: Path) -> "HistoryStore":

@@ -1,15 +1,18 @@
-"""The options that `history jobs`, `report` and `plot` share."""
+"""The options that `report`, `history jobs`, `history report` and `history plot` share."""
 
 import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, site_config
 from tools.common.errors import BotError
+
+if TYPE_CHECKING:
+    from tools.history.filters import Filters
 
 DbOption = Annotated[
     Path | None,
@@ -21,6 +24,7 @@ _NAMES = {
     "user": "Users.",
     "account": "Accounts.",
     "state": "States, such as FAILED or OOM.",
+    "outcome": "Outcomes, such as failed, oom or timeout. They also go by what a log showed.",
     "partition": "Partitions.",
     "node": "Ran on any node of this hostlist, such as c[01-03,07].",
     "job": "Job ids, also of a whole array or heterogeneous job.",
@@ -73,17 +77,28 @@ def _filter_options() -> dict[str, Any]:
     return options
 
 
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared options, in place of its first two parameters: store, filters."""
-    options = _filter_options()
+def with_filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the filters' options, in place of its first parameter."""
+    own = inspect.signature(command).parameters
+    options = {name: kind for name, kind in _filter_options().items() if name not in own}
 
-    def run(db: Path | None, config: Path, verbose: bool, **given: Any) -> None:
-        from tools.history.database import IN_MEMORY
+    def run(**given: Any) -> None:
         from tools.history.filters import Filters
-        from tools.history.store import HistoryStore
 
         chosen = {name: given.pop(name) for name in options}
-        filters = Filters(**{name: value for name, value in chosen.items() if value != []})
+        command(Filters(**{name: value for name, value in chosen.items() if value != []}), **given)
+
+    added = [(name, kind, None) for name, kind in options.items()]
+    return _signed(run, command, _parameters(command)[1:], added)
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared options, in place of its first two parameters: store, filters."""
+
+    def run(filters: "Filters", db: Path | None, config: Path, verbose: bool, **given: Any) -> None:
+        from tools.history.database import IN_MEMORY
+        from tools.history.store import HistoryStore
+
         # The names of the fields are the same in any history, and in none.
         path = Path(IN_MEMORY) if given.get("fields") == "help" else history_path(db, config)
         if verbose:
@@ -93,16 +108,26 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
             command(store, filters, **given)
 
     echo = Annotated[bool, typer.Option("--verbose", "-v", help="Echo the filters as understood.")]
-    shared: list[tuple[str, Any, Any]] = [
-        ("db", DbOption, None),
-        ("config", ConfigOption, DEFAULT_CONFIG),
-    ]
-    shared += [("verbose", echo, False), *((name, kind, None) for name, kind in options.items())]
-    parameters = list(inspect.signature(command).parameters.values())[2:] + [
+    added: list[tuple[str, Any, Any]] = [("db", DbOption, None), ("verbose", echo, False)]
+    added.insert(1, ("config", ConfigOption, DEFAULT_CONFIG))
+    return with_filter_options(_signed(run, command, _parameters(command)[1:], added))
+
+
+def _parameters(command: Callable[..., None]) -> list[inspect.Parameter]:
+    return list(inspect.signature(command).parameters.values())
+
+
+def _signed(
+    run: Callable[..., None],
+    command: Callable[..., None],
+    kept: list[inspect.Parameter],
+    added: list[tuple[str, Any, Any]],
+) -> Callable[..., None]:
+    """Typer reads a command's options from these attributes."""
+    parameters = kept + [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
-        for name, kind, default in shared
+        for name, kind, default in added
     ]
-    # Typer reads a command's options from these.
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     run.__doc__ = command.__doc__

@@ -1,36 +1,45 @@
 """`eessi-bot report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from eessi_bot.commands.history_options import with_filter_options
 from eessi_bot.terminal.records import Format, FormatOption
 
+if TYPE_CHECKING:
+    from tools.history.filters import Filters
 
+
+@with_filter_options
 def report(
+    filters: "Filters",
     job: Annotated[
-        str, typer.Argument(metavar="JOB", help="Such as 123, 123_4 (array task) or 123+1.")
-    ],
-    cluster: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The job's cluster, if it is not the local one."),
+        list[str] | None,
+        typer.Argument(
+            metavar="JOB", help="One or more, such as 123, 123_4, 123+1 or slurm-123.out."
+        ),
     ] = None,
     db: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A history, for a job that Slurm has forgotten."),
+        typer.Option(metavar="FILE", help="A history, for jobs that Slurm has forgotten."),
     ] = None,
     plot_dir: Annotated[
         Path | None,
         typer.Option(
             metavar="DIR",
-            help="Where job-JOB.png goes. By default here, if this directory is yours.",
+            help="Where job-JOB.png goes. For one job it is by default here, if this directory is "
+            "yours. Several get plots only with this option.",
         ),
     ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Show any Slurm job's outcome, efficiency and advice, and plot its profile."""
-    from eessi_bot.api.slurm_job import SlurmJob
-    from eessi_bot.terminal.job import print_report
+    """Show how Slurm jobs went: their outcome, their efficiency, and advice.
 
-    print_report(SlurmJob(job, cluster, db), plot_dir, format)
+    One job gets a full report with a plot, and several get a table. Without JOB it takes the jobs
+    that pass the filters: by default your own, of the last 7 days.
+    """
+    from eessi_bot.terminal.jobs import print_reports
+
+    raise typer.Exit(print_reports(job or [], filters, db, plot_dir, format))

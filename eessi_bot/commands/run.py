@@ -26,6 +26,22 @@ def run(
             help="A task for each value, which replaces {p[NAME]}. Every combination is run.",
         ),
     ] = None,
+    batch_range: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=1..100", help="Whole numbers. Also 001..100 and 0..100..5."),
+    ] = None,
+    batch_glob: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME='*.nii'", help="The files that match, sorted."),
+    ] = None,
+    batch_file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="The lines of a file. - is stdin."),
+    ] = None,
+    batch_table: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.csv", help="A task for each row. The header has the names."),
+    ] = None,
     job_file: Annotated[
         Path | None,
         typer.Option(help="A launcher job file: a shell command on each line. - is stdin."),
@@ -50,6 +66,9 @@ def run(
         int | None,
         typer.Option("--cpus-per-task", "-c", help="CPUs for each one, for its threads."),
     ] = None,
+    gpus_per_task: Annotated[
+        str | None, typer.Option(metavar="[TYPE:]N", help="GPUs that each one has for itself.")
+    ] = None,
     nodes: Annotated[
         str | None, typer.Option("--nodes", "-N", metavar="N[-MAX]", help="Nodes to spread over.")
     ] = None,
@@ -57,6 +76,19 @@ def run(
         str | None,
         typer.Option("--time", "-t", help="The limit for the whole run; with --array, for a task."),
     ] = None,
+    task_time: Annotated[
+        str | None, typer.Option(help="The limit for one task, as --time: 10 is ten minutes.")
+    ] = None,
+    retries: Annotated[
+        int | None, typer.Option(min=0, max=100, help="How often a failed task is tried again.")
+    ] = None,
+    fail_fast: Annotated[
+        bool | None,
+        typer.Option("--fail-fast/--no-fail-fast", help="Start no task after one has failed."),
+    ] = None,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Tasks that succeed share a few files for results.")
+    ] = False,
     partition: Annotated[str | None, typer.Option("--partition", "-p", help="As sbatch.")] = None,
     account: Annotated[str | None, typer.Option("--account", "-A", help="As sbatch.")] = None,
     job_name: Annotated[str | None, typer.Option("--job-name", "-J", help="As sbatch.")] = None,
@@ -112,10 +144,12 @@ def run(
     """
     from eessi_bot.terminal.start_run import start_run
     from tasks.runs.plan import RunRequest, plan_run
+    from tools.runs.parameters import Batch
 
+    batch = batch_parameter, batch_range, batch_glob, batch_file, batch_table
     request = RunRequest(
         command=command or (),
-        parameters=batch_parameter or (),
+        batch=Batch(*(each or () for each in batch)),
         job_file=job_file,
         rerun=rerun,
         flags={
@@ -123,6 +157,7 @@ def run(
             "ntasks": tasks,
             "ntasks-per-node": tasks_per_node,
             "cpus-per-task": cpus_per_task,
+            "gpus-per-task": gpus_per_task,
             "time": time,
             "partition": partition,
             "account": account,
@@ -131,6 +166,10 @@ def run(
             "mem-per-cpu": mem_per_cpu,
         },
         slurm_params=slurm_params,
+        task_time=task_time,
+        retries=retries,
+        fail_fast=fail_fast,
+        compact=compact,
         array=array,
         launcher=launcher,
         local=local,

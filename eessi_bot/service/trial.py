@@ -9,6 +9,7 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -33,7 +34,7 @@ from tools.config.sections import EasyBuild
 from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
-from tools.git.run import git
+from tools.git.run import check_git_version, git
 from tools.model import UNFINISHED, Build, State
 from tools.scheduler.local import LocalProcesses
 from tools.scheduler.slurm import Slurm
@@ -57,6 +58,7 @@ def run_trial(
 ) -> bool:
     """Whether all went well. Without `repo` it builds the example. `easybuild` is that section."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    check_git_version()
     if not find_commands(comment):
         raise BotError(f"`{comment}` holds no command.", "Try `--comment 'bot: help'`.")
     parse_options(slurm_params, "--slurm-params")
@@ -128,6 +130,7 @@ def _work_until_done(bot: Bot) -> None:
         while (
             store.inbox.waiting() or store.outbox.waiting() or store.builds.in_states(*UNFINISHED)
         ):
+            _stop_if_removed(bot)
             if not any(step() for step in steps):
                 time.sleep(0.1)
             for build in store.builds.in_states(State.WAITING):
@@ -139,6 +142,19 @@ def _work_until_done(bot: Bot) -> None:
                 if (line := terminal.state_line(build)) not in told:
                     told.add(line)
                     tell(line)
+
+
+def _stop_if_removed(bot: Bot) -> None:
+    """The bot would take it for a file system that is away, and wait for hours."""
+    unfinished = bot.store.builds.in_states(*UNFINISHED)
+    if gone := [each for each in unfinished if each.job and not each.directory.is_dir()]:
+        for job in {each.job for each in unfinished if each.job}:
+            with suppress(BotError):
+                bot.scheduler.cancel(job)
+        raise BotError(
+            f"`{gone[0].directory}` was removed during the build, so it was cancelled.",
+            "Try again, and keep `eessi-bot-try` until the command has ended.",
+        )
 
 
 def _new_directory() -> Path:

@@ -4,7 +4,7 @@ import logging
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from rich.text import Text
 
@@ -18,6 +18,7 @@ from tools.common.text import visible
 from tools.runs.directory import Run
 from tools.runs.results import Results
 from tools.runs.summary import progress
+from tools.runs.task_list import Task
 
 INTERRUPTED = 130
 _SHORTEST_LINE_GAP_S = 2
@@ -42,11 +43,16 @@ def follow_target(target: str, cluster: str | None, format: Format, *, wait: boo
 
 
 def follow_run(
-    run: Run, format: Format, *, wait: bool = True, has_ended: Callable[[], bool] | None = None
+    run: Run,
+    format: Format,
+    *,
+    wait: bool = True,
+    has_ended: Callable[[], bool] | None = None,
+    tasks: Sequence[Task] = (),
 ) -> int:
     """`has_ended` is for the owner of local processes, who also deals with Ctrl-C."""
     try:
-        results = Results(run)
+        results = Results(run, tasks)
         job_id = results.submission.job_id
         name = f"Job {job_id}" if job_id else "Local run"
         last = _show(name, run_follow.follow_run(results, has_ended), wait)

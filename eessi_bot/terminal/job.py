@@ -3,11 +3,13 @@
 import contextlib
 import os
 import tempfile
+import textwrap
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from eessi_bot.api.slurm_job import SlurmJob
-from eessi_bot.terminal.lines import USAGE_HEAD, show, show_table, tell
+from eessi_bot.terminal.lines import USAGE_HEAD, say, short_path, show, show_table, tell
 from eessi_bot.terminal.records import Format, print_records
 from tasks.analysis.explain import JobReport, explain
 from tools.comments.outcome import usage_rows
@@ -18,17 +20,20 @@ from tools.history.job import DERIVED_FIELDS, RECORD_FIELDS, HistoryJob, flat_re
 from tools.profile import plot
 from tools.profile.model import Granted
 from tools.runs.directory import Run
+from tools.slurm.job_status import Status
+from tools.slurm.log_path import log_path
 from tools.slurm.record import JobRecord
 from tools.slurm.totals import efficiency_of
 
-_COLUMNS = (*RECORD_FIELDS, *DERIVED_FIELDS, "outcome", "advice", "note", "requeues", "log", "plot")
+COLUMNS = (
+    *(*RECORD_FIELDS, *DERIVED_FIELDS, "outcome", "advice", "note", "requeues", "log", "plot"),
+    *("short_outcome", "error_log", "excerpt"),
+)
 _MAX_TASKS_SHOWN = 20
 
 
-def print_report(
-    job: SlurmJob, plot_dir: Path | None = None, format: Format = Format.TABLE
-) -> None:
-    # One moment's picture, however long the plots take.
+def status_of(job: SlurmJob, log: Path | None = None) -> Status:
+    """One moment's picture, however long the plots take. `log` is a file that the user named."""
     status = next(job.follow())
     if not status.parts:
         raise TemporaryError(
@@ -36,10 +41,21 @@ def print_report(
             "Try again later.",
             status.problem,
         )
+    if log and len(status.parts) == 1 and not log_path(status.parts[0]):
+        # A pattern, in which `%` stands for something.
+        part = replace(status.parts[0], output=str(log.absolute()).replace("%", "%%"))
+        return replace(status, parts=(part,))
+    return status
+
+
+def print_report(
+    job: SlurmJob, log: Path | None, plot_dir: Path | None, format: Format = Format.TABLE
+) -> None:
+    status = status_of(job, log)
     reports = explain(status, job.id.cluster)
-    plots = [_draw(each, plot_dir) for each in reports]
+    plots = [draw(each, plot_dir) for each in reports]
     if format is not Format.TABLE:
-        print_records(map(_as_record, reports, plots), _COLUMNS, format)
+        print_records(map(as_record, reports, plots), COLUMNS, format)
     elif status.is_array:
         _print_array(job.job_id, reports)
     else:
@@ -49,18 +65,21 @@ def print_report(
         tell(f"Warning: this may be out of date. {status.problem}")
 
 
-def _as_record(report: JobReport, drawn: Path | None) -> dict[str, object]:
+def as_record(report: JobReport, drawn: Path | None) -> dict[str, object]:
     return flat_record(HistoryJob(report.usage)) | {
         "outcome": str(report.headline),
         "advice": " ".join(report.advice) or None,
         "note": report.note or None,
-        "requeues": report.requeues,
+        "requeues": report.part.requeues,
         "log": report.log,
         "plot": drawn,
+        "short_outcome": report.usage.outcome,
+        "error_log": report.error_log,
+        "excerpt": "\n".join(report.excerpts.values()) or None,
     }
 
 
-def _draw(report: JobReport, directory: Path | None) -> Path | None:
+def draw(report: JobReport, directory: Path | None) -> Path | None:
     usage, profile = report.usage, report.profile
     if profile is None or profile.too_short:
         return None
@@ -87,13 +106,17 @@ def _print_one(report: JobReport, drawn: Path | None) -> None:
     usage = report.usage
     name = f" ({usage.name})" if usage.name else ""
     show(f"{report.headline.symbol} Job {usage.job_id}{name}: {report.headline}", "bold")
+    for source, excerpt in report.excerpts.items():
+        say(f"\nFrom {short_path(source)}:\n{textwrap.indent(excerpt, '  ')}")
     show_table(USAGE_HEAD, usage_rows(usage))
     for line in (*report.advice, report.note):
         show(line)
-    if report.requeues:
-        show(f"It was requeued {units.count(report.requeues, 'time')}; this is the last run.")
-    for label, path in (("Log", report.log), ("Plot", drawn)):
-        show(f"{label}: {path}" if path else "")
+    if requeues := report.part.requeues:
+        show(f"It was requeued {units.count(requeues, 'time')}; this is the last run.")
+    errors = report.error_log if report.error_log != report.log else None
+    for label, path in (("Log", report.log), ("Errors", errors), ("Plot", drawn)):
+        is_empty = path and os.access(path, os.R_OK) and not path.stat().st_size
+        show(f"{label}: {path}{' (empty)' if is_empty else ''}" if path else "")
     with contextlib.suppress(BotError):
         if Run.of_job(usage.work_dir):
             show(f"Each task's outcome and efficiency: eessi-bot follow {usage.parent_id}")

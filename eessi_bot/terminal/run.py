@@ -1,5 +1,6 @@
 """How a job, a run or one task went, for a terminal."""
 
+import os
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from tools.profile.model import Granted
 from tools.profile.samples_file import read_samples
 from tools.runs import summary, time_line
 from tools.runs.directory import Run, Submission
-from tools.runs.results import Result, counts
+from tools.runs.results import Result, counts, output_of
 from tools.slurm.job_id import JobId
 from tools.slurm.job_status import Status
 
@@ -62,7 +63,7 @@ def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) 
     shown = results if len(results) <= _ROWS_SHOWN else bad[:_ROWS_SHOWN]
     show_table(summary.TABLE_HEAD, [summary.task_row(each) for each in shown])
     for each in [each for each in bad if each.state == "failed"][:_FAILURES_QUOTED]:
-        _quote(f"Task {each.task.number}", run.task_directory(each.task.number) / "stderr", 3)
+        _quote(f"Task {each.task.number}", run.task_directory(each.task.number) / "stderr", most=3)
     say(summary.progress(name, status, results))
     if status.done:
         _explain_unfinished(run, submission, status, bad)
@@ -70,6 +71,8 @@ def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) 
             say(use)
     where = shlex.quote(short_path(run.path))
     say(f"Output:    {short_path(run.path / 'tasks')}/N/stdout and stderr")
+    if submission.compact:
+        say(f"           {short_path(run.path / 'succeeded')}/*.stdout and *.stderr")
     if has_plot:
         say(f"Time line: {short_path(picture)}")
     say(f"One task:  eessi-bot follow {where} --task {(bad or results)[0].task.number}")
@@ -96,8 +99,12 @@ def print_task(run: Run, result: Result, format: Format) -> None:
     if result.start:
         show_table(USAGE_HEAD, outcome.usage_rows(result.usage))
         for name in ("stdout", "stderr"):
-            _quote("Its output", directory / name, 20)
-        say(f"Files: {short_path(directory)}")
+            _quote("Its output", *output_of(run, result, name), most=20)
+        say(
+            f"Files: {short_path(run.path / result.shared)}.*"
+            if result.shared
+            else f"Files: {short_path(directory)}"
+        )
         say(f"Plot: {short_path(picture)}" if picture else "There is no plot: too few samples.")
 
 
@@ -109,9 +116,15 @@ def _print_tasks(run: Run, results: Sequence[Result], format: Format) -> None:
 def _explain_unfinished(
     run: Run, submission: Submission, status: Status, bad: Sequence[Result]
 ) -> None:
-    if any(each.has_ended and each.exit_status == 137 and not each.out_of_memory for each in bad):
+    if any(
+        each.has_ended and each.exit_status == 137 and not (each.out_of_memory or each.timed_out)
+        for each in bad
+    ):
         say("A task that is killed by signal 9 has usually run out of memory.")
     if not any(each.state == "unfinished" for each in bad):
+        return
+    if submission.fail_fast and any(each.state == "failed" for each in bad):
+        say("No task was started after the first failure, because of --fail-fast.")
         return
     # In an array, many parts end alike.
     reports = explain(status, "", asks_slurm=False)
@@ -120,7 +133,7 @@ def _explain_unfinished(
         say(str(stop))
     logs = sorted(run.submission_directory(submission.number).glob("slurm-*.out"))
     if logs and not stops:
-        _quote("The job's own output", logs[0], 6)
+        _quote("The job's own output", logs[0], most=6)
 
 
 def _draw(path: Path, results: Sequence[Result], title: str) -> bool:
@@ -139,8 +152,13 @@ def _saved(path: Path, content: bytes) -> bool:
     return True
 
 
-def _quote(what: str, path: Path, most: int) -> None:
-    lines = visible(safe_files.read_tail(path, 4 * units.KIB)).rstrip().splitlines()[-most:]
-    if lines:
-        say(f"{what}, at the end of {short_path(path)}:")
+def _quote(what: str, path: Path, part: Sequence[int] = (), *, most: int) -> None:
+    """`part` has the first byte and the one after the last."""
+    if (file := safe_files.open_regular(path)) is None:
+        return
+    with file:
+        start, end = part or (0, file.seek(0, os.SEEK_END))
+        text = file.read(end - file.seek(max(start, end - 4 * units.KIB))).decode(errors="replace")
+    if lines := visible(text).rstrip().splitlines()[-most:]:
+        say(f"{what}, {'in' if part else 'at the end of'} {short_path(path)}:")
         say(textwrap.indent("\n".join(line[:300] for line in lines), "  "))

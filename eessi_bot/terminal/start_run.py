@@ -35,7 +35,7 @@ def start_run(plan: Plan, format: Format, *, follow: bool, dry_run: bool) -> int
         from eessi_bot.terminal import follow as following
 
         tell(submitted)
-        return following.follow_run(run, format)
+        return following.follow_run(run, format, tasks=plan.tasks)
     if format is Format.TABLE:
         say(f"{submitted}\nFollow it with: eessi-bot follow {shlex.quote(job_id)}")
     else:
@@ -54,7 +54,7 @@ def _run_here(plan: Plan, format: Format) -> int:
     with run_locally(plan) as (run, processes):
         tell(f"Running {_size(plan)}. Results: {short_path(run.path)}")
         try:
-            return following.follow_run(run, format, has_ended=processes.is_over)
+            return following.follow_run(run, format, has_ended=processes.is_over, tasks=plan.tasks)
         except KeyboardInterrupt:
             tell("Stopping the tasks.")
     following.follow_run(run, format)

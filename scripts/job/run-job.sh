@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # The fixed part of the batch script of `eessi-bot run`. It starts in the submission's directory.
-# tools/runs/batch_script.py puts before it: run_mode, run_count, run_local_slots and
-# run_container (its launcher, or empty).
+# tools/runs/batch_script.py puts before it: run_mode, run_count, run_local_slots, run_gpus and
+# run_container (its launcher). The last two may be empty.
 
 # Once, rather than in the time of the first tasks.
 [[ -z $run_container ]] || "$run_container" --fetch || exit
@@ -15,11 +15,13 @@ packed)
   srun ${run_spare_others:+"$run_spare_others"} --job-name=tasks --distribution=cyclic \
     --kill-on-bad-exit=0 --wait=0 --mpi=none --input=none --export=ALL \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
-    bash run-worker.sh slot
+    ${run_gpus:+"--gpus-per-task=$run_gpus"} bash run-worker.sh slot
   ;;
 array)
-  bash run-worker.sh only "$SLURM_ARRAY_TASK_ID" || exit
-  exit "$(cat "../../tasks/$SLURM_ARRAY_TASK_ID/exit_status" 2>/dev/null || echo 1)"
+  bash run-worker.sh only "$SLURM_ARRAY_TASK_ID"
+  run_status=$?
+  ((run_status)) && [[ -e failed ]] && scancel --quiet --state=PENDING "$SLURM_ARRAY_JOB_ID"
+  exit "$run_status"
   ;;
 tacc)
   export LAUNCHER_WORKDIR=$PWD LAUNCHER_JOB_FILE=launcher-jobs
@@ -38,8 +40,11 @@ local)
   ;;
 esac
 
+rm -rf claims.*
+
 # So that sacct, mail and `--dependency=afterok` tell the truth.
 succeeded=$(sed -E 's|^\{"number": ([0-9]+),.*|../../tasks/\1/exit_status|' tasks.jsonl |
   xargs cat 2>/dev/null | grep -cx 0)
+((succeeded += $(cat "../../succeeded/${PWD##*/}".*.jsonl 2>/dev/null | wc -l)))
 echo "eessi-bot: $succeeded of $run_count tasks succeeded"
 ((succeeded == run_count))

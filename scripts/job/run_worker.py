@@ -8,12 +8,14 @@ beside it. docs/run.md describes the files.
 """
 
 import contextlib
+import glob
 import itertools
 import json
 import os
 import re
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -30,10 +32,22 @@ FIRST_INTERVAL_S = 0.25
 INTERVAL_S = 1.0
 # Slurm signals a job's processes one by one, so a task may hear of the end before we do.
 SIGNAL_LAG_S = 0.5
-KILL_AFTER_S = 30
+KILL_AFTER_S, OVERDUE_KILL_AFTER_S = 30, 5
 MARK = "SLURM_EESSI_BOT_TASK"
 # TACC's launcher gives its lines to bash, which an image may lack.
 IN_BASH_OR_SH = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
+ENDS_IN_BACKGROUND = re.compile(r"(?<![&\\<>|])&[\s;]*(#.*)?$")
+# After such a line: wait for all that it has started, and fail if any of that fails.
+AND_WAIT = """
+bot_last=$! bot_status=0
+for bot_job in $(jobs -p); do [ "$bot_job" = "$bot_last" ] || wait "$bot_job" || bot_status=$?; done
+wait $bot_last || bot_status=$?
+wait
+exit $bot_status"""
+# As `timeout` gives it.
+TIMED_OUT = 124
+# With `--fail-fast`, this file tells all workers.
+FAILED = "failed"
 
 
 class Signals:
@@ -133,6 +147,40 @@ def signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
         os.killpg(child.pid, number)
 
 
+def set_aside(directory: str) -> str:
+    names = ("%s.%d" % (directory, count) for count in itertools.count(1))
+    name = next(name for name in names if not os.path.exists(name))
+    os.rename(directory, name)
+    return name
+
+
+class Compactor:
+    """Moves what a task has left into files that only this worker writes, as NFS needs it."""
+
+    def __init__(self, submission: int, node: str) -> None:
+        self.shared = "succeeded/%d.%s.%d.%d" % (submission, node, os.getpid(), time.time())
+        self.before_requeue = set()
+        if number_in("SLURM_RESTART_COUNT"):
+            for path in glob.glob("../../succeeded/%d.*.jsonl" % submission):
+                with open(path) as lines:
+                    self.before_requeue.update(
+                        map(int, re.findall(r'"task": (\d+)}', lines.read()))
+                    )
+
+    def add(self, number: int, status: Json, directory: str) -> None:
+        os.makedirs("../../succeeded", exist_ok=True)
+        status = dict(status, shared=self.shared)
+        for name in "stdout", "stderr":
+            path = "../../%s.%s" % (self.shared, name)
+            with open(directory + "/" + name, "rb") as own, open(path, "ab") as shared:
+                start = shared.tell()
+                shutil.copyfileobj(own, shared)
+                status[name] = start, shared.tell()
+        with open("../../%s.jsonl" % self.shared, "a") as lines:
+            lines.write(json.dumps(dict(status, task=number)) + "\n")
+        shutil.rmtree(directory, ignore_errors=True)
+
+
 class Worker:
     def __init__(self) -> None:
         with open("submission.json") as file:
@@ -163,6 +211,7 @@ class Worker:
         # Across the launcher's ssh, the variable is still the first node's.
         if self.submission["mode"] != "tacc":
             self.node = os.environ.get("SLURMD_NODENAME", self.node)
+        self.compactor = Compactor(self.submission["number"], self.node)
 
     def take_tasks(self) -> None:
         with open("tasks.jsonl") as lines:
@@ -170,18 +219,43 @@ class Worker:
             for place in claims(self.slot, self.slots, self.submission["count"]):
                 line, read = next(itertools.islice(lines, place - read, None)), place + 1
                 self.run(json.loads(line))
-                if self.signals.stopped_at:
+                if self.is_stopped():
                     return
 
-    def take_only(self, number: int) -> None:
+    def is_stopped(self) -> bool:
+        has_failed = self.submission["fail_fast"] and os.path.exists(FAILED)
+        return bool(self.signals.stopped_at or has_failed)
+
+    def take_only(self, number: int) -> int:
         with open("tasks.jsonl") as lines:
             line = next(line for line in lines if line.startswith('{"number": %d,' % number))
-        self.run(json.loads(line))
+        exit_status = self.run(json.loads(line))
+        return exit_status if self.submission["mode"] == "array" else 0
 
-    def run(self, task: Json) -> None:
+    def run(self, task: Json) -> int:
+        """Its exit status; 1 if it has none."""
         directory = "../../tasks/%d" % task["number"]
-        if self.signals.stopped_at or not self.make_room(directory):
-            return
+        earlier = self.before_requeue(task["number"], directory)
+        if earlier is not None or self.is_stopped():
+            return 1 if earlier is None else earlier
+        if os.path.exists(directory):
+            set_aside(directory)
+        for tries in itertools.count(1):
+            status = self.try_once(task, directory, tries)
+            if status["state"] != "failed" or tries > self.submission["retries"]:
+                break
+            # In this order, or a follower would take the failure for the last word.
+            self.record(status, set_aside(directory))
+        if status["state"] == "failed" and self.submission["fail_fast"]:
+            open(FAILED, "a").close()
+        if status["state"] == "succeeded" and self.submission["compact"]:
+            self.compactor.add(task["number"], status, directory)
+        else:
+            self.record(status, directory)
+        return 1 if status["state"] == "unfinished" else status["exit_status"]
+
+    def try_once(self, task: Json, directory: str, tries: int) -> Json:
+        os.mkdir(directory)
         status = {
             "submission": self.submission["number"],
             "state": "running",
@@ -189,6 +263,7 @@ class Worker:
             "slot": self.slot,
             "cpus": self.cpus,
             "memory_bytes": self.memory_bytes,
+            "tries": tries,
             "start": time.time(),
         }
         write(directory + "/status.json", json.dumps(status))
@@ -199,21 +274,23 @@ class Worker:
             status["state"] = "unfinished"
         else:
             status["state"] = "failed" if status["exit_status"] else "succeeded"
+        return status
+
+    def record(self, status: Json, directory: str) -> None:
+        if status["state"] != "unfinished":
             write(directory + "/exit_status", str(status["exit_status"]))
         write(directory + "/status.json", json.dumps(status))
 
-    def make_room(self, directory: str) -> bool:
-        """Set an earlier try aside. False if the task ended before this job was requeued."""
-        if os.path.exists(directory):
-            with contextlib.suppress(OSError, ValueError), open(directory + "/status.json") as file:
-                earlier = json.load(file)
-                is_ours = earlier["submission"] == self.submission["number"]
-                if is_ours and earlier["state"] in ("succeeded", "failed"):
-                    return False
-            names = ("%s.%d" % (directory, count) for count in itertools.count(1))
-            os.rename(directory, next(name for name in names if not os.path.exists(name)))
-        os.mkdir(directory)
-        return True
+    def before_requeue(self, number: int, directory: str) -> Optional[int]:
+        """The exit status of a task that ended in an earlier attempt of this job."""
+        if number in self.compactor.before_requeue:
+            return 0
+        with contextlib.suppress(OSError, ValueError), open(directory + "/status.json") as file:
+            earlier = json.load(file)
+            is_ours = earlier["submission"] == self.submission["number"]
+            if is_ours and earlier["state"] in ("succeeded", "failed"):
+                return int(earlier["exit_status"])
+        return None
 
     def environment(self, task: Json) -> Dict[bytes, bytes]:
         added: Json = {
@@ -222,14 +299,18 @@ class Worker:
             "PWD": self.submission["work_dir"],
             "SLURM_SUBMIT_DIR": self.submission["work_dir"],
         }
+        if self.submission["cards"]:
+            added["CUDA_VISIBLE_DEVICES"] = self.submission["cards"][self.slot]
         if "line" in task:
             added.update(self.layout, LAUNCHER_JID=task["number"], **self.submission["variables"])
         return {**os.environb, **{raw(name): raw(str(value)) for name, value in added.items()}}
 
     def execute(self, task: Json, directory: str) -> Json:
-        words = task.get("argv") or ["bash", "-c", task["line"]]
+        line = task.get("line", "")
+        line += AND_WAIT if ENDS_IN_BACKGROUND.search(line) else ""
+        words = task.get("argv") or ["bash", "-c", line]
         if self.prefix and "line" in task:
-            words = ["sh", "-c", IN_BASH_OR_SH, "sh", task["line"]]
+            words = ["sh", "-c", IN_BASH_OR_SH, "sh", line]
         environment = self.environment(task)
         if self.cgroup:
             self.cgroup.start_again()
@@ -262,7 +343,8 @@ class Worker:
         # It reads all of /proc, which a very short task is spared.
         meter: Optional[sampler.Meter] = None
         due_s = FIRST_INTERVAL_S
-        warned = out_of_memory = False
+        limit_s = self.submission["task_time_s"] or float("inf")
+        warned = out_of_memory = timed_out = False
         # The task stays a zombie for now: its counters can be read, and its id is not reused.
         while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             at_s = time.monotonic() - origin
@@ -279,6 +361,9 @@ class Worker:
             if stopping_s > (KILL_AFTER_S if warned else SIGNAL_LAG_S):
                 signal_group(child, signal.SIGKILL if warned else signal.SIGTERM)
                 warned = True
+            if at_s > limit_s + OVERDUE_KILL_AFTER_S * timed_out:
+                signal_group(child, signal.SIGKILL if timed_out else signal.SIGTERM)
+                timed_out = True
             self.signals.sleep(min(due_s - at_s, SIGNAL_LAG_S))
         at_s = time.monotonic() - origin + 0.001
         if meter:
@@ -302,7 +387,8 @@ class Worker:
             record.add(whole)
             record.close()
         return {
-            "exit_status": child.returncode,
+            "exit_status": TIMED_OUT if timed_out else child.returncode,
+            "timed_out": timed_out,
             "signal": killed_by,
             "out_of_memory": out_of_memory,
             "cpu_s": round(cpu_s, 3),
@@ -312,6 +398,6 @@ class Worker:
 
 if __name__ == "__main__":
     if sys.argv[1] == "only":
-        Worker().take_only(int(sys.argv[2]))
+        sys.exit(Worker().take_only(int(sys.argv[2])))
     else:
         Worker().take_tasks()

@@ -1,22 +1,23 @@
 """Explain any Slurm job, for `report`, `follow` and the Python API."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.find_profile import profile_of
 from tasks.analysis.usage import analyse
 from tools.comments.outcome import Headline, exit_note, ran_for, stopped, stuck
-from tools.common import safe_files
-from tools.model import JobFiles
+from tools.easybuild.logs.causes import causes
+from tools.easybuild.logs.locate import Places
 from tools.profile.model import Profile
 from tools.slurm import reasons
 from tools.slurm.client import Client
-from tools.slurm.ending import Ending, ending_of, had_memory_kill
+from tools.slurm.ending import Ending, had_memory_kill
 from tools.slurm.gathering import UNKNOWN, Gathering
 from tools.slurm.job_status import Part, Status
-from tools.slurm.log_path import log_path
+from tools.slurm.log_path import error_path, log_path
+from tools.slurm.outcome import ending_and_outcome, got_through
 from tools.slurm.record import JobRecord
 from tools.slurm.states import is_final
 
@@ -28,33 +29,53 @@ class JobReport:
     ending: Ending | None
     advice: tuple[str, ...]
     note: str
-    requeues: int
-    log: Path | None
+    part: Part
     profile: Profile | None
 
+    @cached_property
+    def log(self) -> Path | None:
+        return log_path(self.part)
 
-def explain(status: Status, cluster: str, *, asks_slurm: bool = True) -> list[JobReport]:
-    """One for each part. Without `asks_slurm`, only a profile in the job's directory is used."""
+    @cached_property
+    def error_log(self) -> Path | None:
+        return error_path(self.part)
+
+    @cached_property
+    def excerpts(self) -> dict[Path, str]:
+        """Of a job that failed: from its error file, and its output unless that has the cause."""
+        found: dict[Path, str] = {}
+        is_fine = not is_final(self.usage.state) or self.usage.outcome in ("completed", "cancelled")
+        for path in [] if is_fine else dict.fromkeys(filter(None, (self.error_log, self.log))):
+            for cause in causes(path, Places(path.parent), was_killed=bool(self.ending))[:1]:
+                if cause.excerpts and (cause.line or not found):
+                    found[path] = cause.excerpts[0].text
+                if cause.line:
+                    return found
+        return found
+
+
+def explain(
+    status: Status, cluster: str, *, asks_slurm: bool = True, merges: bool = True
+) -> list[JobReport]:
+    """One for each part. Unless it `asks_slurm` and `merges`, Slurm's own profile is not used."""
     # A profile costs two processes, which is too much for each task of an array.
-    find = None if status.is_array else partial(profile_of, cluster=cluster, asks_slurm=asks_slurm)
-    profiles = [find(part.record) if find else None for part in status.parts]
+    find = partial(profile_of, cluster=cluster, asks_slurm=asks_slurm and merges)
+    profiles = [None if status.is_array else find(part.record) for part in status.parts]
     gathering = Client().gathering(cluster) if asks_slurm or any(profiles) else UNKNOWN
     pairs = zip(status.parts, profiles, strict=True)
     return [_explain(part, profile, gathering, cluster) for part, profile in pairs]
 
 
 def _explain(part: Part, profile: Profile | None, gathering: Gathering, cluster: str) -> JobReport:
-    record, log = part.record, log_path(part)
-    got_through = record.state == "COMPLETED"
-    if record.state == "OUT_OF_MEMORY" and record.work_dir:  # only a build says how it ended
-        files = JobFiles(Path(record.work_dir), record.job_id)
-        got_through = safe_files.read_number(files.done) == 0
-    ending = ending_of(record, log, got_through=got_through) if is_final(record.state) else None
+    ending, outcome = ending_and_outcome(part)
+    record = replace(part.record, found_outcome=outcome)
+    if outcome == Ending.OUT_OF_MEMORY:  # the history may know it from a log that is gone
+        ending = Ending.OUT_OF_MEMORY
     measured = analyse(record, ending, profile, gathering)
     usage, advice = measured.usage, []
     if option := doubled(usage, ending):
         advice = [f"It needs more. Ask for that with `{option}`."]
-    elif got_through:
+    elif got_through(record):
         asked = record.extra.get("ReqCPUS", "")
         found = advise(
             measured,
@@ -65,9 +86,7 @@ def _explain(part: Part, profile: Profile | None, gathering: Gathering, cluster:
         )
         advice = [each.text for each in found]
     headline = stopped(ending, usage) if ending else _headline(usage, part.reason, cluster)
-    return JobReport(
-        usage, headline, ending, tuple(advice), measured.note, part.requeues, log, profile
-    )
+    return JobReport(usage, headline, ending, tuple(advice), measured.note, part, profile)
 
 
 def _headline(usage: JobRecord, reason: str, cluster: str) -> Headline:

@@ -9,6 +9,7 @@ from tools.common.errors import BotError
 from tools.model import JobFiles
 from tools.profile.digest import best_profile
 from tools.profile.model import Profile
+from tools.runs.profile import profile_of_tasks
 from tools.slurm.client import Client
 from tools.slurm.record import JobRecord
 
@@ -21,6 +22,8 @@ def profile_of(record: JobRecord, cluster: str, asks_slurm: bool = True) -> Prof
     """From the bot's files in the work directory, else Slurm's own. It changes neither."""
     if record.start is None:
         return None
+    if of_tasks := _of_attempt(record, profile_of_tasks(record)):
+        return of_tasks
     # The sampler sees only the first node.
     slurm_first = (record.nodes or 1) > 1
     files = JobFiles(Path(record.work_dir or os.devnull), record.job_id_raw or record.job_id)

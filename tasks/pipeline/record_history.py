@@ -13,6 +13,7 @@ from tools.history import collect
 from tools.history.store import HistoryJob, HistoryStore
 from tools.model import Build
 from tools.slurm.client import Client
+from tools.slurm.record import OUTCOMES
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +85,10 @@ def _as_job(build: Build) -> HistoryJob | None:
     if record is None:
         return None
     built = [each.easyconfig for each in build.report.easyconfigs] if build.report else []
+    if build.report and (ending := build.report.ending):
+        record = replace(record, found_outcome=str(ending))
+    elif build.report and record.state == "OUT_OF_MEMORY":  # it got through all the same
+        record = replace(record, found_outcome=OUTCOMES["COMPLETED"])
     return HistoryJob(
         replace(record, submit=record.submit or int(build.submitted_at or build.created_at)),
         repository=build.pr.repo,

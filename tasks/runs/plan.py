@@ -14,22 +14,29 @@ from tools.common.errors import BotError
 from tools.container import Container
 from tools.runs import allocation, capacity, task_list
 from tools.runs.directory import DEFAULT_PARENT, Mode, Submission, known_fields
+from tools.runs.mistakes import likely_mistakes, refuse_quoted_command
+from tools.runs.parameters import Batch
 from tools.runs.results import Results
 from tools.runs.task_list import Task
 from tools.slurm.client import Client
 from tools.slurm.gathering import gathering_of
 from tools.slurm.options import Option, merge, parse_options, value_of
+from tools.slurm.values import parse_time_limit
 
 
 @dataclass(frozen=True)
 class RunRequest:
     command: Sequence[str] = ()
-    parameters: Sequence[str] = ()
+    batch: Batch = field(default_factory=Batch)
     job_file: Path | None = None
     rerun: str | None = None
     # By sbatch's long names.
     flags: Mapping[str, object] = field(default_factory=dict)
     slurm_params: str = ""
+    task_time: str | None = None
+    retries: int | None = None
+    fail_fast: bool | None = None
+    compact: bool = False
     array: bool | None = None
     launcher: str | None = None
     local: bool = False
@@ -69,14 +76,11 @@ def plan_run(request: RunRequest) -> Plan:
 
     numbers = [task.number for task in tasks]
     options = allocation.for_array(asked, numbers) if mode == "array" else asked
+    options = allocation.with_task_count(options)
     shape = allocation.shape_of(asked)
     slots = shape.tasks if mode == "array" else shape.slots
-    notes = [
-        f"The command does not use `{{p[{name}]}}`, so its tasks only repeat each other."
-        for name in (
-            task_list.unused_parameters(request.command, tasks[0]) if request.command else ()
-        )
-    ]
+    notes = [*likely_mistakes(request.command, request.batch, tasks[0])] if request.command else []
+    cards: list[str] = []
     settings: dict[str, str] = {}
     if request.local or not capacity.has_slurm():
         mode, cores = "local", len(os.sched_getaffinity(0))
@@ -84,6 +88,10 @@ def plan_run(request: RunRequest) -> Plan:
         slots = min(len(tasks), shape.slots if shape.tasks or shape.per_node else by_default)
         why = "" if request.local else "There is no Slurm here. "
         notes.append(f"{why}The tasks run on this machine, without limits on time or memory.")
+        if each := allocation.gpus_per_task(asked):
+            cards = _cards_by_slot(each)[:slots]
+            slots = len(cards) or slots
+            notes += [] if cards else ["It has too few GPUs, so the tasks get none of their own."]
     elif tasks:
         settings = _check_cluster(options, numbers, mode)
         if mode != "array":
@@ -96,21 +104,29 @@ def plan_run(request: RunRequest) -> Plan:
         options=[option.argument for option in asked],
         guards_memory=mode == "packed" and gathering_of(settings).limits_summed_rss,
         job_id="",
+        cards=cards,
+        task_time_s=before.task_time_s
+        if request.task_time is None
+        else parse_time_limit(request.task_time),
+        retries=before.retries if request.retries is None else request.retries,
+        fail_fast=before.fail_fast if request.fail_fast is None else request.fail_fast,
     )
     return Plan(tasks, submission, options, image, directory, slots, notes)
 
 
 def _new_tasks(request: RunRequest) -> tuple[list[Task], Submission]:
     """With a submission number 0 for the first to start from."""
-    start = Submission(0, "packed", 0, str(Path.cwd()))
+    start = Submission(0, "packed", 0, str(Path.cwd()), compact=request.compact)
     if request.job_file is None:
         if not request.command:
             raise BotError(
                 "There is nothing to run.", "Give a command after `--`, `--job-file` or `--rerun`."
             )
-        return task_list.from_command(request.command, request.parameters), start
-    if request.command or request.parameters:
-        other = "a command" if request.command else "`--batch-parameter`"
+        if not request.image:  # an image has other programs
+            refuse_quoted_command(request.command)
+        return task_list.from_command(request.command, request.batch), start
+    if request.command or request.batch:
+        other = "a command" if request.command else "`--batch-parameter` and the like"
         raise BotError(
             f"`--job-file` lists whole commands, so it can't go with {other}.", "Keep one."
         )
@@ -129,11 +145,13 @@ def _new_tasks(request: RunRequest) -> tuple[list[Task], Submission]:
 
 
 def _left_over(request: RunRequest, target: str) -> tuple[Path, list[Task], Submission]:
-    if request.command or request.parameters or request.job_file or request.directory:
+    if request.command or request.batch or request.job_file or request.directory:
         raise BotError(
             "`--rerun` takes its tasks and its directory from the earlier run.",
             "Leave out the command, `--batch-parameter`, `--job-file` and `--directory`.",
         )
+    if request.compact:
+        raise BotError("A rerun keeps the layout of its run.", "Leave out `--compact`.")
     run = find_run(target)
     results = Results(run)
     if not is_over(run, results.submission):
@@ -202,6 +220,13 @@ def _check_cluster(options: Sequence[Option], numbers: Sequence[int], mode: Mode
     capacity.check_partition(options, groups)
     capacity.check_fit(options, client.partition_limits(options))
     return client.settings()
+
+
+def _cards_by_slot(each: int) -> list[str]:
+    """The values of CUDA_VISIBLE_DEVICES for local slots."""
+    present = ",".join(map(str, range(len(list(Path("/dev").glob("nvidia[0-9]*"))))))
+    cards = list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", present).split(",")))
+    return [",".join(cards[at : at + each]) for at in range(0, len(cards) - each + 1, each)]
 
 
 def _notes_on_slots(shape: allocation.Shape, count: int) -> list[str]:

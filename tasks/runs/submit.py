@@ -86,7 +86,7 @@ def _prepare(plan: Plan) -> tuple[Run, Submission, Path]:
     if submission.number > 1 and plan.directory:
         run = Run.open(plan.directory)
     else:
-        run = Run.create(plan.directory, plan.tasks)
+        run = Run.create(plan.directory, plan.tasks, submission.compact)
     directory = run.submission_directory(submission.number)
     try:
         # Of two reruns at once, only one can make it.

@@ -136,14 +136,14 @@ def test_what_a_hook_returns_can_be_stored_whether_taken_or_refused(text):
 
 SQUEUE = ["7", "RUNNING", "None", "1700000000", "1700000001", "1700000600", "0:05", "10:00"]
 SQUEUE += ["cpu=2,mem=1G,node=1", "n1", "0", "0", "build", "lab", "7", "bot", "a", "normal"]
-SQUEUE += ["out", "name", "/jobs/7", ""]
+SQUEUE += ["out", "err", "name", "/jobs/7", ""]
 CELLS = made_of(
     "cpu=", "mem=", "gres/gpu:a=", ",", "1", "9" * 19, "P", ":", "-", ".", "N/A", most=5
 )
 
 
 @fuzz
-@given(st.dictionaries(st.integers(0, 20), CELLS, max_size=4))
+@given(st.dictionaries(st.integers(0, 21), CELLS, max_size=4))
 @example({8: "a job's name, after a line end"})
 @example({3: "9" * 5000})
 def test_a_line_of_squeue_that_makes_no_sense_spares_the_next(cells):

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 import eessi_bot
-from eessi_bot.cli import app
+from eessi_bot import cli
 from eessi_bot.web.webhook import create_app
 from tasks.commands.help import COMMANDS
 from tools.comments.commands import ARGUMENT_HELP
@@ -60,7 +60,7 @@ def python_api():
 def present():
     routes = create_app(None, "", list).url_map.iter_rules()
     return {
-        *program(typer.main.get_command(app), "eessi-bot"),
+        *program(typer.main.get_command(cli.program()), "eessi-bot"),
         *python_api(),
         *(
             f"route {method} {each.rule}"

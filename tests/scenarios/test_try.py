@@ -98,3 +98,12 @@ def test_the_wheel_runs_the_example_outside_the_checkout_without_slurm_or_lmod(t
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Running on this machine" in done.stderr
     assert "Lmod is not installed" in done.stdout
+
+
+@pytest.mark.parametrize("where", [[], ["--local"]])
+def test_it_fails_at_once_when_its_directory_is_removed(branch, slurm, tmp_path, where):
+    branch({"work.sh": f"rm -rf {tmp_path}/eessi-bot-try; sleep 600\n"})
+
+    done = eessi_bot("try", *where, cwd=tmp_path, env=slurm.env)
+
+    assert done.returncode == 1 and "was removed during the build" in done.stderr

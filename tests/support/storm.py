@@ -95,7 +95,6 @@ class Storm:
         events += [self._faults[n % len(self._faults)] for n in range(faults)]
         self.random.shuffle(events)
         self._keep_up(lambda: " polled " in self.site.log)
-        # All at once: after any push to their repository, a command that comes late is refused.
         self._prs = [
             self._repo.open_pr({"work.sh": f"sleep {number % 3}\n"})
             for number in range(0, commands, COMMANDS_PER_PR)

@@ -65,3 +65,19 @@ def test_run_works_inside_a_job_with_private_nodes_and_under_oom_kill_step(vm, c
     assert [each["outcome"] for each in tasks] == ["out of memory", *3 * ["succeeded"]]
     for task, mib in zip(tasks[1:], (50, 150, 80), strict=True):
         assert mib < task["peak_memory_bytes"] / 2**20 < mib + 30
+
+
+def test_each_slot_of_a_run_has_its_own_gpu(vm):
+    # A card that is the task's has no driver; the others are forbidden.
+    opens = (
+        "for n in 0 1; do cat /dev/dummy-gpu$n 2>&1 | grep -q 'No such dev' && echo $n; done; true"
+    )
+    (vm.share / "gpus.sh").write_text(f"echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES; {opens}\n")
+
+    said = vm.run("""cd $(mktemp -dp ~)
+        eessi-bot run --batch-range n=1..4 --nodes 2 --tasks-per-node 2 --gpus-per-task 1 \\
+            --mem 500M --follow --directory out -- sh /share/gpus.sh {p[n]} >&2
+        for n in 1 2 3 4; do echo card: $(cat out/tasks/$n/stdout); done""")
+
+    cards = re.findall(r"^card: (n\d) \d (\d)$", said, re.MULTILINE)
+    assert sorted(cards) == [(node, card) for node in ("n1", "n2") for card in "01"]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tools.history.store import HistoryStore
 from tools.slurm.client import Client
+from tools.slurm.outcome import log_fields, with_outcomes
 
 DAY_S = 86400
 # Accounting lags behind the controller, so each run asks again about the end of the last.
@@ -53,11 +54,11 @@ def collect(
             # sacct takes local time, which is an hour out when the clocks have just gone back.
             since=start - 3600 if _is_ambiguous(start) else start,
             until=None if end == now else end + 3600 if _is_ambiguous(end) else end,
-            extra_fields=extra_fields,
+            extra_fields=[*extra_fields, *log_fields(slurm)],
             timeout_s=_TIMEOUT_S,
             on_problem=on_problem,
         )
-        total += store.add(slurm.with_cache_noted(records))
+        total += store.add(slurm.with_cache_noted(with_outcomes(slurm, records, extra_fields)))
         first, last = min(first, start), max(min(last, now), end)
         store.mark_collected(source, first, last)
     return total

@@ -12,7 +12,9 @@ from itertools import chain, islice
 from tools.common.errors import BotError
 from tools.common.text import is_utf16
 from tools.slurm.record import JobRecord
+from tools.slurm.sacct.commas import rejoined
 from tools.slurm.sacct.parse import DELIMITER, parse_sacct
+from tools.slurm.sacct.rows import Table
 
 _LONGEST_LINE = 2**20
 _MOST_LINES_ABOVE_HEADER = 20
@@ -43,7 +45,7 @@ def read_dump(
     delimiter = found[1] if found else "|"
     rows: Iterator[str] = chain(top[at:], lines)
     if delimiter in (",", ";", "\t") or header.startswith('"'):
-        rows, delimiter = _unquoted(rows, delimiter), DELIMITER
+        rows, delimiter = _unquoted(rows, delimiter, at + 1, on_problem), DELIMITER
     return parse_sacct(chain([""] * at, rows), delimiter=delimiter, on_problem=on_problem)
 
 
@@ -62,11 +64,21 @@ def _lines(source: io.BufferedReader, on_problem: Callable[[int, str], None]) ->
         on_problem(number + 1, f"the rest can't be read: {error}")
 
 
-def _unquoted(lines: Iterator[str], delimiter: str) -> Iterator[str]:
+def _unquoted(
+    lines: Iterator[str], delimiter: str, first: int, on_problem: Callable[[int, str], None]
+) -> Iterator[str]:
     """sacct never quotes, but a spreadsheet that its output went through does."""
-    for line in lines:
+    table = None
+    for number, line in enumerate(lines, first):
         try:
             cells = next(csv.reader([line], delimiter=delimiter), [])
         except csv.Error:
             cells = [line]
+        table = table or Table(DELIMITER.join(cells), DELIMITER)
+        if delimiter == "," and len(cells) > table.width:
+            try:
+                cells = rejoined(table, cells)
+            except ValueError as error:
+                on_problem(number, str(error))
+                cells = []
         yield DELIMITER.join(cells) if any(cells) else ""

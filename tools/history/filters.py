@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from tools.common import units
 from tools.common.errors import BotError
 from tools.history import values
-from tools.history.job import not_one_of
+from tools.history.job import column_of, not_one_of
 from tools.history.values import Duration, Moment, Names
-from tools.slurm.record import JobRecord
+from tools.slurm.record import OUTCOMES, JobRecord
 from tools.slurm.sacct.rows import JOB_ID
 
 _STATES = {
@@ -51,8 +51,9 @@ class Filters:
     """A job must pass every filter that is given; of several names, one is enough.
 
     Names are a list, or text with commas. `since` and `until` bound the time of submission, and
-    include their ends. Numbers are Unix time, seconds, bytes and fractions; text is like `7d`,
-    `2026-01-31`, `1h30m`, `4G` and `50%`. A wrong value raises `BotError` at once.
+    include their ends; a `timedelta` counts back from now. Numbers are Unix time, seconds, bytes
+    and fractions; text is like `7d`, `2026-01-31`, `1h30m`, `4G` and `50%`. A wrong value raises
+    `BotError` at once.
     """
 
     since: Moment | None = None
@@ -61,6 +62,7 @@ class Filters:
     user: Names | None = None
     account: Names | None = None
     state: Names | None = None
+    outcome: Names | None = None
     partition: Names | None = None
     node: Names | None = None  # hostlists
     job: Names | None = None  # an id, a raw id, or that of a whole array or heterogeneous job
@@ -136,6 +138,12 @@ def _checked(name: str, value: str) -> str:
         value = _STATES.get(value.upper(), value.upper())
         if value not in _STATES.values():
             raise not_one_of(value, "a job state", _STATES.values())
+    elif name == "outcome":
+        value = re.sub("[_-]", " ", value.lower())
+        state = value.upper().replace(" ", "_")
+        value = OUTCOMES.get(_STATES.get(state, state), value)
+        if value not in OUTCOMES.values():
+            raise not_one_of(value, "an outcome", dict.fromkeys(OUTCOMES.values()))
     elif name == "kind" and value not in _KINDS:
         raise not_one_of(value, "a type of job", _KINDS)
     elif name == "job" and not _JOB.fullmatch(value):
@@ -170,10 +178,10 @@ def _one_of(name: str, wanted: list[str]) -> Condition:
         sql = f"repository IS NOT NULL AND EXISTS (SELECT 1 FROM {_LIST} WHERE {test})"
         return Condition(words, sql, (json.dumps(globs),))
     if len(wanted) == 1:
-        return Condition(words, f'"{name}" = ?', (wanted[0],))
+        return Condition(words, f"{column_of(name)} = ?", (wanted[0],))
     if name == "pr":
         listed = json.dumps([int(each) for each in wanted])
-    return Condition(words, f'"{name}" IN {_LIST}', (listed,))
+    return Condition(words, f"{column_of(name)} IN {_LIST}", (listed,))
 
 
 @lru_cache(maxsize=2**16)

@@ -5,11 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from statistics import fmean
 from typing import Any
 
 from tools.history.filters import Filters
-from tools.history.job import CACHE_FIELD, CACHE_SQL, FIELDS, not_one_of
+from tools.history.job import CACHE_FIELD, CACHE_SQL, FIELDS, column_of, not_one_of
 from tools.history.store import HistoryStore
 from tools.slurm.record import JobRecord
 
@@ -50,7 +49,7 @@ def _column(name: str) -> str:
         return f"(SELECT nullif(value, '') FROM {cells} WHERE lower(key) = lower('{extra[1]}'))"
     if name not in FIELDS:
         raise not_one_of(name, "a field", (*FIELDS, "extra.COLUMN"))
-    return CACHE_SQL if name == CACHE_FIELD else f'"{name}"'
+    return column_of(name)
 
 
 def array_summaries(
@@ -80,6 +79,8 @@ def _sortable(summary: dict[str, Any], name: str) -> Any:
 
 
 def _summary(key: str, attempts: Iterable[Any]) -> dict[str, Any]:
+    from statistics import fmean
+
     tasks = {row[1]: row[2:] for row in attempts}
     states: Counter[str] = Counter()
     for job_id, (state, *_) in tasks.items():

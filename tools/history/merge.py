@@ -48,6 +48,8 @@ def filled(record: JobRecord, source: JobRecord) -> JobRecord:
     gaps["step_out_of_memory"] = record.step_out_of_memory or source.step_out_of_memory
     if record.memory_includes_cache is None:
         gaps["memory_includes_cache"] = source.memory_includes_cache
+    if record.state == source.state:
+        gaps["found_outcome"] = record.found_outcome or source.found_outcome
     return replace(record, extra=source.extra | record.extra, **gaps)
 
 

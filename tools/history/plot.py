@@ -21,7 +21,12 @@ _MAX_DOTS = 4000
 _MAX_PERIODS = 120
 _PERIODS = {"minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
 _TEXT_SIZE = 9
-_LINES = {"core": ("CPU", BLUE, "-"), "gib": ("memory", GREEN, "--"), "gpu": ("GPU", INK, ":")}
+# Hollow and of different sizes, so that equal values hide none of them.
+_LINES = {
+    "core": ("CPU", BLUE, "o-", 7),
+    "gib": ("memory", GREEN, "s--", 3.5),
+    "gpu": ("GPU", INK, "x:", 6),
+}
 # Requested and used, in SQL.
 _PANELS = {
     "CPU (cores)": "cpus, cpus * cpu_efficiency",
@@ -43,12 +48,17 @@ def figure(store: HistoryStore, filters: Filters) -> Figure:
     jobs = list(store.query(", ".join(_PANELS.values()), filters, sample))
 
     result = Figure(figsize=(8, 6.2), layout="constrained")
-    title = "; ".join([f"{count:,} ended job{'s' * (count != 1)}", *filters.describe()])
+    [(total,)] = store.query("count(*)", filters, f"AND {waste.COUNTED}")
+    counted = f"{total:,} ended job{'s' * (total != 1)}"
+    counted += f", {total - count:,} of them too short to be measured" if total > count else ""
+    title = "; ".join([counted, *filters.describe()])
     result.suptitle(textwrap.fill(title, 90, max_lines=2), fontsize=11, parse_math=False)
     grid = result.add_gridspec(2)
     upper, lower = result.add_subfigure(grid[0]), result.add_subfigure(grid[1])
     _over_time(upper.subplots(), store, filters, first, last)
-    dots = "one dot for each job" if len(jobs) == count else f"a sample of {len(jobs):,} jobs"
+    dots = (
+        "one dot for each measured job" if len(jobs) == count else f"a sample of {len(jobs):,} jobs"
+    )
     lower.suptitle(f"Requested against used: {dots}. Dashed: all of it used.", fontsize=_TEXT_SIZE)
     for at, (axes, name) in enumerate(zip(lower.subplots(1, 3), _PANELS, strict=True)):
         _against(axes, name, [job[2 * at : 2 * at + 2] for job in jobs])
@@ -75,11 +85,11 @@ def _over_time(
     numbers = range((first - origin) // size, (last - origin) // size + 2)
     edges = [midnight + timedelta(seconds=number * size) for number in numbers]
     middles: Any = [start + (end - start) / 2 for start, end in pairwise(edges)]
-    for unit, (label, colour, dashes) in _LINES.items():
+    for unit, (label, colour, style, points) in _LINES.items():
         shares = [waste.efficiency(totals[n], unit) if n in totals else None for n in numbers[:-1]]
         if any(share is not None for share in shares):
             percents = [math.nan if share is None else 100 * share for share in shares]
-            axes.plot(middles, percents, dashes, color=colour, marker=".", ms=4, label=label)
+            axes.plot(middles, percents, style, c=colour, ms=points, mfc="none", lw=1, label=label)
     if not axes.lines:
         _say(axes, "These jobs' usage was not measured.")
         return
@@ -97,8 +107,8 @@ def _over_time(
 
 
 def _against(axes: Axes, name: str, pairs: list[tuple[float | None, float | None]]) -> None:
-    axes.set_title(name, fontsize=_TEXT_SIZE)
     known = [(asked, used) for asked, used in pairs if asked and used is not None]
+    axes.set_title(f"{name}, {len(known):,} job{'s' * (len(known) != 1)}", fontsize=_TEXT_SIZE)
     if not known:
         _say(axes, "not measured")
         return
@@ -108,7 +118,7 @@ def _against(axes: Axes, name: str, pairs: list[tuple[float | None, float | None
     used = [max(each, floor) for _, each in known]
     limits = (min(asked + used) / 1.5, max(asked + used) * 1.5)
     opacity = max(0.12, min(0.8, 60 / len(known)))
-    axes.scatter(asked, used, s=10, color=BLUE, alpha=opacity, linewidths=0)
+    axes.scatter(asked, used, s=10, color=BLUE, alpha=opacity, linewidths=0, zorder=3)
     axes.plot(limits, limits, color=ORANGE, linestyle="--", linewidth=1.3)
     axes.set(xscale="log", yscale="log", xlim=(min(asked) / 1.5, max(asked) * 1.5), ylim=limits)
     for axis, most in ((axes.xaxis, 6), (axes.yaxis, 9)):

@@ -1,6 +1,7 @@
 """Put jobs into the history, and get them out."""
 
 import json
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -12,12 +13,12 @@ from tools.history import database, merge, values
 from tools.history.filters import Filters, shares_a_node
 from tools.history.job import (
     BUILD_FIELDS,
-    CACHE_FIELD,
-    CACHE_SQL,
     DERIVED_FIELDS,
     FIELDS,
+    NOTED_FIELDS,
     RECORD_FIELDS,
     HistoryJob,
+    column_of,
     flat_record,
     not_one_of,
 )
@@ -26,8 +27,12 @@ from tools.slurm.record import JobRecord
 __all__ = ["HistoryJob", "HistoryStore", "flat_record"]
 
 # Records are parsed between transactions, so that other writers get their turn.
-_BATCH = 2000
+_BATCH = 4000
 _EVERYTHING = Filters()
+# They change no value. Without them sqlite3 searches for an adapter each time, which takes as long
+# as the insert.
+sqlite3.register_adapter(type(None), lambda _: None)
+sqlite3.register_adapter(bool, int)
 
 
 def _quoted(names: Iterable[str]) -> str:
@@ -40,6 +45,7 @@ _INSERT = f"INSERT OR IGNORE INTO jobs ({_quoted(_WRITTEN)}) VALUES ({_MARKS})"
 _UPDATE = f"UPDATE jobs SET ({_quoted(_WRITTEN)}) = ({_MARKS}) WHERE id = ?"
 _RECORD = _quoted((*RECORD_FIELDS, "extra"))
 _values_of = attrgetter(*RECORD_FIELDS, *DERIVED_FIELDS)
+_noted_of = attrgetter(*NOTED_FIELDS)
 
 
 class HistoryStore:
@@ -47,6 +53,8 @@ class HistoryStore:
 
     def __init__(self, path: Path | str, create: bool = False) -> None:
         self.path = Path(path)
+        # How many jobs this instance has added, whatever others do meanwhile.
+        self.added = 0
         self._connection = database.connect(self.path, create)
         self._connection.create_function("shares_a_node", 2, shares_a_node, deterministic=True)
 
@@ -66,7 +74,9 @@ class HistoryStore:
             rows = [_row(attempt, record) for attempt, record in batch]
             with self._transaction():
                 for (attempt, record), row in zip(batch, rows, strict=True):
-                    if not self._write(_INSERT, row):
+                    if self._write(_INSERT, row):
+                        self.added += 1
+                    else:
                         self._merge(attempt, record)
                 self._trim_ranges({each.parent_id for _, each in batch if "_" in each.job_id})
             total += len(batch)
@@ -175,14 +185,17 @@ class HistoryStore:
             )
             left = merge.still_waiting(waiting, [JobRecord(job_id) for (job_id,) in others])
             if left is None:
-                self._write("DELETE FROM jobs WHERE id = ?", (row_id,))
+                self.added -= self._write("DELETE FROM jobs WHERE id = ?", (row_id,))
             elif left != waiting:
                 self._write(_UPDATE, (*_row(attempt, left), row_id))
 
 
 def _row(attempt: str, record: JobRecord) -> tuple[object, ...]:
-    cache = record.memory_includes_cache
-    further = record.extra if cache is None else {**record.extra, CACHE_FIELD: cache}
+    further = record.extra
+    if (noted := _noted_of(record)) != (None, None):
+        further = further | {
+            n: v for n, v in zip(NOTED_FIELDS, noted, strict=True) if v is not None
+        }
     extra = json.dumps(further) if further else ""
     return attempt, record.submit or record.start or record.end, *_values_of(record), extra
 
@@ -190,7 +203,8 @@ def _row(attempt: str, record: JobRecord) -> tuple[object, ...]:
 def _record(row: list[Any]) -> JobRecord:
     row[-1] = json.loads(row[-1]) if row[-1] else {}
     record = JobRecord(*row)
-    record.memory_includes_cache = row[-1].pop(CACHE_FIELD, None)
+    for name in NOTED_FIELDS:
+        setattr(record, name, row[-1].pop(name, None))
     record.step_out_of_memory = bool(record.step_out_of_memory)
     return record
 
@@ -203,5 +217,4 @@ def _ordering(key: str) -> str:
         # As numbers, so that 9 comes before 10.
         parts = (f"CAST({name} AS INTEGER)", "array_task", "het_offset")
         return ", ".join(f"{part} {direction}" for part in parts)
-    column = CACHE_SQL if name == CACHE_FIELD else f'"{name}"'
-    return f"{column} {direction} NULLS LAST"
+    return f"{column_of(name)} {direction} NULLS LAST"

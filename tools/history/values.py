@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 
 from tools.slurm.sacct import cells
 
-Moment = str | float | date
+Moment = str | float | date | timedelta
 Duration = str | float | timedelta
 Names = str | int | Iterable[str | int]
 
@@ -23,6 +23,8 @@ def moment(value: Moment, *, end_of_day: bool = False) -> int:
     try:
         if isinstance(value, str):
             value = _read_moment(value.strip())
+        if isinstance(value, timedelta):
+            return int(time.time() - abs(value.total_seconds()))
         if isinstance(value, datetime):
             return int(value.timestamp())
         if isinstance(value, date):

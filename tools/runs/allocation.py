@@ -77,6 +77,10 @@ def check_options(options: Sequence[Option], mode: Mode) -> None:
             parse_time_limit(option.value or "")
         elif option.name in option_table.RIVALS[0]:
             parse_memory(option.value or "")
+    if gpus_per_task(options) and mode == "tacc":
+        raise BotError(
+            "TACC's launcher gives its slots no GPUs of their own.", "Use `--launcher srun`."
+        )
     shape = shape_of(options)
     least, most, tasks = shape.least_nodes or 1, shape.most_nodes, shape.tasks
     if most and most < least:
@@ -110,6 +114,20 @@ def for_array(options: Sequence[Option], numbers: Sequence[int]) -> list[Option]
     indices = ",".join(ranges) + (f"%{throttle}" if throttle else "")
     kept = [option for option in options if option.name != "ntasks"]
     return [*kept, Option("array", indices, "the command line", "--array")]
+
+
+def gpus_per_task(options: Sequence[Option]) -> int:
+    """Of all types: the value may be `a100:2`."""
+    wanted = (value_of(options, "gpus-per-task") or "").split(",")
+    return sum(_count("gpus-per-task", each.rpartition(":")[2]) or 0 for each in wanted if each)
+
+
+def with_task_count(options: Sequence[Option]) -> list[Option]:
+    """Slurm takes `--gpus-per-task` only with a number of tasks."""
+    if not gpus_per_task(options) or value_of(options, "ntasks"):
+        return list(options)
+    slots = shape_of(options).slots
+    return [*options, Option("ntasks", str(slots), "the command line", f"--tasks {slots}")]
 
 
 def _count(flag: str, text: str | None) -> int | None:

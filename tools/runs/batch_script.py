@@ -9,6 +9,7 @@ from tools.common import safe_files
 from tools.common.bundled import JOB_SCRIPTS
 from tools.runs.directory import Submission, write_tasks
 from tools.runs.task_list import Task
+from tools.slurm.options import parse_options, value_of
 
 # Slurm names a job after its script.
 SCRIPT = "eessi-bot-run"
@@ -24,11 +25,13 @@ def write_batch_script(
         # The launcher evaluates its lines, so they hold nothing but a number.
         jobs = "".join(f"bash run-worker.sh only {task.number}\n" for task in tasks)
         safe_files.write(directory / "launcher-jobs", jobs.encode())
+    options = parse_options(submission.options, "the run")
     lines = [
         "#!/bin/bash",
         f"run_mode={submission.mode}",
         f"run_count={submission.count}",
         f"run_local_slots={local_slots}",
+        f"run_gpus={shlex.quote(value_of(options, 'gpus-per-task') or '')}",
         f"run_container={shlex.join(submission.prefix[:1])}",
         "",
         (JOB_SCRIPTS / "run-job.sh").read_text(),

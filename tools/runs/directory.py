@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import json
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,8 @@ from tools.common import safe_files
 from tools.common.errors import BotError
 from tools.runs.task_list import Task
 
-FORMAT = 1
+# The second is that of `--compact`, which an earlier release would misread.
+FORMAT, COMPACT_FORMAT = 1, 2
 DEFAULT_PARENT = Path("eessi-bot-runs")
 
 Mode = Literal["packed", "array", "tacc", "local"]
@@ -40,6 +42,12 @@ class Submission:
     guards_memory: bool = False
     # As `sbatch --parsable` prints it. Empty until Slurm has answered, and for local processes.
     job_id: str = ""
+    # For each local slot, its CUDA_VISIBLE_DEVICES.
+    cards: Sequence[str] = ()
+    task_time_s: int | None = None
+    retries: int = 0
+    fail_fast: bool = False
+    compact: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Run:
     path: Path
 
     @classmethod
-    def create(cls, path: Path | None, tasks: Sequence[Task]) -> "Run":
+    def create(cls, path: Path | None, tasks: Sequence[Task], compact: bool = False) -> "Run":
         try:
             if path is None:
                 DEFAULT_PARENT.mkdir(exist_ok=True)
@@ -64,7 +72,8 @@ class Run:
             (run.path / "tasks").mkdir()
             (run.path / "submissions").mkdir()
             write_tasks(run.path, tasks)
-            safe_files.write(run.path / "run.json", b'{"format": %d}\n' % FORMAT)
+            version = COMPACT_FORMAT if compact else FORMAT
+            safe_files.write(run.path / "run.json", b'{"format": %d}\n' % version)
         except OSError as error:
             raise BotError(
                 f"`{path or DEFAULT_PARENT}` can't be written: {error.strerror}.",
@@ -80,9 +89,9 @@ class Run:
             )
         with _readable(path / "run.json"):
             found = json.loads((path / "run.json").read_bytes())["format"]
-        if found != FORMAT:
+        if found not in (FORMAT, COMPACT_FORMAT):
             raise BotError(
-                f"The run in `{path}` has format {found}; this eessi-bot reads format {FORMAT}.",
+                f"The run in `{path}` has format {found}; this eessi-bot reads 1 and 2.",
                 "Use the version that made it, or a later one.",
             )
         return cls(path.resolve())
@@ -158,7 +167,14 @@ def write_tasks(directory: Path, tasks: Sequence[Task]) -> None:
 def read_tasks(directory: Path) -> list[Task]:
     path = directory / "tasks.jsonl"
     with _readable(path), path.open() as lines:
-        return [Task(**known_fields(Task, json.loads(line))) for line in lines]
+        return [_task(json.loads(line)) for line in lines]
+
+
+def _task(stored: dict[str, Any]) -> Task:
+    """A hundred thousand tasks repeat the same few words, which need to be in memory only once."""
+    parameters = {sys.intern(k): sys.intern(v) for k, v in stored.get("parameters", {}).items()}
+    argv = tuple(map(sys.intern, stored.get("argv", ())))
+    return Task(stored["number"], argv, stored.get("line", ""), parameters)
 
 
 def known_fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,14 @@
 import json
 import os
 import signal
+import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tools.common import safe_files
 from tools.profile.samples_file import read_samples
@@ -37,6 +40,12 @@ class Result:
     cpu_s: float | None = None
     memory_bytes: int | None = None  # its slot's share
     peak_memory_bytes: int | None = None
+    timed_out: bool = False
+    tries: int = 1
+    # With `--compact`: the stem of the files that it shares with others, and its part of each.
+    shared: str = ""
+    stdout: Sequence[int] = ()
+    stderr: Sequence[int] = ()
 
     @property
     def has_ended(self) -> bool:
@@ -64,6 +73,8 @@ class Result:
             return "unfinished: " + ("stopped" if self.start else "never started")
         if self.state != "failed":
             return self.state
+        if self.timed_out:
+            return "time limit"
         if self.out_of_memory:
             return "out of memory"
         if self.signal:
@@ -74,14 +85,22 @@ class Result:
 class Results:
     """For repeated reading: a task that has ended is read once."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, submitted: Sequence[Task] = ()) -> None:
+        """A caller that has the `submitted` tasks saves the memory of a second copy."""
         self.run = run
         self.submission = run.submission()
-        self._results = {task.number: Result(task) for task in run.tasks()}
-        submitted = read_tasks(run.submission_directory(self.submission.number))
-        self._submitted = {task.number for task in submitted}
+        tasks = submitted if submitted and self.submission.number == 1 else run.tasks()
+        self._results = {task.number: Result(task) for task in tasks}
+        self._submitted: Collection[int] = self._results.keys()
+        if self.submission.number > 1:
+            submitted = read_tasks(run.submission_directory(self.submission.number))
+            self._submitted = {task.number for task in submitted}
+        self._read_bytes: dict[Path, int] = {}
 
     def read(self, *, job_is_over: bool) -> list[Result]:
+        for stored in _compacted(self.run, self._read_bytes):
+            if known := self._results.get(stored["task"]):
+                self._results[known.task.number] = _result(known.task, stored)
         started = set(_names(self.run.path / "tasks"))
         for number, known in self._results.items():
             if not known.has_ended and str(number) in started:
@@ -93,10 +112,7 @@ class Results:
         directory = self.run.task_directory(known.task.number)
         # Listing a directory makes NFS drop what it has cached of it.
         _names(directory)
-        try:
-            stored = json.loads(safe_files.read_whole(directory / "status.json", 2**16) or b"")
-            result = Result(known.task, **known_fields(Result, stored))
-        except (ValueError, TypeError):
+        if (result := _status(known.task, directory)) is None:
             return known
         is_outdated = (result.submission or 0) < self.submission.number
         return known if is_outdated and known.task.number in self._submitted else result
@@ -113,6 +129,55 @@ class Results:
                     peak_memory_bytes=profile.peak_rss_bytes or None,
                 )
         return result if result.has_ended else replace(result, state="unfinished")
+
+
+def tries_in(run: Run, submission: int, only: int | None) -> Iterator[tuple[Result, Path]]:
+    """All that one job has started, with their directories. `only` is a task's number."""
+    for stored in _compacted(run, {}):
+        if stored["submission"] == submission and only in (None, stored["task"]):
+            yield _result(Task(stored["task"]), stored), run.task_directory(stored["task"])
+    for name in _names(run.path / "tasks"):
+        number, directory = name.partition(".")[0], run.path / "tasks" / name
+        if number.isdecimal() and only in (None, int(number)):
+            result = _status(Task(int(number)), directory)
+            if result and result.submission == submission:
+                yield result, directory
+
+
+def output_of(run: Run, result: Result, name: str) -> tuple[Path, Sequence[int]]:
+    """The file with its `stdout` or `stderr`, and its part of it. That is empty for the whole."""
+    if result.shared:
+        return run.path / f"{result.shared}.{name}", getattr(result, name)
+    return run.task_directory(result.task.number) / name, ()
+
+
+def _status(task: Task, directory: Path) -> Result | None:
+    try:
+        return _result(
+            task, json.loads(safe_files.read_whole(directory / "status.json", 2**16) or b"")
+        )
+    except (ValueError, TypeError):
+        return None
+
+
+def _result(task: Task, stored: dict[str, Any]) -> Result:
+    # A hundred thousand tasks repeat the same few words.
+    values: dict[str, Any] = {
+        k: sys.intern(v) if isinstance(v, str) else v for k, v in stored.items()
+    }
+    values["task"] = task
+    return Result(**known_fields(Result, values))
+
+
+def _compacted(run: Run, read_bytes: dict[Path, int]) -> Iterator[dict[str, Any]]:
+    """The whole lines that the workers have added since the last call with this dict."""
+    for path in sorted(run.path.glob("succeeded/*.jsonl")):
+        with path.open("rb") as lines:
+            lines.seek(read_bytes.setdefault(path, 0))
+            for line in takewhile(lambda line: line.endswith(b"\n"), lines):
+                read_bytes[path] += len(line)
+                with suppress(ValueError):
+                    yield json.loads(line)
 
 
 def counts(results: Sequence[Result]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tools.common import units
 from tools.runs.directory import Run
-from tools.runs.results import Result, counts
+from tools.runs.results import Result, counts, output_of
 from tools.slurm import reasons
 from tools.slurm.job_status import Status
 from tools.slurm.record import JobRecord
@@ -43,8 +43,8 @@ def part_counts(status: Status) -> str:
 
 def task_record(run: Run, result: Result) -> dict[str, object]:
     directory, usage = run.task_directory(result.task.number), result.usage
-    files = {name: directory / name for name in ("stdout", "stderr")}
-    files["profile"] = directory / "profile.txt"
+    files = {name: output_of(run, result, name)[0] for name in ("stdout", "stderr")}
+    files |= {} if result.shared else {"profile": directory / "profile.txt"}
     return {
         "task": result.task.number,
         "state": result.state,
@@ -61,7 +61,9 @@ def task_record(run: Run, result: Result) -> dict[str, object]:
         "peak_memory_bytes": result.peak_memory_bytes,
         "command": result.task.command,
         **{f"p[{name}]": value for name, value in result.task.parameters.items()},
-        **{name: str(path) if result.start else None for name, path in files.items()},
+        **dict.fromkeys(("stdout", "stderr", "profile")),
+        **{name: str(path) for name, path in files.items() if result.start},
+        "tries": result.tries if result.start else 0,
     }
 
 
@@ -73,7 +75,7 @@ def task_row(result: Result) -> list[str]:
     return [
         str(result.task.number),
         label if len(label) <= 40 else label[:39] + "…",
-        result.outcome,
+        result.outcome + (f", try {result.tries}" if result.tries > 1 else ""),
         result.node or "",
         "" if result.elapsed_s is None else seconds(result.elapsed_s),
         "" if usage.cpu_efficiency is None else units.percent(usage.cpu_efficiency),

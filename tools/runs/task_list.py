@@ -11,13 +11,11 @@ from dataclasses import dataclass, field
 
 from tools.common.errors import BotError
 from tools.common.text import decode, is_utf16
+from tools.runs.parameters import MAX_TASKS, SPLIT_HINT, Batch, axes_of
 
-MAX_TASKS = 100_000
 # Linux starts no program with a longer argument.
 _MAX_LINE_BYTES = 2**17 - 1
-_NAME = re.compile(r"[\w.-]+")
-_PLACEHOLDER = re.compile(r"\{p\[([^\[\]{}]*)\]\}")
-_SPLIT_HINT = "Split the work into several runs, or let each task do more."
+PLACEHOLDER = re.compile(r"\{p\[([^\[\]{}]*)\]\}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,25 +36,28 @@ class Task:
         return " ".join(map("=".join, self.parameters.items())) or self.command
 
 
-def from_command(command: Sequence[str], batch_parameters: Sequence[str]) -> list[Task]:
+def from_command(command: Sequence[str], batch: Batch) -> list[Task]:
     """One task for each combination. The last parameter changes fastest."""
-    values = _parameters(batch_parameters)
-    for name in _PLACEHOLDER.findall(" ".join(command)):
-        if name not in values:
-            known = f"There are: {', '.join(values)}. " if values else ""
+    used = PLACEHOLDER.findall(" ".join(command))
+    axes = axes_of(batch, used)
+    names = [name for axis in axes for name in axis.names]
+    for name in used:
+        if name not in names:
+            known = f"There are: {', '.join(names)}. " if names else ""
             raise BotError(
                 f"The command uses `{{p[{name}]}}`, but no parameter has that name.",
                 f"{known}Add it with `--batch-parameter {name}=A,B`.",
             )
-    if (count := math.prod(map(len, values.values()))) > MAX_TASKS:
+    if (count := math.prod(len(axis.rows) for axis in axes)) > MAX_TASKS:
         raise BotError(
-            f"The parameters give {count:,} tasks; a run takes {MAX_TASKS:,}.", _SPLIT_HINT
+            f"The parameters give {count:,} tasks; a run takes {MAX_TASKS:,}.", SPLIT_HINT
         )
     combinations = (
-        dict(zip(values, row, strict=True)) for row in itertools.product(*values.values())
+        dict(zip(names, itertools.chain(*rows), strict=True))
+        for rows in itertools.product(*(axis.rows for axis in axes))
     )
     return [
-        Task(number, [_filled(word, chosen) for word in command], parameters=chosen)
+        Task(number, tuple(_filled(word, chosen) for word in command), parameters=chosen)
         for number, chosen in enumerate(combinations, start=1)
     ]
 
@@ -85,36 +86,11 @@ def from_job_file(content: bytes, name: str) -> list[Task]:
             )
         tasks.append(Task(number, line=line))
         if len(tasks) > MAX_TASKS:
-            raise BotError(f"`{name}` has more than {MAX_TASKS:,} commands.", _SPLIT_HINT)
+            raise BotError(f"`{name}` has more than {MAX_TASKS:,} commands.", SPLIT_HINT)
     if not tasks:
         raise BotError(f"The job file `{name}` has no command.", "Write one on each line.")
     return tasks
 
 
-def unused_parameters(command: Sequence[str], task: Task) -> list[str]:
-    used = _PLACEHOLDER.findall(" ".join(command))
-    return [name for name in task.parameters if name not in used]
-
-
 def _filled(word: str, values: dict[str, str]) -> str:
-    return _PLACEHOLDER.sub(lambda match: values[match[1]], word)
-
-
-def _parameters(batch_parameters: Sequence[str]) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for written in batch_parameters:
-        name, equals, listed = written.partition("=")
-        if not equals or not _NAME.fullmatch(name):
-            raise BotError(
-                f"`--batch-parameter {written[:80]}` is not a name with values.",
-                "Write `--batch-parameter sub=1,2,3`.",
-            )
-        if name in values:
-            raise BotError(f"The parameter `{name}` is given twice.", "List its values together.")
-        values[name] = listed.split(",")
-        if "" in values[name]:
-            raise BotError(
-                f"The parameter `{name}` has an empty value.",
-                "Look for a stray comma, or a variable that is not set.",
-            )
-    return values
+    return PLACEHOLDER.sub(lambda match: values[match[1]], word)

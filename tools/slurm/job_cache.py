@@ -12,6 +12,7 @@ from tools.common.text import did_you_mean
 from tools.slurm.client import Client, NoAccountingError, NoClusterError, by_ids, on
 from tools.slurm.job_id import JobId
 from tools.slurm.job_status import Status, from_records, narrowed, parts_of, with_memory
+from tools.slurm.outcome import log_fields
 from tools.slurm.queue import QueueEntry
 from tools.slurm.record import JobRecord
 from tools.slurm.sacct import parse
@@ -24,8 +25,6 @@ _LONGEST_PAUSE_S = 60
 _ACCOUNTING_LAG_S = 60
 # A job that ended this long ago is neither completing nor about to be requeued.
 _LONG_AGO_S = 3600
-# They tell where a job's output went, in the versions of Slurm that have them.
-_LOG_FIELDS = ("StdOut", "SubmitLine")
 
 
 class UnknownJobError(BotError):
@@ -149,7 +148,7 @@ def ask(cluster: str, parents: Sequence[str], fields: Sequence[str]) -> Answer:
                 answer.queue[key].append(entry)
     except BotError as error:
         answer.problem = error
-    fields = [*fields, *(name for name in _LOG_FIELDS if name in client.sacct_fields())]
+    fields = [*fields, *log_fields(client)]
     # Two batches can name the same task, by its array and by its raw id.
     attempts: dict[object, JobRecord] = {}
     try:

@@ -1,6 +1,7 @@
 """Which job is meant."""
 
 import re
+from pathlib import PurePath
 from typing import NamedTuple
 
 from tools.common.errors import BotError
@@ -49,3 +50,13 @@ def parse_job_id(given: str | int, cluster: str | None = None) -> JobId:
     if job.cluster == "all" or not re.fullmatch(r"[\w.-]*", job.cluster):
         raise BotError(f"{job.cluster[:60]!r} is not the name of one cluster.")
     return job
+
+
+def id_in_name(name: str) -> str:
+    """The longest number in the name of a log, such as `slurm-123_4.out`. An id stays as it is."""
+    found: list[tuple[str, str]] = re.findall(r"([0-9]+)((?:_[0-9]+)?)", PurePath(name).name)
+    if ";" in name or not found or not re.search(r"\.[A-Za-z]\w*$", name):
+        return name
+    number, task = max(reversed(found), key=lambda each: max(map(len, each)))
+    # In `step2_1234.out` it is the second number that is the job.
+    return task[1:] if len(task) - 1 > len(number) else number + task

@@ -23,8 +23,9 @@ class Part:
     attempts: tuple[JobRecord, ...]
     reason: str = ""
     in_queue: bool = False
-    # The controller's pattern for standard output.
+    # The controller's patterns for standard output and error.
     output: str = ""
+    error: str = ""
     # The controller's estimate, while it is pending.
     expected_start: int | None = None
     requeues: int = 0
@@ -125,7 +126,7 @@ def with_memory(
             now[job_id] = replace(old, attempts=attempts, reason="", awaits_accounting=not dropped)
         elif new and not new.in_queue:
             is_ahead = old.awaits_accounting and is_final(old.record.state) and not new.is_over
-            now[job_id] = old if is_ahead else replace(new, output=old.output)
+            now[job_id] = old if is_ahead else replace(new, output=old.output, error=old.error)
     return tuple(sorted(now.values(), key=_order))
 
 
@@ -187,6 +188,7 @@ def _with_entry(accounted: list[JobRecord], entry: QueueEntry) -> Part:
         entry.reason if live.state == "PENDING" else "",
         in_queue=True,
         output=entry.output,
+        error=entry.error,
         expected_start=live.start if live.state == "PENDING" else None,
         requeues=max(entry.restarts, _requeues(accounted)),
         awaits_accounting=over and not settled,

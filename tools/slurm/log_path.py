@@ -1,15 +1,26 @@
-"""Where a job's standard output goes."""
+"""Where a job's standard output and error go."""
 
+import os
 import re
 import shlex
+from itertools import chain, pairwise
 from pathlib import Path
 
+from tools.common import safe_files
 from tools.slurm.job_status import Part
 from tools.slurm.record import JobRecord
 from tools.slurm.values import first_host
 
 _PATTERN = re.compile(r"%([0-9]{0,2})([%AabjJNnstux])")
 _NO_TASK = str(2**32 - 2)
+_DEFAULT = re.compile(r"slurm-[0-9]+\.out")
+# They tell where a job's output went, in the versions of Slurm that have them.
+LOG_FIELDS = "StdOut", "StdErr", "SubmitLine"
+_OPTIONS = {
+    "output": re.compile(r"(?:-o|--out(?:p|pu|put)?(?:=|$))(.*)"),
+    "error": re.compile(r"(?:-e|--err(?:o|or)?(?:=|$))(.*)"),
+}
+_MAX_SCRIPT_BYTES = 2**20
 
 
 def log_path(part: Part) -> Path | None:
@@ -18,27 +29,53 @@ def log_path(part: Part) -> Path | None:
     if not record.work_dir or "[" in record.job_id:
         return None
     if known := part.output or record.extra.get("StdOut"):
-        # For an array, squeue shows the default with the wrong id.
-        if record.kind != "array" or not re.fullmatch(r"slurm-[0-9]+\.out", Path(known).name):
-            return expanded(known, record)
-        return expanded("slurm-%A_%a.out", record)
+        return _known(known, record)
     default = "slurm-%A_%a.out" if record.kind == "array" else "slurm-%j.out"
-    guess = expanded(_asked_for(record.extra.get("SubmitLine", "")) or default, record)
-    try:
-        return guess if guess and guess.exists() else None
-    except OSError:
+    return _existing(_asked_for("output", record), record) or _existing(default, record)
+
+
+def error_path(part: Part) -> Path | None:
+    """That of standard output, unless the job has a file of its own for errors."""
+    record = part.record
+    if not record.work_dir or "[" in record.job_id:
         return None
+    known = part.error or record.extra.get("StdErr")
+    # Without one, squeue may show the default name although the output has another.
+    if known and not _DEFAULT.fullmatch(Path(known).name):
+        return expanded(known, record)
+    is_said = part.output or record.extra.get("StdOut")
+    return (None if is_said else _existing(_asked_for("error", record), record)) or log_path(part)
 
 
-def _asked_for(submit_line: str) -> str:
-    try:
-        words = shlex.split(submit_line)
-    except ValueError:
-        words = submit_line.split()
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        if match := re.fullmatch(r"(?:-o|--out(?:p|pu|put)?(?:=|$))(.*)", word):
+def _known(pattern: str, record: JobRecord) -> Path | None:
+    # For an array, squeue shows the default with the wrong id.
+    is_wrong = record.kind == "array" and _DEFAULT.fullmatch(Path(pattern).name)
+    return expanded("slurm-%A_%a.out" if is_wrong else pattern, record)
+
+
+def _existing(pattern: str, record: JobRecord) -> Path | None:
+    guess = expanded(pattern, record) if pattern else None
+    return guess if guess and os.path.exists(guess) else None  # noqa: PTH110 (never raises)
+
+
+def _asked_for(option: str, record: JobRecord) -> str:
+    """On the command line, or else in the batch script as it is now."""
+    words = _split(record.extra.get("SubmitLine", ""))
+    paths = (Path(record.work_dir or "", word) for word in words[1:] if word[:1] != "-")
+    contents = (safe_files.read_whole(path, _MAX_SCRIPT_BYTES) or b"" for path in paths)
+    lines = (line for each in contents for line in re.findall(rb"(?m)^#SBATCH(.*)", each))
+    written = chain(words, (word for line in lines for word in _split(os.fsdecode(line))), [""])
+    for word, following in pairwise(written):
+        if match := _OPTIONS[option].fullmatch(word):
             return match[1] or following
     return ""
+
+
+def _split(line: str) -> list[str]:
+    try:
+        return shlex.split(line, comments=True)
+    except ValueError:
+        return line.split()
 
 
 def expanded(pattern: str, record: JobRecord) -> Path | None:

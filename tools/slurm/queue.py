@@ -10,7 +10,7 @@ from tools.slurm.sacct.parse import DELIMITER
 _FIELDS = (
     *("JobID", "State", "Reason", "SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit"),
     *("tres-alloc", "NodeList", "exit_code", "RestartCnt", "Partition", "Cluster"),
-    *("JobArrayID", "UserName", "Account", "QOS", "STDOUT", "Name", "WorkDir"),
+    *("JobArrayID", "UserName", "Account", "QOS", "STDOUT", "STDERR", "Name", "WorkDir"),
 )
 # A field with a suffix and no width is neither cut nor padded.
 FORMAT = ",".join(f"{field}:{DELIMITER}" for field in _FIELDS)
@@ -21,8 +21,9 @@ class QueueEntry:
     record: JobRecord
     reason: str
     restarts: int
-    # Standard output, with `%j` and the like still in it.
+    # Standard output and error, with `%j` and the like still in them.
     output: str
+    error: str = ""
 
 
 def parse_squeue(output: str) -> Iterator[QueueEntry]:
@@ -66,9 +67,8 @@ def _entry(field: dict[str, str]) -> QueueEntry:
         work_dir=field["WorkDir"],
     )
     reason = "" if field["Reason"] == "None" else field["Reason"]
-    return QueueEntry(
-        record, reason, _number(field["RestartCnt"]) or 0, _text(field["STDOUT"]) or ""
-    )
+    output, error = (_text(field[name]) or "" for name in ("STDOUT", "STDERR"))
+    return QueueEntry(record, reason, _number(field["RestartCnt"]) or 0, output, error)
 
 
 def _exit_code(text: str) -> tuple[int | None, int | None]:

@@ -7,6 +7,17 @@ from typing import Literal
 # Slurm adds up a job's usage only when it ends.
 LIVE_STATES = frozenset({"PENDING", "RUNNING", "SUSPENDED"})
 
+MAY_HIDE_MEMORY_KILL = "FAILED", "CANCELLED"
+# By state.
+OUTCOMES = {
+    **{state: state.lower() for state in ("COMPLETED", "FAILED", "CANCELLED", "PREEMPTED")},
+    **{state: state.lower() for state in ("DEADLINE", "REQUEUED", "RESIZING", "REVOKED")},
+    **{"OUT_OF_MEMORY": "out of memory", "TIMEOUT": "time limit"},
+    **dict.fromkeys(("NODE_FAIL", "BOOT_FAIL"), "node failure"),
+    **{"PENDING": "waiting", "RUNNING": "running", "SUSPENDED": "suspended"},
+    "ALLOCATION_ENDED": "allocation ended",
+}
+
 _TASK_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 
 
@@ -50,6 +61,16 @@ class JobRecord:
     work_dir: str | None = None
     extra: dict[str, str] = field(default_factory=dict)  # further columns, by sacct's header
     memory_includes_cache: bool | None = None  # whether the memory figures count page cache
+    found_outcome: str | None = None  # where a log or a build has shown more than accounting
+
+    @property
+    def outcome(self) -> str | None:
+        """`state` in plain words, unless more is known. tools/history/job.py has this in SQL."""
+        if self.found_outcome or self.state is None:
+            return self.found_outcome
+        if self.step_out_of_memory and self.state in MAY_HIDE_MEMORY_KILL:
+            return OUTCOMES["OUT_OF_MEMORY"]
+        return OUTCOMES.get(self.state) or self.state.lower().replace("_", " ")
 
     @property
     def cpu_efficiency(self) -> float | None:

@@ -4,14 +4,15 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
-from eessi_bot import JobRecord, SlurmJob
-from eessi_bot.cli import app
+from eessi_bot import JobRecord, SlurmJob, cli
 from tools.common.units import GIB
 from tools.history.store import HistoryStore
 
 
 def report(*arguments):
-    result = CliRunner().invoke(app, ["report", *map(str, arguments)], catch_exceptions=False)
+    result = CliRunner().invoke(
+        cli.program(), ["report", *map(str, arguments)], catch_exceptions=False
+    )
     assert result.exit_code == 0
     return result.stdout
 

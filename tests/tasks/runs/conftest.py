@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 from typer.testing import CliRunner
 
-from eessi_bot.cli import app
+from eessi_bot import cli
 from tools.common.errors import BotError
 from tools.runs import time_line
 
@@ -37,7 +37,7 @@ def bot(tmp_path, monkeypatch):
     monkeypatch.setattr(time_line, "png", lambda results, title: title.encode())
 
     def bot(words, *more):
-        done = CliRunner().invoke(app, [*words.split(), *map(str, more)])
+        done = CliRunner().invoke(cli.program(words.split()[0]), [*words.split(), *map(str, more)])
         if isinstance(done.exception, BotError):
             return Done(1, done.stdout, str(done.exception))
         if done.exception and not isinstance(done.exception, SystemExit):

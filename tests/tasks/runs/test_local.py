@@ -132,8 +132,8 @@ def test_a_directory_is_never_reused_or_misread(bot):
 
     assert "not empty" in bot("run --directory r true").err
     assert "nothing to run again" in bot("run --rerun r").err
-    Path("r/run.json").write_text('{"format": 2}')
-    assert "has format 2" in bot("follow r").err
+    Path("r/run.json").write_text('{"format": 3}')
+    assert "has format 3" in bot("follow r").err
 
 
 def test_tasks_and_their_rerun_are_in_the_container(bot, tmp_path, monkeypatch):

@@ -31,7 +31,10 @@ def test_collecting_resumes_after_a_failure_and_then_catches_up(monkeypatch):
     def run(now, **options):
         monkeypatch.setattr(time, "time", lambda: now)
         collect.collect(
-            store, SimpleNamespace(records=sacct, with_cache_noted=list), ["--allusers"], **options
+            store,
+            SimpleNamespace(records=sacct, with_cache_noted=list, sacct_fields=list, user=None),
+            ["--allusers"],
+            **options,
         )
 
     recent, start = NOW - OVERLAP, NOW - 2 * DAY

@@ -187,3 +187,39 @@ def test_a_spreadsheets_day_number_is_not_taken_for_1970(history):
     done = history.load("JobID,Submit\n1,46027\n2,46027.5\n3,2026-01-05 12:00:00\n")
     assert done.stderr.count("a spreadsheet's day number") == 2
     assert history.column("job_id") == ["3"]
+
+
+def test_a_dump_with_commas_is_read_or_its_lines_say_why_not(history):
+    dump = """JobID,JobName,State,NodeList,ReqTRES,AllocTRES,WorkDir,Comment
+1,a,b,COMPLETED,c[1-2,7],cpu=1,mem=1G,billing=3,cpu=3,gres/gpu:a100=2,gres/gpu=2,mem=3G,/w,
+2,lr=0.1,FAILED,c1,gpu2,,cpu=4,mem=4G,node=2,/w,
+3_[1,5],x,PENDING,None assigned,cpu=1,node=1,,/w,
+4,x,FAILED,c1,cpu=1,cpu=1,/w,a,b
+"""
+    said = history.load(dump).stderr
+
+    fields = "job_id,name,node_list,cpus,gpus"
+    assert [list(each.values()) for each in history.records("jobs", "--fields", fields)] == [
+        ["1", "a,b", "c[1-2,7]", 3, 2],
+        ["2", "lr=0.1", "c1,gpu2", 4, 0],
+        ["3_[1,5]", "x", None, None, 0],
+    ]
+    assert "line 5: there is a comma in WorkDir or Comment" in said
+
+
+@pytest.mark.parametrize("stamp", ["Ystday 14:02", "31.01.2026 14:02", "20 Jan 09:15"])
+def test_another_time_format_is_named(history, stamp):
+    with pytest.raises(BotError, match="SLURM_TIME_FORMAT=%s"):
+        history.load(f"JobID|Submit\n1|{stamp}\n")
+
+
+def test_an_import_claims_only_the_jobs_that_it_has_added(history, monkeypatch):
+    add = HistoryStore.add
+
+    def after_another(store, records):
+        with HistoryStore(history.db) as other:
+            add(other, [JobRecord("1", submit=100), JobRecord("9", submit=100)])
+        return add(store, records)
+
+    monkeypatch.setattr(HistoryStore, "add", after_another)
+    assert "2 read, 1 new; 3 jobs" in history.load("JobID|Submit\n1|100\n2|100\n").stdout

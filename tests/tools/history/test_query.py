@@ -173,3 +173,16 @@ def test_bounds_the_wrong_way_round_are_refused():
 def test_the_fields_are_listed_without_a_history(history):
     history.db = history.directory / "none"
     assert "elapsed_s" in history.run("jobs", "--fields", "help").stdout.split()
+
+
+def test_a_plot_counts_every_ended_job_and_hides_no_series():
+    common = {"state": "COMPLETED", "submit": 10**9, "start": 10**9, "cpus": 2, "memory_bytes": 2}
+    jobs = [JobRecord("1", elapsed_s=100, cpu_used_s=100, peak_memory_bytes=1, **common)]
+    with HistoryStore(":memory:") as store:
+        store.add([*jobs, JobRecord("2", elapsed_s=1, **common)])
+        picture = figure(store, Filters())
+
+    assert picture.get_suptitle() == "2 ended jobs, 1 of them too short to be measured"
+    cpu, memory = picture.axes[0].lines
+    assert list(cpu.get_ydata()) == list(memory.get_ydata()) == [50]
+    assert cpu.get_markersize() > memory.get_markersize() and memory.get_mfc() == "none"

@@ -1,11 +1,13 @@
 import pytest
 
 from tools.common.errors import BotError
+from tools.runs.parameters import Batch
 from tools.runs.task_list import from_command, from_job_file
 
 
 def test_parameters_give_their_product_and_nothing_else_is_substituted():
-    tasks = from_command(["{p[a]}-{p[b]}", "{a} {} ${HOME} {p}"], ["a=1,{p[b]}", "b=x=y,\\1"])
+    batch = Batch(["a=1,{p[b]}", "b=x=y,\\1"])
+    tasks = from_command(["{p[a]}-{p[b]}", "{a} {} ${HOME} {p}"], batch)
 
     assert [task.argv[0] for task in tasks] == ["1-x=y", "1-\\1", "{p[b]}-x=y", "{p[b]}-\\1"]
     assert {task.argv[1] for task in tasks} == {"{a} {} ${HOME} {p}"}

@@ -33,3 +33,16 @@ def test_one_failure_among_a_thousand_is_marked():
     ] == [[63]]
     assert not figure.axes[0].texts
     assert figure.get_figheight() < 6
+
+
+def test_very_many_tasks_are_drawn_as_few_shapes():
+    results = [
+        result(n, "n1", n // 4, n // 4 + 0.9, "failed" if n == 9999 else "succeeded")
+        for n in range(20_000)
+    ]
+
+    axes = time_line.figure(results, "A run").axes[0]
+
+    assert [len(each.get_paths()) for each in axes.collections] == [4, 1]
+    assert [each.get_text() for each in axes.get_legend().texts] == ["19999 succeeded", "1 failed"]
+    assert time_line.png(results, "A run").startswith(b"\x89PNG")

@@ -70,7 +70,7 @@ def timestamp(text: str, fold: int = 0) -> int | None:
     """Unix time, or local time; `fold=1` picks the second pass through autumn's repeated hour."""
     if text in _UNKNOWN:
         return None
-    if text.isdecimal() and len(text) < 12 and len(text) != 5:
+    if text.isdecimal() and len(text) < 12 and len(text) not in (5, 8):  # 20260131 is a date
         return int(text) or None
     if _DAY_NUMBER.fullmatch(text):
         raise ValueError(f"{text[:40]!r} is a spreadsheet's day number; save the column as text")
@@ -78,7 +78,7 @@ def timestamp(text: str, fold: int = 0) -> int | None:
         moment = datetime.fromisoformat(text)
         return int((moment.replace(fold=1) if fold else moment).timestamp())
     except (ValueError, OverflowError, OSError):
-        raise ValueError(f"{text[:40]!r} is not a time") from None
+        raise ValueError(f"{text[:40]!r} is not a time; was SLURM_TIME_FORMAT set?") from None
 
 
 @lru_cache(maxsize=4096)

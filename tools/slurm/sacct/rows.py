@@ -28,7 +28,7 @@ _TEXT = (
 )
 
 # Columns that show whether a row's cells are in their places.
-_LANDMARKS: dict[str, Callable[[str], object]] = {
+LANDMARKS: dict[str, Callable[[str], object]] = {
     "state": cells.state,
     "exitcode": cells.exit_code,
     "alloctres": cells.resources,
@@ -53,7 +53,7 @@ class Table:
                 detail=header[:200],
             )
         self.id_at = self.columns["jobid" if "jobid" in self.columns else "jobidraw"]
-        self._text = [self.columns[name] for name in _TEXT if name in self.columns]
+        self.text = [self.columns[name] for name in _TEXT if name in self.columns]
 
     def rows(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
         """Each row with its first line's number. One that is not `width` long is beyond repair."""
@@ -87,13 +87,13 @@ class Table:
             return False
         starts_a_row = len(row) > max(self.id_at, 1) and _ROW_ID.fullmatch(row[self.id_at])
         if len(held) >= self.width:
-            return self.width - 1 in self._text and len(row) < self.width and not starts_a_row
-        if not any(at < len(held) for at in self._text):
+            return self.width - 1 in self.text and len(row) < self.width and not starts_a_row
+        if not any(at < len(held) for at in self.text):
             return False
         return len(held) + len(row) - 1 == self.width or not starts_a_row
 
     def _without_surplus(self, row: list[str]) -> list[str]:
-        for at in self._text:
+        for at in self.text:
             end = at + len(row) - self.width + 1
             fixed = [*row[:at], self.delimiter.join(row[at:end]), *row[end:]]
             if self._is_aligned(fixed):
@@ -102,7 +102,7 @@ class Table:
 
     def _is_aligned(self, row: list[str]) -> bool:
         try:
-            for name, read in _LANDMARKS.items():
+            for name, read in LANDMARKS.items():
                 if name in self.columns:
                     read(row[self.columns[name]])
         except ValueError:

@@ -1,0 +1,77 @@
+"""What several jobs have wasted together, and which advice matters most. Plain text."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tasks.analysis.explain import JobReport
+from tools.common import units
+from tools.slurm.record import LIVE_STATES, JobRecord
+
+_MOST_ADVICE = 3
+# About what a cluster has for each core.
+_GIB_PER_CORE, _CORES_PER_GPU = 4, 16
+
+
+def waste(records: Sequence[JobRecord]) -> Iterator[str]:
+    ended = [each for each in records if each.state not in LIVE_STATES and each.elapsed_s]
+    amounts = []
+    for unit in "core", "GiB", "GPU":
+        hours = [_hours(each)[unit] for each in ended]
+        if granted := sum(held for held, _ in hours):
+            unused = sum(idle for _, idle in hours)
+            time, worth = ("hours", 1) if granted >= 1 else ("minutes", 60)
+            of = f"{units.number(unused * worth)} of {units.number(granted * worth)}"
+            amounts.append(f"{of} {unit}-{time} ({units.percent(unused / granted)})")
+    if amounts:
+        yield f"The measured jobs wasted {', '.join(amounts)}."
+    if any(each.memory_includes_cache and each.peak_memory_bytes for each in ended):
+        yield "Slurm's memory figure includes page cache here, so a job may need much less."
+
+
+def best_advice(reports: Sequence[JobReport]) -> list[str]:
+    """Jobs of one name share a request, which has to suit the most demanding of them."""
+    by_name = defaultdict(list)
+    for each in reports:
+        if each.advice or each.usage.outcome == "completed":
+            by_name[each.usage.user, each.usage.name].append(each)
+    ranked = []
+    for alike in by_name.values():
+        stopped = [each for each in alike if each.ending]
+        # A job that got through with as much has shown that the advice was followed.
+        stopped = [each for each in stopped if not any(_mends(b.usage, each.usage) for b in alike)]
+        chosen = max(stopped or [e for e in alike if not e.ending], key=_demand, default=None)
+        if chosen and chosen.advice:
+            others = f", the most demanding of {len(alike)}" if alike[1:] else ""
+            name = f"{chosen.usage.job_id} ({chosen.usage.name or 'no name'}{others})"
+            weight = bool(stopped), sum(_cost(each.usage) for each in alike)
+            ranked.append((weight, f"{name}: {' '.join(chosen.advice)}"))
+    return [text for _, text in sorted(ranked, reverse=True)[:_MOST_ADVICE]]
+
+
+def _mends(later: JobRecord, stopped: JobRecord) -> bool:
+    size = "memory_bytes" if stopped.outcome == "out of memory" else "time_limit_s"
+    has_more = (getattr(later, size) or 0) > (getattr(stopped, size) or 0)
+    return later.outcome == "completed" and has_more and (later.submit or 0) > (stopped.submit or 0)
+
+
+def _demand(report: JobReport) -> tuple[int, int]:
+    return report.usage.peak_memory_bytes or 0, report.usage.elapsed_s or 0
+
+
+def _hours(job: JobRecord) -> dict[str, tuple[float, float]]:
+    """By unit: those that were granted, and those that went unused. Zero if not measured."""
+    resources = {
+        "core": (job.cpus, job.cpu_efficiency),
+        "GiB": ((job.memory_bytes or 0) / units.GIB, job.mem_efficiency),
+        "GPU": (job.gpus, job.gpu_efficiency),
+    }
+    found = {}
+    for unit, (amount, share) in resources.items():
+        held = 0 if share is None else (amount or 0) * (job.elapsed_s or 0) / 3600
+        found[unit] = held, held * max(0, 1 - (share or 0))
+    return found
+
+
+def _cost(job: JobRecord) -> float:
+    hours = _hours(job)
+    return hours["core"][1] + hours["GiB"][1] / _GIB_PER_CORE + hours["GPU"][1] * _CORES_PER_GPU
