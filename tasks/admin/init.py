@@ -46,6 +46,10 @@ node_type_map = {{
 [easybuild]
 # For a repository without bot/build.sh. The label bot:deploy installs into installpath.
 {easybuild}
+
+[deploycfg]
+# Who may set the label bot:deploy. Until you name them, nobody can install or upload a build.
+#deploy_permission = {users}
 """
 
 
@@ -82,7 +86,8 @@ def write_first_config(path: Path, answers: Answers) -> list[str]:
             file.write(text)
     except OSError as error:
         raise BotError(f"Cannot write `{path}`: {error.strerror}.") from error
-    return [*proposal.notes, note, *(warning.text for warning in checked.warnings)]
+    nobody = "Nobody may use the label `bot:deploy` until you set `deploy_permission`."
+    return [*proposal.notes, note, nobody, *(warning.text for warning in checked.warnings)]
 
 
 def _proposal() -> Proposal:

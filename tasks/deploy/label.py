@@ -38,6 +38,11 @@ def deploy(bot: Bot, received: Received, event: Labeled) -> None:
     if not is_listed(event.sender, settings.deploy_permission):
         log.info("%s: %s may not deploy", event.pr, event.sender)
         refusal = settings.no_deploy_permission_comment.format(deploy_labeler=event.sender)
+        if (
+            not settings.deploy_permission
+            and "no_deploy_permission_comment" not in settings.model_fields_set
+        ):
+            refusal += " Nobody may, until an admin sets `deploy_permission` in app.cfg."
         bot.reply(event.pr, topic, refusal, ChatLevel.BASIC)
         return
     builds = bot.store.builds.of(event.pr)

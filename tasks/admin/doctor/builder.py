@@ -54,4 +54,8 @@ def _installpaths(config: Config) -> str:
             "them can install a module.",
             "Use `{arch}`, `{accelerator}` and `{repo_id}` in `[easybuild] installpath`.",
         )
+    if config.easybuild.installpath and not config.deploycfg.deploy_permission:
+        raise CheckWarning(
+            "Nobody may install a build there.", "Name them in `[deploycfg] deploy_permission`."
+        )
     return " ".join(found[:3]) + (f" {len(found) - 3} more were checked." if found[3:] else "")
