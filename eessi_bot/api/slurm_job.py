@@ -14,7 +14,7 @@ from tools.profile.model import Profile
 from tools.slurm.client import NoClusterError
 from tools.slurm.job_cache import UnknownJobError, watcher
 from tools.slurm.job_id import JobId, parse_job_id
-from tools.slurm.job_status import Status, from_records
+from tools.slurm.job_status import Part, Status, from_records
 from tools.slurm.log_path import error_path, log_path
 from tools.slurm.outcome import ending_and_outcome
 from tools.slurm.record import JobRecord
@@ -41,6 +41,7 @@ class SlurmJob:
 
     def _start(self, job_id: JobId, db: str | Path | None, final: Status | None) -> None:
         self.id, self._db, self._final = job_id, db, final
+        self._outcomes: dict[object, str | None] = {}
         self._profile: list[Profile | None] = []
         if final is None:
             watcher.watch(job_id)
@@ -80,7 +81,7 @@ class SlurmJob:
         """How it ended, in the words of the history. Its log may tell more than `state`."""
         status = self._status()
         deciding = (part for part in status.parts if part.record.state == status.state)
-        return next((ending_and_outcome(part)[1] for part in deciding), None)
+        return next((self._with_outcome(part).outcome for part in deciding), None)
 
     @property
     def reason(self) -> str | None:
@@ -108,12 +109,13 @@ class SlurmJob:
     @property
     def records(self) -> list[JobRecord]:
         """The latest attempt at each part."""
-        return [part.record for part in self._status().parts]
+        return [self._with_outcome(part) for part in self._status().parts]
 
     @property
     def attempts(self) -> list[JobRecord]:
         """Part by part, oldest first."""
-        return [attempt for part in self._status().parts for attempt in part.attempts]
+        parts = self._status().parts
+        return [each for part in parts for each in (*part.attempts[:-1], self._with_outcome(part))]
 
     @property
     def requeues(self) -> int:
@@ -162,7 +164,7 @@ class SlurmJob:
 
     @property
     def tasks(self) -> list[dict[str, object]]:
-        """Of a job of `eessi-bot run`, as `follow --format json` prints them. Else empty."""
+        """Of a job of `eessi-bot run`, as `follow --format json` prints them now. Else empty."""
         from tools.runs.directory import Run
         from tools.runs.results import Results
         from tools.runs.summary import task_record
@@ -225,6 +227,15 @@ class SlurmJob:
         if not known.get("state", "").startswith(record.state or ""):
             known["state"] = record.state or ""
         return {name: known.get(name.lower(), "") for name in watcher.sacct_fields}
+
+    def _with_outcome(self, part: Part) -> JobRecord:
+        """Its log is read once."""
+        record = part.record
+        key = record.job_id, record.submit, record.state, part.awaits_accounting
+        if key not in self._outcomes:
+            self._outcomes[key] = ending_and_outcome(part)[1]
+        outcome = self._outcomes[key]
+        return record if outcome == record.outcome else replace(record, found_outcome=outcome)
 
     def _analysed(self) -> list[JobRecord]:
         """As `eessi-bot report` has them. A merge of Slurm's profile is too slow for every job,

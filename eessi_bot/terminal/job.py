@@ -12,6 +12,7 @@ from eessi_bot.api.slurm_job import SlurmJob
 from eessi_bot.terminal.lines import USAGE_HEAD, say, short_path, show, show_table, tell
 from eessi_bot.terminal.records import Format, print_records
 from tasks.analysis.explain import JobReport, explain
+from tasks.analysis.overall import shared_advice
 from tools.comments.outcome import usage_rows
 from tools.common import safe_files, units
 from tools.common.errors import BotError, TemporaryError
@@ -22,7 +23,6 @@ from tools.profile.model import Granted
 from tools.runs.directory import Run
 from tools.slurm.job_status import Status
 from tools.slurm.log_path import log_path
-from tools.slurm.record import JobRecord
 from tools.slurm.totals import efficiency_of
 
 COLUMNS = (
@@ -68,7 +68,7 @@ def print_report(
 def as_record(report: JobReport, drawn: Path | None) -> dict[str, object]:
     return flat_record(HistoryJob(report.usage)) | {
         "outcome": str(report.headline),
-        "advice": " ".join(report.advice) or None,
+        "advice": " ".join(each.text for each in report.advice) or None,
         "note": report.note or None,
         "requeues": report.part.requeues,
         "log": report.log,
@@ -106,20 +106,33 @@ def _print_one(report: JobReport, drawn: Path | None) -> None:
     usage = report.usage
     name = f" ({usage.name})" if usage.name else ""
     show(f"{report.headline.symbol} Job {usage.job_id}{name}: {report.headline}", "bold")
-    for source, excerpt in report.excerpts.items():
-        say(f"\nFrom {short_path(source)}:\n{textwrap.indent(excerpt, '  ')}")
+    print_failure(report)
     show_table(USAGE_HEAD, usage_rows(usage))
-    for line in (*report.advice, report.note):
+    for line in (*(each.text for each in report.advice), report.note):
         show(line)
     if requeues := report.part.requeues:
         show(f"It was requeued {units.count(requeues, 'time')}; this is the last run.")
-    errors = report.error_log if report.error_log != report.log else None
-    for label, path in (("Log", report.log), ("Errors", errors), ("Plot", drawn)):
-        is_empty = path and os.access(path, os.R_OK) and not path.stat().st_size
-        show(f"{label}: {path}{' (empty)' if is_empty else ''}" if path else "")
+    print_logs(report)
+    show(f"Plot: {drawn}" if drawn else "")
     with contextlib.suppress(BotError):
         if Run.of_job(usage.work_dir):
             show(f"Each task's outcome and efficiency: eessi-bot follow {usage.parent_id}")
+
+
+def print_failure(report: JobReport) -> None:
+    if report.failed_task:
+        result = report.failed_task[0]
+        show(f"The first task that failed is number {result.task.number}: {result.outcome}.")
+    for source, excerpt in report.excerpts.items():
+        say(f"\nFrom {short_path(source)}:\n{textwrap.indent(excerpt, '  ')}")
+
+
+def print_logs(report: JobReport) -> None:
+    errors = report.error_log if report.error_log != report.log else None
+    for label, path in ("Log", report.log), ("Errors", errors):
+        if path:
+            is_empty = os.access(path, os.R_OK) and not path.stat().st_size
+            say(f"{label}: {path}{' (empty)' if is_empty else ''}")
 
 
 def _print_array(job_id: str, reports: list[JobReport]) -> None:
@@ -140,10 +153,9 @@ def _print_array(job_id: str, reports: list[JobReport]) -> None:
         show(f"{len(reports) - len(shown)} more rows are left out; `--format csv` has all.")
     # The tasks share one request, which has to suit the most demanding of them.
     short_of = [each for each in reports if each.ending and each.advice]
-    neediest = max(short_of or reports, key=lambda each: _demand(each.usage))
     if short_of or states.keys() == {"completed"}:
-        for line in neediest.advice:
-            show(f"{neediest.usage.job_id}, the most demanding: {line}")
+        for each, advice in shared_advice(short_of or reports):
+            show(f"{each.usage.job_id}, the most demanding: {advice.text}")
     if "[" not in (first := shown[0].usage.job_id):
         show(f"`eessi-bot report {first}` shows one task, with its log and plot.")
 
@@ -155,10 +167,6 @@ def _task_cells(report: JobReport) -> list[str]:
         str(report.headline).replace("`", ""),
         *(_percent(x if usage.start else None) for x in shares),
     ]
-
-
-def _demand(usage: JobRecord) -> tuple[int, int]:
-    return usage.peak_memory_bytes or 0, usage.elapsed_s or 0
 
 
 def _percent(share: float | None) -> str:

@@ -1,8 +1,10 @@
 """The report on several jobs: one table, the total waste, and the advice that matters most."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rich import box
@@ -21,7 +23,8 @@ from tools.common.errors import BotError
 from tools.common.text import clipped
 from tools.history import values
 from tools.history.filters import Filters
-from tools.slurm.job_id import id_in_name
+from tools.slurm.job_cache import UnknownJobError
+from tools.slurm.job_id import ids_in_name
 from tools.slurm.record import LIVE_STATES
 
 _MOST_ROWS = 500
@@ -34,13 +37,14 @@ def print_reports(
     names: Sequence[str], filters: Filters, db: Path | None, plot_dir: Path | None, format: Format
 ) -> int:
     """The exit status. `names` are job ids, or the names of log files."""
-    logs = {id_in_name(each): Path(each) for name in names for each in _split(name)}
-    logs_found = {job_id: path for job_id, path in logs.items() if path.is_file()}
     clusters = values.names(filters.cluster or ())
+    job_of = partial(SlurmJob, cluster=clusters[0] if clusters else None, db=db)
+    logs = {_id_of(each, job_of): Path(each) for name in names for each in _split(name)}
+    logs_found = {job_id: path for job_id, path in logs.items() if path.is_file()}
     if not logs or clusters[1:] or replace(filters, cluster=None).conditions:
         jobs = list_jobs(replace(filters, job=list(logs)) if logs else filters, db)
     else:
-        jobs = [SlurmJob(job_id, "".join(clusters) or None, db) for job_id in logs]
+        jobs = list(map(job_of, logs))
         if len(jobs) == 1:
             print_report(jobs[0], next(iter(logs_found.values()), None), plot_dir, format)
             return 0
@@ -63,10 +67,25 @@ def print_reports(
     elif reports:
         _print_table(list(reports.values()))
     elif not has_failed:
-        show("No job matches." + " `--since 30d` looks further back." * (filters.since is None))
+        show(
+            "No job matches."
+            + " `--since 30d` looks further back." * (not (db or filters.since or logs))
+        )
     for problem in sorted(problems - {""}):
         tell(problem)
     return int(has_failed)
+
+
+def _id_of(name: str, job_of: Callable[[str], SlurmJob]) -> str:
+    """Of several numbers in a file's name, it is that of the job which wrote such a file."""
+    ids = ids_in_name(name)
+    for job in list(map(job_of, ids)) if ids[1:] else ():
+        with suppress(UnknownJobError):
+            if Path(name).name in (path.name for path in (job.log_path, job.error_path) if path):
+                return job.job_id
+    if ids[1:]:
+        raise BotError(f"It is not known which job wrote `{name}`.", "Give the job's id instead.")
+    return ids[0]
 
 
 def _split(name: str) -> list[str]:

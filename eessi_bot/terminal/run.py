@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from eessi_bot.terminal.job import print_failure, print_logs
 from eessi_bot.terminal.lines import USAGE_HEAD, say, short_path, show_table, tell
 from eessi_bot.terminal.records import Format, print_records
 from tasks.analysis.explain import explain
@@ -42,9 +43,10 @@ def print_job(job: JobId, status: Status, format: Format) -> None:
     for each in [each for each in reports if each.usage.state != "COMPLETED"][:_ROWS_SHOWN]:
         say(f"{each.usage.job_id}: {each.headline}" if len(reports) > 1 else str(each.headline))
     if len(reports) == 1:
+        print_failure(reports[0])
         show_table(USAGE_HEAD, outcome.usage_rows(reports[0].usage))
-    if reports[0].log and not status.is_array:
-        say(f"Log: {reports[0].log}")
+    if not status.is_array:
+        print_logs(reports[0])
 
 
 def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) -> None:
@@ -125,7 +127,8 @@ def _explain_unfinished(
         return
     if submission.fail_fast and any(each.state == "failed" for each in bad):
         say("No task was started after the first failure, because of --fail-fast.")
-        return
+        if not any(each.state == "unfinished" and each.start for each in bad):
+            return
     # In an array, many parts end alike.
     reports = explain(status, "", asks_slurm=False)
     stops = {each.usage.state: each.headline for each in reports if each.ending}

@@ -37,11 +37,12 @@ MARK = "SLURM_EESSI_BOT_TASK"
 # TACC's launcher gives its lines to bash, which an image may lack.
 IN_BASH_OR_SH = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
 ENDS_IN_BACKGROUND = re.compile(r"(?<![&\\<>|])&[\s;]*(#.*)?$")
-# After such a line: wait for all that it has started, and fail if any of that fails.
+# After such a line: wait for all that it has started, and fail if that fails. A `&` in a comment
+# or in quotes may match too, so the line's own status counts.
 AND_WAIT = """
-bot_last=$! bot_status=0
+bot_status=$? bot_last=$!
 for bot_job in $(jobs -p); do [ "$bot_job" = "$bot_last" ] || wait "$bot_job" || bot_status=$?; done
-wait $bot_last || bot_status=$?
+[ -z "$bot_last" ] || wait "$bot_last" || bot_status=$?
 wait
 exit $bot_status"""
 # As `timeout` gives it.

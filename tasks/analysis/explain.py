@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from tasks.analysis.advice import advise, doubled
+from tasks.analysis.advice import Advice, advise, doubled
 from tasks.analysis.find_profile import profile_of
 from tasks.analysis.usage import analyse
 from tools.comments.outcome import Headline, exit_note, ran_for, stopped, stuck
 from tools.easybuild.logs.causes import causes
 from tools.easybuild.logs.locate import Places
 from tools.profile.model import Profile
+from tools.runs.directory import Run
+from tools.runs.results import Result, tries_of_job
 from tools.slurm import reasons
 from tools.slurm.client import Client
 from tools.slurm.ending import Ending, had_memory_kill
@@ -27,7 +29,7 @@ class JobReport:
     usage: JobRecord
     headline: Headline
     ending: Ending | None
-    advice: tuple[str, ...]
+    advice: tuple[Advice, ...]
     note: str
     part: Part
     profile: Profile | None
@@ -41,11 +43,21 @@ class JobReport:
         return error_path(self.part)
 
     @cached_property
+    def failed_task(self) -> tuple[Result, Path] | None:
+        """Of a run that has failed: the first, with its directory."""
+        tries = tries_of_job(self.usage) if self.usage.state == "FAILED" else []
+        failed = (each for each in tries if each[0].state == "failed" and each[1].name.isdecimal())
+        return min(failed, key=lambda each: each[0].task.number, default=None)
+
+    @cached_property
     def excerpts(self) -> dict[Path, str]:
         """Of a job that failed: from its error file, and its output unless that has the cause."""
         found: dict[Path, str] = {}
         is_fine = not is_final(self.usage.state) or self.usage.outcome in ("completed", "cancelled")
-        for path in [] if is_fine else dict.fromkeys(filter(None, (self.error_log, self.log))):
+        logs = self.error_log, self.log
+        if self.failed_task:
+            logs = self.failed_task[1] / "stderr", self.failed_task[1] / "stdout"
+        for path in [] if is_fine else dict.fromkeys(filter(None, logs)):
             for cause in causes(path, Places(path.parent), was_killed=bool(self.ending))[:1]:
                 if cause.excerpts and (cause.line or not found):
                     found[path] = cause.excerpts[0].text
@@ -74,7 +86,7 @@ def _explain(part: Part, profile: Profile | None, gathering: Gathering, cluster:
     measured = analyse(record, ending, profile, gathering)
     usage, advice = measured.usage, []
     if option := doubled(usage, ending):
-        advice = [f"It needs more. Ask for that with `{option}`."]
+        advice = [Advice(f"It needs more. Ask for that with `{option}`.", option)]
     elif got_through(record):
         asked = record.extra.get("ReqCPUS", "")
         found = advise(
@@ -84,7 +96,9 @@ def _explain(part: Part, profile: Profile | None, gathering: Gathering, cluster:
             cores_option="cpus-per-task" if record.extra.get("NTasks", "") in ("", "1") else "",
             survived_kill=had_memory_kill(record, None),
         )
-        advice = [each.text for each in found]
+        # Slurm may have put nearly all of a run's slots on one node.
+        is_uneven = (usage.nodes or 1) > 1 and Run.of_job(record.work_dir)
+        advice = [each for each in found if not (is_uneven and each.option.startswith("--mem="))]
     headline = stopped(ending, usage) if ending else _headline(usage, part.reason, cluster)
     return JobReport(usage, headline, ending, tuple(advice), measured.note, part, profile)
 

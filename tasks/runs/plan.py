@@ -87,7 +87,7 @@ def plan_run(request: RunRequest) -> Plan:
         by_default = max(1, cores // (shape.cpus_per_task or 1))
         slots = min(len(tasks), shape.slots if shape.tasks or shape.per_node else by_default)
         why = "" if request.local else "There is no Slurm here. "
-        notes.append(f"{why}The tasks run on this machine, without limits on time or memory.")
+        notes.append(f"{why}The tasks run on this machine, without Slurm's limits.")
         if each := allocation.gpus_per_task(asked):
             cards = _cards_by_slot(each)[:slots]
             slots = len(cards) or slots

@@ -43,17 +43,19 @@ def test_every_build_is_read_whole_and_still_makes_its_comment(kept, tmp_path):
 
     builds = Store(tmp_path).builds.in_states(*State)
 
-    assert [build.state for build in builds] == [
+    assert [build.state for build in builds[:6]] == [
         *3 * ["finished"],
         *2 * ["queued"],
         "not submitted",
     ]
     assert holds(TypeAdapter(list[Build]).dump_python(builds, mode="json"), stored)
-    died, retried, broken, packed, *_ = map(job_comment, builds)
+    died, retried, broken, packed, *_ = map(job_comment, builds[:6])
     assert "**Out of memory** while building `Hungry-1.0`" in died
     assert "Attempt 2 of 3" in retried
     assert "undeclared" in broken
     assert "one of 2 builds" in packed
+    for graph in (each for each in builds if each.plan):
+        assert "2 built" in job_comment(graph) and "|installed|" in job_comment(graph)
 
 
 def test_events_posts_and_measurements_are_read(kept, tmp_path):
@@ -62,22 +64,25 @@ def test_events_posts_and_measurements_are_read(kept, tmp_path):
     deliveries = [row["delivery"] for row in store.database.query("SELECT delivery FROM events")]
 
     events = [store.inbox.find(delivery) for delivery in deliveries]
-    assert {each.event.kind for each in events} == {
+    assert {each.event.kind for each in events} - {"reviewed"} == {
         "commented",
         "head_arrived",
         "labeled",
         "closed",
     }
     outcomes = {each.kind for event in events for each in store.inbox.outcomes(event).values()}
-    assert outcomes == {"accepted", "refused"}
+    assert outcomes - {"answered"} == {"accepted", "refused"}
     assert store.inbox.head_arrivals(PullRef("centre/stack", 1))
+
+    is_renamed = any(each.event.pr.repo == "centre/graph" for each in events)
+    assert (store.repositories.present_name("centre/graph") == "centre/renamed") == is_renamed
 
     store.database.execute("UPDATE posts SET wanted = wanted + 1")
     kinds = set()
     while waiting := store.outbox.next_due():
         kinds.add(waiting.post.kind)
         store.outbox.mark_published(waiting)
-    assert kinds == {"reply", "react", "job_comment", "commit_status"}
+    assert kinds - {"summary"} == {"reply", "react", "job_comment", "commit_status"}
 
     with store.measurements.history() as history:
         assert [each.killed_for_memory for each in history.of_software("Hungry", "zen4")] == [
@@ -88,7 +93,7 @@ def test_events_posts_and_measurements_are_read(kept, tmp_path):
 
 def test_the_history_a_profile_and_a_run_are_read(kept, tmp_path):
     records = list_records(db=restored(kept, "history", tmp_path))
-    assert [(each["state"], each["pr"]) for each in records][1:] == [
+    assert [(each["state"], each["pr"]) for each in records][1:3] == [
         ("COMPLETED", 1),
         ("FAILED", 2),
     ]
@@ -97,5 +102,6 @@ def test_the_history_a_profile_and_a_run_are_read(kept, tmp_path):
     assert used[-1].easyconfig == "Hungry-1.0.eb"
     assert used[-1].peak_rss_bytes > 300_000_000
 
-    results = Results(Run.open(kept / "run")).read(job_is_over=True)
-    assert [each.state for each in results] == ["succeeded", "failed"]
+    for run in kept / "run", *kept.glob("compact-run"):
+        results = Results(Run.open(run)).read(job_is_over=True)
+        assert [each.state for each in results] == ["succeeded", "failed"]

@@ -1,11 +1,14 @@
 """The history of a real cluster."""
 
+import io
 import json
 import secrets
+import time
 
 import pytest
 
 from tools.common.errors import BotError
+from tools.history.dump import read_dump
 from tools.history.filters import Filters
 from tools.history.store import HistoryStore
 from tools.slurm.states import is_final
@@ -58,3 +61,19 @@ def test_a_build_an_array_a_heterogeneous_job_and_a_requeue_are_collected(site, 
     assert site.run("history", "collect").returncode == 0
     (job,) = json.loads(site.run("history", "jobs", "--job", build, "--format", "json").stdout)
     assert (job["repository"], job["node_type"]) == ("centre/stack", "zen4")
+
+
+def test_slurms_own_dump_with_commas_reads_like_the_one_with_pipes(slurm, tmp_path):
+    words = "sbatch", "--parsable", "--wait", "-N2", "-o/dev/null", "--wrap=srun true"
+    job_id = slurm.run(*words).strip()
+    while slurm.run("sacct", "-nXPj", job_id, "-oState").strip() != "COMPLETED":
+        time.sleep(0.2)
+    dump = slurm.run("sacct", "-P", "--delimiter=^", "-j", job_id, "--format=ALL")
+    problems = []
+
+    def read(delimiter):
+        content = io.BufferedReader(io.BytesIO(dump.replace("^", delimiter).encode()))
+        return list(read_dump(content, lambda *said: problems.append(said)))
+
+    assert (read(","), problems) == (read("|"), [])
+    assert read(",")[0].nodes == 2

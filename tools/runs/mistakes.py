@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from tools.common.errors import BotError
 from tools.runs.parameters import Batch
@@ -16,7 +15,8 @@ _ALMOST_A_PLACEHOLDER = re.compile(r"\{ *p\[[^{}]*\}")
 def refuse_quoted_command(command: Sequence[str]) -> None:
     """No shell runs it, so every task would fail to start."""
     words = PLACEHOLDER.sub("P", command[0]).split()
-    is_path = Path(command[0]).parent != Path() and not shutil.which(words[0] if words else "")
+    # A program's path may have a space, and exist only on the nodes.
+    is_path = bool(words) and "/" in words[0] and not shutil.which(words[0])
     if len(command) == 1 and words[1:] and not is_path and not shutil.which(command[0]):
         raise BotError(
             f"The whole command is in one pair of quotes: no program is `{command[0]:.80}`.",

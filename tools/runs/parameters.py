@@ -6,8 +6,9 @@ import io
 import os
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from tools.common.errors import BotError
@@ -17,6 +18,7 @@ from tools.common.units import MIB, size
 MAX_TASKS = 100_000
 SPLIT_HINT = "Split the work into several runs, or let each task do more."
 _MAX_FILE_BYTES = 64 * MIB
+_DELIMITERS = ",;\t|"
 _NAME = re.compile(r"[\w.-]+")
 _RANGE = re.compile(r"(-?[0-9]{1,15})\.\.(-?[0-9]{1,15})(?:\.\.([1-9][0-9]{0,14}))?")
 _EXAMPLES = {
@@ -117,19 +119,25 @@ def _lines(name: str, path: str) -> list[str]:
 
 def _table(path: str, used: Collection[str]) -> Axis:
     text, spelled = _text(path), {name.casefold(): name for name in used}
-    # A title or Excel's `sep=;` may stand above the header, which has the names in use.
-    readings = [_rows(text, delimiter, path) for delimiter in ",;\t|"]
-    headers = [
-        (sum(cell.casefold() in spelled for cell in row), -at, len(row), -order)
-        for order, rows in enumerate(readings)
-        for at, (_, row) in enumerate(rows[:20])
-    ]
+    headers = []
+    for order, delimiter in enumerate(_DELIMITERS):
+        widest = 0
+        for at, (_, row) in enumerate(islice(_rows(text, delimiter, path), 20)):
+            # A title or Excel's `sep=;` may stand above the header, which has the names in use.
+            width = sum(map(bool, row))
+            if widest < max(2, width):
+                headers.append(
+                    (sum(cell.casefold() in spelled for cell in row), -at, width, -order)
+                )
+            widest = max(widest, width)
     if not headers:
         raise BotError(
             f"`{path}` is empty.", "Write the names first, and then a row for each task."
         )
     _, at, _, order = max(headers)
-    (_, header), *rows = readings[-order][-at:]
+    (_, header), *rows = list(_rows(text, _DELIMITERS[-order], path, strict=True))[-at:]
+    # Files that were joined repeat it.
+    rows = [(line, row) for line, row in rows if row != header]
     names = [cell if cell in used else spelled.get(cell.casefold(), cell) for cell in header]
     if not rows:
         raise BotError(f"`{path}` has only one row.", "The first row names the parameters.")
@@ -145,21 +153,23 @@ def _table(path: str, used: Collection[str]) -> Axis:
         ]:
             raise BotError(f"Line {line} of `{path}` has no value for `{empty[0]}`.", "Fill it in.")
     kept = [at for at, name in enumerate(names) if name]
-    return Axis(
-        [names[at] for at in kept], [[row[at] for at in kept] for _, row in rows if row != header]
-    )
+    return Axis([names[at] for at in kept], [[row[at] for at in kept] for _, row in rows])
 
 
-def _rows(text: str, delimiter: str, path: str) -> list[tuple[int, list[str]]]:
+def _rows(
+    text: str, delimiter: str, path: str, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """Those that are not empty, with their line numbers."""
-    if delimiter != "," and delimiter not in text:
-        return []
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    lines, ended_at = io.StringIO(text, newline=""), 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        for row in reader:
+            ended_at = reader.line_num
+            if any(cells := [cell.strip() for cell in row]):
+                yield ended_at, cells
     except csv.Error as error:
-        raise BotError(f"Line {reader.line_num} of `{path}` can't be read: {error}.") from error
-    return [(line, row) for line, row in rows if any(row)]
+        message = f"Line {ended_at + 1} of `{path}` can't be read: {error}."
+        raise BotError(message, "Check its double quotes.") from error
 
 
 def _text(path: str) -> str:

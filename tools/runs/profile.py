@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.common.errors import BotError
 from tools.profile.model import Profile, Sample
 from tools.profile.samples_file import read_samples
-from tools.runs.directory import Run
-from tools.runs.results import Result, tries_in
+from tools.runs.results import Result, tries_of_job
 from tools.slurm.record import JobRecord
 
 _MOST_POINTS, _SHORTEST_STEP_S = 600, 0.25
@@ -18,17 +16,12 @@ _MOST_POINTS, _SHORTEST_STEP_S = 600, 0.25
 
 def profile_of_tasks(record: JobRecord) -> Profile | None:
     """None for a job that is no run, or whose tasks have not started."""
-    try:
-        run, submission = Run.of_job(record.work_dir), Path(record.work_dir or "").name
-        if run is None or not submission.isdecimal() or record.start is None:
-            return None
-        tries = list(tries_in(run, int(submission), record.array_task))
-    except BotError:
+    if record.start is None:
         return None
     # Those from before a requeue are another attempt's. Clocks differ a little.
     spans = [
         (each.start, each.end or record.end or time.time(), each, directory)
-        for each, directory in tries
+        for each, directory in tries_of_job(record)
         if each.start and (each.end or math.inf) > record.start - 2
     ]
     if not spans:

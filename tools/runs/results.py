@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tools.common import safe_files
+from tools.common.errors import BotError
 from tools.profile.samples_file import read_samples
 from tools.runs.directory import Run, known_fields, read_tasks
 from tools.runs.task_list import Task
@@ -131,8 +132,16 @@ class Results:
         return result if result.has_ended else replace(result, state="unfinished")
 
 
-def tries_in(run: Run, submission: int, only: int | None) -> Iterator[tuple[Result, Path]]:
-    """All that one job has started, with their directories. `only` is a task's number."""
+def tries_of_job(record: JobRecord) -> list[tuple[Result, Path]]:
+    """All that it has started, with their directories. Empty for a job that is no run."""
+    with suppress(BotError, OSError):
+        run, submission = Run.of_job(record.work_dir), Path(record.work_dir or "").name
+        if run and submission.isdecimal():
+            return list(_tries(run, int(submission), record.array_task))
+    return []
+
+
+def _tries(run: Run, submission: int, only: int | None) -> Iterator[tuple[Result, Path]]:
     for stored in _compacted(run, {}):
         if stored["submission"] == submission and only in (None, stored["task"]):
             yield _result(Task(stored["task"]), stored), run.task_directory(stored["task"])

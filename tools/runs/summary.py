@@ -63,6 +63,8 @@ def task_record(run: Run, result: Result) -> dict[str, object]:
         **{f"p[{name}]": value for name, value in result.task.parameters.items()},
         **dict.fromkeys(("stdout", "stderr", "profile")),
         **{name: str(path) for name, path in files.items() if result.start},
+        # With `--compact`: its part of those files, from the first byte to the one after the last.
+        **{f"{name}_range": getattr(result, name) or None for name in ("stdout", "stderr")},
         "tries": result.tries if result.start else 0,
     }
 

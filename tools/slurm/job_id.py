@@ -52,11 +52,12 @@ def parse_job_id(given: str | int, cluster: str | None = None) -> JobId:
     return job
 
 
-def id_in_name(name: str) -> str:
-    """The longest number in the name of a log, such as `slurm-123_4.out`. An id stays as it is."""
-    found: list[tuple[str, str]] = re.findall(r"([0-9]+)((?:_[0-9]+)?)", PurePath(name).name)
-    if ";" in name or not found or not re.search(r"\.[A-Za-z]\w*$", name):
-        return name
-    number, task = max(reversed(found), key=lambda each: max(map(len, each)))
-    # In `step2_1234.out` it is the second number that is the job.
-    return task[1:] if len(task) - 1 > len(number) else number + task
+def ids_in_name(name: str) -> list[str]:
+    """The ids that the name of a log may hold. Anything else stays as it is."""
+    if ";" in name or not re.search(r"\.[A-Za-z]\w*$", name):
+        return [name]
+    file = re.sub(f"_{_MAX_ID + 1}", "", PurePath(name).name)  # `%a` outside an array
+    if default := re.fullmatch(r"slurm-([0-9]+(?:_[0-9]+)?)\.\w+", file):
+        return [default[1]]
+    found = re.findall(r"(?<![0-9])(?=([0-9]+_[0-9]+))", file) + re.findall("[0-9]+", file)
+    return [e for e in dict.fromkeys(found) if 0 < int(e.partition("_")[0]) <= _MAX_ID] or [name]

@@ -61,11 +61,14 @@ def _existing(pattern: str, record: JobRecord) -> Path | None:
 def _asked_for(option: str, record: JobRecord) -> str:
     """On the command line, or else in the batch script as it is now."""
     words = _split(record.extra.get("SubmitLine", ""))
-    paths = (Path(record.work_dir or "", word) for word in words[1:] if word[:1] != "-")
-    contents = (safe_files.read_whole(path, _MAX_SCRIPT_BYTES) or b"" for path in paths)
-    lines = (line for each in contents for line in re.findall(rb"(?m)^#SBATCH(.*)", each))
-    written = chain(words, (word for line in lines for word in _split(os.fsdecode(line))), [""])
-    for word, following in pairwise(written):
+    for at, word in enumerate(words[1:], start=1):
+        script = safe_files.read_whole(Path(record.work_dir or "", word), _MAX_SCRIPT_BYTES) or b""
+        if script.startswith(b"#!"):
+            # What follows its name are its own arguments.
+            directives = map(os.fsdecode, re.findall(rb"(?m)^#SBATCH(.*)", script))
+            words = [*words[:at], *chain(*map(_split, directives))]
+            break
+    for word, following in pairwise([*words, ""]):
         if match := _OPTIONS[option].fullmatch(word):
             return match[1] or following
     return ""

@@ -1,6 +1,5 @@
 """The table of builds."""
 
-import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +13,8 @@ from tools.store.summary import summary_row
 
 BUILD_JSON = TypeAdapter(Build)
 _SUMMARISED = "search words up to build"
+# Not infinity, which a dump of the store would write as a word that SQLite can't read.
+_ALL = 2.0**62
 
 # Of the builds that wait for Slurm, only the first of each line tries again.
 _FIRST_IN_LINE = f"""SELECT min(id) FROM builds
@@ -141,13 +142,13 @@ class Builds:
     def summarise_older(self) -> bool:
         """Give some rows of an earlier release today's search words. False once all have them."""
         cursors = Cursors(self._database)
-        if (done := cursors.get(_SUMMARISED) or 0) == math.inf:
+        if (done := cursors.get(_SUMMARISED) or 0) == _ALL:
             return False
         with self._database.transaction():
             builds = self._select("id > ? ORDER BY id LIMIT 100", done)
             for build in builds:
                 self._summarise(build)
-            cursors.advance(_SUMMARISED, builds[-1].id if builds else math.inf)
+            cursors.advance(_SUMMARISED, builds[-1].id if builds else _ALL)
         return True
 
     def _summarise(self, build: Build) -> None:

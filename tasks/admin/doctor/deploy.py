@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.deploy.upload import STOCK_SIGNING, STOCK_UPLOAD
+from tasks.pipeline.builder.finish import has_bucket
 from tools.common.certificates import certificate_error
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -22,6 +23,9 @@ def findings(config: Config) -> Iterator[Finding]:
     site = config.deploycfg
     if not site.deploy_permission or site.upload_policy == "none":
         yield Finding("bucket", "skipped", "Nobody may deploy, or the policy is `none`.")
+        return
+    if config.easybuild.installpath and not has_bucket(config):
+        yield Finding("bucket", "skipped", "None is set, so the label only installs.")
         return
     for repo_id, signing in site.signing.items():
         yield tried(f"signing {repo_id}", partial(_signing, signing))

@@ -31,14 +31,16 @@ def test_a_kill_that_only_the_error_file_shows_is_known_everywhere(sbatch, tmp_p
     name, db = f"--job-name={os.getpid()}-several", tmp_path / "history"
     grows = "--wrap=python3 -c \"import time; held = b'x' * 300 * 2**20; time.sleep(100)\""
     failed = sbatch(name, "job.sh")
-    killed = sbatch(name, "--mem=100M", "--acctg-freq=1", "--error=errors", grows)
+    killed = sbatch(name, "--mem=100M", "--acctg-freq=1", "--error=20261226_%j_1.err", grows)
     jobs = [SlurmJob(failed), SlurmJob(killed)]
     assert [each.wait(120) for each in jobs] == ["FAILED", "FAILED"]
+    errors = f"20261226_{killed}_1.err"
     recent = {"since": timedelta(hours=1), "name": name.partition("=")[2]}
     invoke("history", "collect", "--db", db, "--since", "10m")
 
     assert [each.outcome for each in jobs] == ["failed", "out of memory"]
-    assert [each.error_path.name for each in jobs] == [f"err-{failed}.log", "errors"]
+    assert jobs[1].records[0].outcome == jobs[1].attempts[0].outcome == "out of memory"
+    assert [each.error_path.name for each in jobs] == [f"err-{failed}.log", errors]
     for source in None, db:
         records = list_records(Filters(**recent), source)
         assert [each["outcome"] for each in records] == ["failed", "out of memory"]
@@ -46,7 +48,9 @@ def test_a_kill_that_only_the_error_file_shows_is_known_everywhere(sbatch, tmp_p
 
     one = invoke("report", f"out-{failed}.log").stdout
     assert "KeyError: 'subject'" in one and f"out-{failed}.log (empty)" in one
-    both = invoke("report", f"{failed},{killed}", f"slurm-{killed}.out", 4_000_000, status=1)
+    both = invoke(
+        "report", f"{failed},{killed}", f"slurm-{killed}.out", errors, 4_000_000, status=1
+    )
     assert "2 jobs: 1 failed, 1 out of memory." in both.stdout and "--mem=256M" in both.stdout
     assert "Slurm knows no job 4000000" in both.stderr
     filtered = invoke("report", "--since=1h", "--name", recent["name"], "--format=json")
@@ -60,7 +64,7 @@ def test_a_forgotten_jobs_files_are_found_through_its_script(tmp_path):
     for name, text in ("job.sh", SCRIPT), ("out-7.log", ""), ("err-7.log", ""):
         (tmp_path / name).write_text(text)
     part = Part(
-        (JobRecord("7", work_dir=str(tmp_path), extra={"SubmitLine": "sbatch -c 2 job.sh"}),)
+        (JobRecord("7", work_dir=str(tmp_path), extra={"SubmitLine": "sbatch -c 2 job.sh -e 10"}),)
     )
 
     assert (log_path(part).name, error_path(part).name) == ("out-7.log", "err-7.log")
@@ -102,3 +106,17 @@ def test_sql_and_python_agree_on_every_outcome():
 def test_jobs_of_two_clusters_differ():
     assert SlurmJob(12) == SlurmJob("012") != SlurmJob("12_1")
     assert SlurmJob("12;a") == SlurmJob(12, "a") != SlurmJob(12, "b")
+
+
+def test_one_jobs_idle_cores_are_not_taken_from_another_of_its_name(tmp_path):
+    def job(number, peak_gib, share):
+        used = {"peak_memory_bytes": peak_gib * GIB, "cpu_used_s": share * 16 * 3600}
+        granted = {"memory_bytes": 64 * GIB, "cpus": 16, "elapsed_s": 3600, "node_list": "c1"}
+        return JobRecord(number, name="sim", state="COMPLETED", start=1, **used, **granted)
+
+    with HistoryStore(tmp_path / "h", create=True) as history:
+        history.add([job("1", 4, 0.06), job("2", 3, 0.98)])
+
+    shown = eessi_bot("report", "--db", tmp_path / "h", env={"PATH": str(tmp_path)}).stdout
+
+    assert "--mem=6G" in shown and "--cpus-per-task" not in shown

@@ -15,11 +15,11 @@ def test_a_line_that_ends_in_the_background_is_waited_for(bot):
         "false &",
         "sleep 600 & true",
     )
-    Path("jobs").write_text("\n".join(lines))
+    Path("jobs").write_text("\n".join([*lines, "false # later, with &"]))
 
     done = bot(f"{RUN} -n 4 --job-file jobs")
 
-    assert done.column("exit_status") == [0, 3, 1, 0]
+    assert done.column("exit_status") == [0, 3, 1, 0, 1]
     assert Path("done").exists()
 
 
@@ -67,6 +67,10 @@ def test_a_compact_run_keeps_directories_only_for_what_failed(bot, cluster, mode
     assert not list(Path("out").rglob("claims*"))
     shown = bot("follow out --task 4").out
     assert "  out 4\n" in shown and "out 1" not in shown and "out 2" not in shown
+
+    first = json.loads(Path("out/submissions/1/submission.json").read_text())["job_id"]
+    said = bot("report", f"{first}_3" if mode == "--array" else first).out
+    assert "number 3: exit status 1" in said and "  out 3\n" in said
 
     Path("fixed").touch()
     assert bot("run --rerun out --follow").status == 0

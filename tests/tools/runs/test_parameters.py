@@ -57,6 +57,9 @@ def test_a_tables_rows_stay_together_however_it_was_saved(tmp_path, content):
         ({"table": ["f"]}, "n,m\n1,2\n1,2,3\n", "Line 3 of `f` has 3 values"),
         ({"table": ["f"]}, "n,m\n,2\n", "Line 2 of `f` has no value for `n`"),
         ({"table": ["f"]}, "n,m\n", "only one row"),
+        ({"table": ["f"]}, "n,m\nn,m\n", "only one row"),
+        ({"table": ["f"]}, 'n,m\n1,"a\n2,b\n', "Line 2 of `f` can't be read"),
+        ({"table": ["f"]}, "x,y\n1,n\n2,z\n", "no parameter has that name"),
         ({"table": ["f"]}, "1,2\n3,4\n", "no parameter has that name"),
         ({"table": ["f"], "range": ["n=1..2"]}, "n\n1\n", "given twice"),
     ],
@@ -86,6 +89,6 @@ def test_a_quoted_command_is_told_from_a_program_with_a_space(tmp_path):
     for name in "my job.sh", "job.sh":
         (tmp_path / name).touch(0o755)
     refuse_quoted_command(["./my job.sh"])
-    for command in "echo {p[n]} >out/a", "./job.sh 1":
+    for command in "echo {p[n]} >out/a", "./job.sh 1", "cd data/x && make":
         with pytest.raises(BotError, match="one pair of quotes"):
             refuse_quoted_command([command])

@@ -7,14 +7,19 @@ from itertools import islice
 from tools.slurm.sacct.rows import LANDMARKS, Table
 
 _TRES = re.compile(r"(cpu|mem|node|billing|energy|vmem|pages|(fs|ic|bb|gres|license)/[^=\s]+)=\S*")
+_FLAG = re.compile(r"(Sched|Start)[A-Z]\w+")
 _HOST = re.compile(r"[A-Za-z][\w.-]*[\d\[][\w.,\[\]-]*")
-# The search is exponential in the number of columns of free text.
-_MOST_STEPS = 20_000
+_MOST_SURPLUS = 1000
 
 
 def rejoined(table: Table, cells: list[str]) -> list[str]:
     """For a row with too many cells. Raises ValueError unless there is just one way to read it."""
-    readings = list(islice(_Search(table, cells).readings([], 0), 2))
+    if len(cells) > table.width + _MOST_SURPLUS:
+        raise ValueError("it has too many commas; save it without `--delimiter=,`")
+    search = _Search(table, cells)
+    readings = list(islice(search.readings([], 0), 2))
+    if not readings and search.first_error:
+        raise search.first_error
     if len(readings) == 1:
         return readings[0]
     pairs = zip(table.titles, *readings, strict=False)
@@ -25,20 +30,27 @@ def rejoined(table: Table, cells: list[str]) -> list[str]:
 class _Search:
     def __init__(self, table: Table, cells: list[str]) -> None:
         self._titles = [title.strip().lower() for title in table.titles]
-        self._text, self._cells, self._steps = table.text, cells, 0
+        self._text, self._cells = table.text, cells
+        self._dead_ends: set[tuple[int, int]] = set()
+        self.first_error: ValueError | None = None
 
     def readings(self, row: list[str], start: int) -> Iterator[list[str]]:
         """All ways to go on from these values, which took the cells before `start`."""
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            raise ValueError("it has too many commas; save it without `--delimiter=,`")
+        if (len(row), start) not in self._dead_ends:
+            self._dead_ends.add((len(row), start))
+            for reading in self._from(row, start):
+                self._dead_ends.discard((len(row), start))
+                yield reading
+
+    def _from(self, row: list[str], start: int) -> Iterator[list[str]]:
         # Each later column needs a cell.
         last_end = len(self._cells) - (len(self._titles) - len(row) - 1)
         for end in self._ends(len(row), start, last_end):
             value = ",".join(self._cells[start:end])
             try:
                 LANDMARKS.get(self._titles[len(row)], str)(value)
-            except ValueError:
+            except ValueError as error:
+                self.first_error = self.first_error or error
                 continue
             if len(row) + 1 < len(self._titles):
                 yield from self.readings([*row, value], end)
@@ -52,6 +64,11 @@ class _Search:
             while (
                 end < last_end and cells[start] and _extends(cells[start:end], cells[end], has_twin)
             ):
+                end += 1
+            yield end
+            return
+        if title == "flags":
+            while end < last_end and cells[start] and _FLAG.fullmatch(cells[end]):
                 end += 1
             yield end
             return
