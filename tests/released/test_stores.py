@@ -56,6 +56,7 @@ def test_every_build_is_read_whole_and_still_makes_its_comment(kept, tmp_path):
     assert "one of 2 builds" in packed
     for graph in (each for each in builds if each.plan):
         assert "2 built" in job_comment(graph) and "|installed|" in job_comment(graph)
+        assert "installs it" not in job_comment(graph)
 
 
 def test_events_posts_and_measurements_are_read(kept, tmp_path):

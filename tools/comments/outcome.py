@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tools.comments.plan import counts, names
 from tools.common import units
-from tools.model import Build, Plan, Report, State
+from tools.model import INSTALLED, Build, Plan, Report, State
 from tools.profile.phases import STARTING
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
@@ -57,7 +57,8 @@ def stuck(why: str, needs_admin: bool) -> Headline:
 
 def next_step(build: Build) -> str:
     if build.report:
-        return build.report.next_step
+        is_done = any(row.status == INSTALLED for row in build.rows)
+        return "" if is_done else build.report.next_step
     if build.progress and build.progress.is_stalled and not build.cancelled_by:
         job = f"jobid:{build.job_name}"
         return f"`bot: log {job}` shows the end of its log, and `bot: cancel {job}` stops it."
