@@ -1,8 +1,8 @@
 import re
-import socket
 
 import requests
 
+from tests.support.services import free_ports
 from tests.support.site import eessi_bot
 
 
@@ -15,9 +15,7 @@ def get(url):
 def test_the_dashboard_shows_a_build_on_its_own_port_with_the_bot_or_without(site):
     refused = eessi_bot("dashboard", "--config", site.config_path)
     assert (refused.returncode, "There is no store" in refused.stderr) == (1, True)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_ports()
     site.configure(dashboard={"port": port})
     url = f"http://127.0.0.1:{port}/"
 

@@ -34,7 +34,7 @@ from tools.store.store import Store
 def admin(site, *arguments):
     """A command's output. It runs in this process, which saves starting Python each time."""
     words = [*map(str, arguments), "--config", str(site.config_path)]
-    done = CliRunner().invoke(cli.app, words, catch_exceptions=False)
+    done = CliRunner().invoke(cli.program(), words, catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.stdout
 

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from tests.support.s3 import _free_ports, require_from_conda
+from tests.support.s3 import require_from_conda
+from tests.support.services import free_ports
 from tests.support.site import Site
 
 BOT, OWNER = "eessi-bot", "centre"
@@ -274,7 +275,7 @@ class GiteaSite(Site):
 @contextmanager
 def gitea_server():
     program = require_from_conda("gitea", "gitea")
-    (port,) = _free_ports(["web"]).values()
+    port = free_ports()
     # Gitea refuses to run as root, and `nobody` can enter neither pytest's directories nor /root.
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
     ids = (

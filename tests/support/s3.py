@@ -1,17 +1,18 @@
 """A real S3 server on loopback: SeaweedFS."""
 
+import itertools
 import json
 import os
 import shutil
-import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tests.support.paths import PROJECT
+from tests.support.services import free_ports
 
 _CONDA_BIN = PROJECT / ".cache" / "conda" / "bin"
 _ACCESS_KEY, _SECRET_KEY = "tester", "not-a-secret"
@@ -74,7 +75,8 @@ def s3_server(directory):
     }
     (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
     parts = ("master", "volume", "filer", "s3")
-    ports = _free_ports([f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")])
+    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip(names, itertools.count(free_ports(len(names))), strict=False))
     options = {
         "ip": "127.0.0.1",
         "ip.bind": "127.0.0.1",
@@ -111,14 +113,6 @@ def s3_server(directory):
             for port in ports.values():
                 for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
                     leftover.unlink()
-
-
-def _free_ports(names):
-    with ExitStack() as stack:
-        probes = {name: stack.enter_context(socket.socket()) for name in names}
-        for probe in probes.values():
-            probe.bind(("127.0.0.1", 0))
-        return {name: probe.getsockname()[1] for name, probe in probes.items()}
 
 
 def _wait_until_writable(s3, server, log_path):

@@ -60,7 +60,7 @@ class Slurm:
         """Bring the cluster up, unless another process has: slurm-lab locks its directory."""
         for program, package in _LAB_PROGRAMS.items():
             require(program, package)
-        self._lab("up", str(_free_ports(_LAB_PORTS)))
+        self._lab("up", str(free_ports(_LAB_PORTS)))
 
     def remove(self) -> None:
         if (self.directory / "lock").exists():
@@ -89,7 +89,7 @@ class Slurm:
         )
 
 
-def _free_ports(count: int) -> int:
+def free_ports(count: int = 1) -> int:
     """The first of some consecutive free loopback ports."""
     # Below the range from which the kernel hands out ports to other tests' servers.
     for first in random.SystemRandom().sample(range(20000, 32000, count), 50):

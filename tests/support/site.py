@@ -3,7 +3,6 @@
 import configparser
 import json
 import re
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import pytest
 
 from tests.support import stacks
 from tests.support.github import Executable, GitHub
+from tests.support.services import free_ports
 
 BIN = Path(sys.executable).parent
 # A job with these options is submitted for real, and stays in the queue.
@@ -116,9 +116,7 @@ class Site:
 
     def start(self, *command):
         """Start a program that takes webhooks; by default `serve`."""
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_ports()
         polls = self.log.count(" polled ")
         self.spawn(*(command or ["serve"]), "--host", "127.0.0.1", "--port", port)
         self.url = self.github.webhook_url = f"http://127.0.0.1:{port}/"

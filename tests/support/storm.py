@@ -12,6 +12,7 @@ from collections import Counter
 from functools import partial
 
 from tests.support.graph_storm import Graphs
+from tests.support.services import free_ports
 from tests.support.site import SCRIPTED, node_types
 
 COMMANDS_PER_PR = 25
@@ -44,9 +45,7 @@ class Storm:
         self._bot = None
         self._next_write = None
         self._stopped_daemons = {}
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self._port = probe.getsockname()[1]
+        self._port = free_ports()
         self._url = f"http://127.0.0.1:{self._port}/"
 
         nodes = {name: {"cpu_subdir": name, "slurm_params": "--mem=50M"} for name in ("za", "zb")}

@@ -9,8 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from select import select
 
-from tests.support.s3 import _free_ports
-from tests.support.services import require
+from tests.support.services import free_ports, require
 
 
 def own_authority(directory):
@@ -57,7 +56,7 @@ def tls_front(context, port):
 @contextmanager
 def proxy(directory):
     """Its address, and the file in which it lists its connections."""
-    port, log, config = _free_ports(["proxy"])["proxy"], directory / "proxy.log", directory / "conf"
+    port, log, config = free_ports(), directory / "proxy.log", directory / "conf"
     config.write_text(f"Port {port}\nListen 127.0.0.1\nLogLevel Info\n")
     command = [require("tinyproxy", "tinyproxy-bin"), "-d", "-c", config]
     with log.open("w") as output, subprocess.Popen(command, stdout=output) as server:
