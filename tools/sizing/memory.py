@@ -24,6 +24,7 @@ _MARGIN_OVER_BUILDS = 0.2
 _OTHER_VERSION = 1.1
 _COMMON_SHARE, _COMMON_MARGIN = 0.75, 1.25
 _ROOM_AT_MOST_TIMES, _ROOM_AT_MOST_BYTES = 4, 4 * GIB
+_QUICK_S = 10
 _UNKNOWN_SHARE = 0.9
 _USUAL_SHARE, _USUAL_FROM_BUILDS = 0.8, 10
 _SPIKE_TIMES, _SPIKE_BYTES = 1.4, 5 * GIB
@@ -46,7 +47,7 @@ def memory_for(
     need = (
         _from_similar(history, software, node_type, cores, found)
         if found
-        else _from_site(history, software)
+        else _without_peak(history, software)
     )
     for build in bounds:
         # With nothing else known, an early failure must not lower the site's request.
@@ -84,6 +85,10 @@ def more_memory(
 
 def _measured(build: Measurement) -> bool:
     return build.complete and build.reliable_peak is not None
+
+
+def _ended_between_samples(build: Measurement) -> bool:
+    return build.complete and not build.peak_bytes and build.duration_s < _QUICK_S
 
 
 def _peaks(history: MeasurementIndex, software: Software, node_type: str) -> list[int]:
@@ -137,10 +142,14 @@ def _without_spikes(peaks: Sequence[float]) -> float:
     return usual if peaks[-1] <= far_above < highest else highest
 
 
-def _from_site(history: MeasurementIndex, software: Software) -> Need | None:
+def _without_peak(history: MeasurementIndex, software: Software) -> Need | None:
     peaks = history.site_peaks()
     if not peaks:
         return None
+    builds = history.of_version(software, None)
+    if builds and all(_ended_between_samples(build) for build in builds):
+        sentence = f"`{software.label}` was built too quickly for its memory to be measured."
+        return Need(_rounded(0), (sentence,))
     most = percentile(peaks, _UNKNOWN_SHARE)
     share = "nine in ten of " if len(peaks) >= 10 else ""
     sentence = (

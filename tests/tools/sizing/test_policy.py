@@ -75,6 +75,15 @@ def test_new_software_gets_what_nine_in_ten_builds_needed():
     assert "`New` has not been measured here" in ask(builds, NEW).evidence[0]
 
 
+def test_a_build_that_ended_between_two_samples_is_small_and_not_unknown():
+    def without_peak(duration_s):
+        return [built(TORCH, 8), Measurement(ZLIB, "zen4", 8, None, duration_s)]
+
+    assert gib(without_peak(0.7), ZLIB) == 0.25
+    assert "too quickly" in ask(without_peak(0.7), ZLIB).evidence[0]
+    assert gib(without_peak(600), ZLIB) >= 8
+
+
 def test_small_builds_get_room_from_the_site_but_not_without_bound():
     site = [built(TORCH, 2) for _ in range(8)]
     assert gib([*site, built(ZLIB, 1)], ZLIB) == 2.5
