@@ -102,10 +102,11 @@ def test_a_limited_installation_and_a_locked_pull_request_stop_nothing_else(site
     for each in pr, pr, locked, free:
         each.comment("bot: help", by="maintainer")
     site.wait_until(lambda: free.bot_comments, "the other installation's answer")
+    site.wait_until(lambda: "given up" in site.log, "the bot to give up")
+    site.wait_until(lambda: "secondary rate limit" in site.log, "the bot to meet the limit")
 
     limited = [e for e in site.github.requests if e.status == 403 and "/centre/" in e.path]
     assert len(limited) == len(posts("/repos/other/stack/issues/2/comments")) == 1
-    site.wait_until(lambda: "given up" in site.log, "the bot to give up")
     assert "issue is locked" in site.log
 
 
