@@ -53,6 +53,10 @@ class Container:
     http_proxy: str = ""
     https_proxy: str = ""
 
+    def sources(self, *, read_only: bool) -> list[str]:
+        """Of the binds of that kind."""
+        return [each.partition(":")[0] for each in self.binds if each.endswith(":ro") == read_only]
+
 
 def is_local(image: str) -> bool:
     return "://" not in image and not image.startswith("sha256:")

@@ -45,8 +45,7 @@ def shared_paths(config: Config) -> dict[str, str]:
 def writable_paths(config: Config, container: Container | None) -> list[str]:
     paths = list(shared_paths(config).values())
     if container:
-        binds = (bind.partition(":")[0] for bind in container.binds if not bind.endswith(":ro"))
-        paths += [container.cache_directory, *binds]
+        paths += [container.cache_directory, *container.sources(read_only=False)]
     return paths
 
 
@@ -74,9 +73,7 @@ def confines_scripts(config: Config) -> bool:
 def script_sandbox(config: Config, container: Container | None) -> JobSandbox | None:
     if not confines_scripts(config):
         return None
-    read_only = (
-        [b.partition(":")[0] for b in container.binds if b[-3:] == ":ro"] if container else []
-    )
+    read_only = container.sources(read_only=True) if container else []
     return JobSandbox(
         config.buildenv.job_sandbox == "required",
         tuple(map(str, hidden_from_jobs(config))),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.pipeline import slurm_options
-from tasks.pipeline.confinement import script_sandbox
+from tasks.pipeline.confinement import hidden_from_jobs, script_sandbox
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.common.errors import BotError
@@ -51,7 +51,7 @@ def prepare(bot: Bot, build: Build) -> Prepared:
             build.source, build.pr.number, build.directory, config.buildenv.clone_depth
         )
         _tell_what_is_left_out(bot, build, *mirror.left_out(build.source, build.directory))
-        write_job_config(config, build)
+        write_job_config(config, build, hidden_from_jobs(config))
 
         has_script = os.path.lexists(build.directory / "bot" / "build.sh")
         is_scripted = has_script or bool(config.buildenv.build_job_script)

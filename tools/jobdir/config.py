@@ -1,6 +1,7 @@
 """The `cfg/` directory of a job, which the repository's `bot/*.sh` read."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from tools.common import safe_files, trees
@@ -14,12 +15,15 @@ _SITE_KEYS = (
 )
 
 
-def write_job_config(config: Config, build: Build) -> None:
-    """The repository may have a `cfg/` of its own, whose other files stay."""
+def write_job_config(config: Config, build: Build, hidden: Iterable[Path]) -> None:
+    """The repository may have a `cfg/` of its own, whose other files stay. `hidden` is never
+    copied: `repos_cfg_dir` may be the directory that also has the keys and the jobs."""
     directory = build.directory / "cfg"
     safe_files.make_directory(directory)
     if config.repo_targets.repos_cfg_dir:
-        _copy_into(config.repo_targets.repos_cfg_dir, directory)
+        _copy_into(
+            config.repo_targets.repos_cfg_dir, directory, {each.resolve() for each in hidden}
+        )
     if build.wishes.variables:
         exports = "".join(f"export {variable}\n" for variable in build.wishes.variables)
         safe_files.write(directory / "export_vars.sh", exports.encode())
@@ -55,12 +59,14 @@ def _sections(config: Config, build: Build) -> dict[str, dict[str, str]]:
     }
 
 
-def _copy_into(source: Path, destination: Path) -> None:
+def _copy_into(source: Path, destination: Path, hidden: set[Path]) -> None:
     for entry in source.iterdir():
+        if entry.resolve() in hidden:
+            continue
         copy = destination / entry.name
         if entry.is_dir():
             safe_files.make_directory(copy)
-            _copy_into(entry, copy)
+            _copy_into(entry, copy, hidden)
         else:
             trees.remove(copy)
             shutil.copy2(entry, copy)

@@ -69,6 +69,27 @@ def test_a_cancel_during_the_checkout_leaves_no_job(bench, monkeypatch):
     assert bench.scheduler.jobs == {}
 
 
+def test_the_copy_of_repos_cfg_dir_leaves_out_the_keys_and_the_jobs(bench):
+    site = bench.directory / "site"
+    (site / "keys").mkdir(parents=True)
+    for name in "repos.cfg", "keys/app.pem", "keys/stack.pub":
+        (site / name).touch()
+    (site / "link.pem").symlink_to("keys/app.pem")
+    bench.configure(
+        github={"private_key": site / "keys/app.pem"},
+        buildenv={"jobs_base_dir": site / "jobs"},
+        repo_targets={"repos_cfg_dir": site},
+        architecturetargets={
+            "node_type_map": {"zen4": {"cpu_subdir": "zen4", "repo_targets": ["EESSI"]}}
+        },
+    )
+
+    cfg = bench.submit().directory / "cfg"
+
+    copied = sorted(str(path.relative_to(cfg)) for path in cfg.rglob("*"))
+    assert copied == ["job.cfg", "keys", "keys/stack.pub", "repos.cfg"]
+
+
 def test_a_hanging_hook_is_tried_twice_and_gives_one_comment(bench):
     with_hook(bench, "open('ran', 'w'); time.sleep(600)", timeout_s=2)
     bench.comment(targets(14))
