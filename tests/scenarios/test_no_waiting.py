@@ -21,6 +21,7 @@ def test_a_hanging_fetch_holds_up_neither_another_pull_request_nor_a_cancel(site
 
     site.wait_until(lambda: site.job_comments(other), "the other pull request's job")
     site.wait_for(stuck.bot_comments[0], "**Cancelled**")
+    site.wait_until(lambda: stuck.bot_comments[1:], "the cancel's answer")
     assert "It will start no job." in visible_text(stuck.bot_comments[1])
     assert [job["id"] for job in site.queue()] == [site.job_id(other.bot_comments[0])]
 
