@@ -22,7 +22,8 @@ def bot_with_jobs(site, count, forge=None):
     with bot.store.transaction():
         for number in range(count):
             directory = site.directory / str(number)
-            build = Build(PullRef("o/r", 1), "", Target("zen4", "default", "x"), directory, None)
+            pr, target = PullRef("o/r", 1 + number // 14), Target("zen4", "default", "x")
+            build = Build(pr, "", target, directory, None)
             build.job, build.state = JobRef(str(10**6 + number), directory), State.QUEUED
             build.header, build.submitted_at = f"Job {number}", time.time()
             bot.store.builds.add(build)
@@ -62,7 +63,8 @@ def test_comments_stay_within_githubs_limits_and_results_go_first(site, monkeypa
         if publisher.step():
             written_at.append(clock.now)
         else:
-            clock.now += 0.7
+            # Larger steps while it waits for the next hour.
+            clock.now += max(0.7, (clock.now - written_at[-1]) / 10)
 
     def most_within(seconds):
         return max(sum(at <= other < at + seconds for other in written_at) for at in written_at)
