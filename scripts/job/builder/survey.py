@@ -115,6 +115,9 @@ class Survey:
         label = "" if toolchain["name"] == "system" else "%(name)s-%(version)s" % toolchain
         if is_fetched(path):
             shutil.copy(path, self.question["fetched"])
+        app = easyblock(ec)
+        # Each has a log file, and every later message would go to all that are still open.
+        app.close_log()
         self.builds[name] = {
             "path": os.path.basename(path) if is_fetched(path) else path,
             "checksum": checksum(path),
@@ -128,7 +131,7 @@ class Survey:
             "subdir": easyconfigs.ActiveMNS().det_install_subdir(ec),
             "hidden": bool(parsed["hidden"]),
             "loads": [each["full_mod_name"] for each in needs],
-            "files": list(files_of(easyblock(ec))),
+            "files": list(files_of(app)),
             "sourcepaths": [os.path.abspath(each) for each in config.source_paths()],
             "code": code_of(easyblock, ec),
         }
