@@ -15,6 +15,8 @@ BUILD_JSON = TypeAdapter(Build)
 _SUMMARISED = "search words up to build"
 # Not infinity, which a dump of the store would write as a word that SQLite can't read.
 _ALL = 2.0**62
+# A plan learns nothing from a part in these states, and a large one is costly to load.
+_PASSING = State.SUBMITTING, State.HELD, State.ENDED
 
 # Of the builds that wait for Slurm, only the first of each line tries again.
 _FIRST_IN_LINE = f"""SELECT min(id) FROM builds
@@ -55,7 +57,8 @@ class Builds:
                 *(build.state, build.not_before, _as_json(build), build_id),
             )
             self._summarise(build)
-            if build.part and (build.state is not before or build.progress != progress):
+            has_moved = build.state not in (before, *_PASSING)
+            if build.part and (has_moved or build.progress != progress):
                 self.look_at(build.part.of, 0)
 
     def look_at(self, build_id: int, at: float) -> None:

@@ -48,6 +48,7 @@ def add_part(
 
 def prepare_part(bot: Bot, part: Build) -> Prepared:
     assert part.part
+    dependency_options(bot, part)  # it raises while all the rest would be in vain
     config, build = bot.config(), bot.store.builds.get(part.part.of)
     plan = build.plan
     assert plan
@@ -83,7 +84,13 @@ def dependency_options(bot: Bot, part: Build) -> list[Option]:
     for earlier in map(bot.store.builds.get, part.part.after if part.part else ()):
         if earlier.job and earlier.state in (State.HELD, *LIVE) and not earlier.cancelled_by:
             ids.append(earlier.job.id)
-        elif not earlier.succeeded:
+        elif not (earlier.succeeded or _only_lacks_its_report(earlier)):
             raise NotYetError("A job that it needs is not in the queue.")
     words = [f"--dependency=afterok:{':'.join(ids)}", "--kill-on-invalid-dep=yes"]
     return parse_options(words if ids else [], _GRAPH)
+
+
+def _only_lacks_its_report(part: Build) -> bool:
+    """Slurm would have started the jobs after it by now."""
+    has_completed = part.record is not None and part.record.state == "COMPLETED"
+    return part.state is State.ENDED and has_completed and not part.cancelled_by

@@ -99,6 +99,21 @@ def test_no_more_than_max_jobs_are_with_slurm_and_it_orders_them(graph):
     assert "job id `1`" in comment
 
 
+@pytest.mark.parametrize(("state", "goes_on"), [("COMPLETED", True), ("FAILED", False)])
+def test_a_job_does_not_wait_for_the_report_of_one_that_completed(graph, state, goes_on):
+    graph.configure(easybuild={"max_jobs": 2})
+    graph.survey({"Base": [], "Lib": ["Base"], "App": ["Lib"]})
+    graph.store.pause.begin("So that App is not submitted yet")
+    graph.finish("Base")
+    graph.end(graph.live["Lib"], state)
+    graph.store.pause.end()
+
+    graph.run(graph.submitter)
+
+    assert list(graph.live) == ["App"] * goes_on
+    assert (graph.build.directory / "_bot_jobs/3").exists() == goes_on
+
+
 def test_a_full_quota_holds_the_rest_back_in_order(graph):
     graph.configure(easybuild={"max_jobs": 2})
     graph.survey()
