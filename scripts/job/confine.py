@@ -9,7 +9,6 @@ tools/jobdir/sandbox.py makes that archive from this file, `settings` and the bu
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 from typing import List
@@ -66,14 +65,14 @@ def ignore_signals() -> None:
 
 
 def run(command: List[str], scratch: str) -> int:
-    words = [*sandbox_for(scratch).command(SETTINGS["directory"]), sys.executable, "-ISc", INSIDE]
+    box = sandbox_for(scratch)
     if os.geteuid() == 0:  # without this, root alone can't make the namespace for a container
-        after_drop = words.index("ALL") + 1
-        words[after_drop:after_drop] = "--unshare-user", "--cap-add", "CAP_SETFCAP"
+        box.options += ["--unshare-user", "--cap-add", "CAP_SETFCAP"]
     os.environ.pop("SLURM_JWT", None)
     # As root, tar would try to keep the owners, which the sandbox does not allow.
     os.environ.setdefault("TAR_OPTIONS", "--no-same-owner")
-    bwrap = subprocess.Popen([*words, *command], preexec_fn=ignore_signals)
+    words = [sys.executable, "-ISc", INSIDE, *command]
+    bwrap = box.start(SETTINGS["directory"], words, preexec_fn=ignore_signals)
 
     def forward(number: int, _: object) -> None:
         with contextlib.suppress(OSError, IndexError):

@@ -95,14 +95,11 @@ class Eb:
             easyconfig,
         ]
         checkout = os.path.realpath(self.settings["checkout"])
-        return subprocess.Popen(
-            [*(self.box.command(checkout) if self.box else []), *words],
-            cwd=self.work if self.box else checkout,
-            env=dict(self.environment, PWD=checkout, PYTHONUNBUFFERED="1"),
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-        )
+        streams: Json = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
+        env = dict(self.environment, PWD=checkout, PYTHONUNBUFFERED="1")
+        if self.box:
+            return self.box.start(checkout, words, cwd=self.work, env=env, **streams)
+        return subprocess.Popen(words, cwd=checkout, env=env, **streams)
 
     def close(self) -> None:
         remove(self.work)

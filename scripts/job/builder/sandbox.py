@@ -12,7 +12,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from typing import Dict, Iterable, List, Sequence, Set, Tuple
+from typing import Any, Dict, Iterable, List, Sequence, Set, Tuple
 
 from files import lies_in, read_text
 
@@ -24,16 +24,18 @@ KEPT_IN_HOME += (".local/share/uv", ".conda/envs")
 HARMLESS_SOCKETS = re.compile(r"/sss/pipes/|/nscd/|/nslcd/|/nvidia-|/winbind")
 MAX_NEIGHBOURS = 100
 BINDS = ("--ro-bind", "--ro-bind-try", "--bind", "--dev-bind")
+TRIES = 5
+# It writes to a pipe once the sandbox is made. It stays as the first process because nobody waits
+# for bubblewrap's own, so the build's CPU time would be lost.
+FIRST_PROCESS = 'echo >/proc/self/fd/%d && "$@"; exit'
 
 
 def problem() -> str:
     """Why bubblewrap does not work here, if it does not."""
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed on " + os.uname().nodename
-    probe = subprocess.run(
-        [*Sandbox().command("/"), "true"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    said = probe.stdout.decode(errors="replace").strip()
+    probe = Sandbox().start("/", ["true"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    said = probe.communicate()[0].decode(errors="replace").strip()
     return "bubblewrap fails on %s (%s)" % (os.uname().nodename, said) if probe.returncode else ""
 
 
@@ -45,6 +47,9 @@ class Sandbox:
         self.mounts.update({"/proc": ("--proc",), "/dev": ("--dev",)})
         for device in (path for name in DEVICES for path in glob.glob("/dev/" + name)):
             self.mounts[device] = ("--dev-bind", device)
+        self.options = ISOLATION.split()
+        # Other processes' sockets and their directories, which may go at any time.
+        self.temporary: Set[str] = set()
 
     def show(self, path: str, at: str = "", writable: bool = False) -> None:
         if os.path.exists(path):
@@ -67,7 +72,8 @@ class Sandbox:
         self.empty(directory)
         for path in (os.path.join(os.path.realpath(directory), name) for name in names):
             if os.path.islink(path):
-                self.mounts.setdefault(path, ("--symlink", os.readlink(path)))
+                with contextlib.suppress(FileNotFoundError):
+                    self.mounts.setdefault(path, ("--symlink", os.readlink(path)))
             elif os.path.exists(path):
                 self.mounts.setdefault(path, ("--ro-bind-try", path))
 
@@ -76,7 +82,9 @@ class Sandbox:
             if not (os.path.exists(path) and self.is_shown(path)):
                 continue
             directory, name = os.path.split(path)
-            names = os.listdir(directory) if os.access(directory, os.R_OK) else []
+            names: List[str] = []
+            with contextlib.suppress(PermissionError, FileNotFoundError):
+                names = os.listdir(directory)
             if os.path.isdir(path):
                 self.empty(path)
             elif path in self.mounts:
@@ -116,14 +124,31 @@ class Sandbox:
             if not self.is_shown(os.path.realpath(path)):
                 self.show(path)
 
-    def command(self, cwd: str) -> List[str]:
-        words = [shutil.which("bwrap") or "bwrap", *ISOLATION.split()]
-        for path in sorted(self.mounts, key=lambda path: path.split("/")):
+    def layout(self) -> List[str]:
+        gone = [path for path in self.temporary if not os.path.exists(path)]
+        paths = [path for path in self.mounts if not any(lies_in(path, each) for each in gone)]
+        words: List[str] = []
+        for path in sorted(paths, key=lambda path: path.split("/")):
             words += [*self.mounts[path], path]
-        for path in self.mounts:
+        for path in paths:
             words += ["--remount-ro", path] if self.mounts[path] == ("--tmpfs",) else []
-        # Nobody waits for bubblewrap's own first process, so the build's CPU time would be lost.
-        return [*words, "--chdir", cwd, "--as-pid-1", "--", "/bin/sh", "-c", '"$@"; exit', "sh"]
+        return words
+
+    def start(self, at: str, command: List[str], **popen: Any) -> "subprocess.Popen[bytes]":
+        """Bubblewrap fails on a file that is replaced while it mounts it, so this tries again.
+
+        Slurmd does that to a file beside its sockets, each time that it starts a job.
+        """
+        for _ in range(TRIES):
+            ours, theirs = os.pipe()
+            words = [shutil.which("bwrap") or "bwrap", *self.options, *self.layout(), "--chdir", at]
+            words += ["--as-pid-1", "--", "/bin/sh", "-c", FIRST_PROCESS % theirs, "sh", *command]
+            with open(ours, "rb") as started:
+                with open(theirs, "wb"):
+                    bwrap = subprocess.Popen(words, pass_fds=[theirs], **popen)
+                if started.read(1) or bwrap.wait() != 1:
+                    break
+        return bwrap
 
 
 def confined(
@@ -159,7 +184,9 @@ def confined(
     for path in set(map(os.path.realpath, protected)) - {os.path.realpath(home)}:
         if any(lies_in(path, each) for each in shared):
             box.show(path)
-    box.hide([*hidden, *sockets()])
+    listening = {os.path.realpath(path) for path in sockets() if os.path.exists(path)}
+    box.hide([*hidden, *listening])
+    box.temporary = listening | set(map(os.path.dirname, listening))
     box.show(work, writable=True)
     return box
 
