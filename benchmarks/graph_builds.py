@@ -107,6 +107,15 @@ def start_one_job(site, files):
     return site.slurm.run("sbatch", "--parsable", "--mem=8G", "-D", directory, "--wrap", eb).strip()
 
 
+def wait_for_success(site, job):
+    def state():
+        return site.slurm.run("sacct", "-nXP", "-o", "State", "-j", job).strip()
+
+    # Accounting learns of the end later than the queue.
+    site.wait_until(lambda: state() not in ("PENDING", "RUNNING"), "the one job", timeout_s=7200)
+    assert state() == "COMPLETED", (site.directory / "one-job" / f"slurm-{job}.out").read_text()
+
+
 def real(slurm, graphs, trace):
     noise, known = random.Random(1), packages(trace)
     scale = MEAN_S / statistics.mean(seconds for seconds, _ in known)
@@ -129,8 +138,7 @@ def real(slurm, graphs, trace):
             timed_build(site, pr)
             pr.push(files)
             second, second_s = timed_build(site, pr)
-            site.wait_until(lambda: not site.queue(), "the one job", timeout_s=7200)
-            assert slurm.run("sacct", "-nXP", "-o", "State", "-j", one_job).strip() == "COMPLETED"
+            wait_for_success(site, one_job)
 
             site.configure(sizing={"mode": "apply"})
             comment, took_s = timed_build(site, site.open_pr(files))

@@ -64,7 +64,7 @@ def main() -> None:
             apart_s, together_s = separate(directory, options), packed(directory, options)
         ratios.append(apart_s / together_s)
         print(f"separate {apart_s:.1f} s, packed {together_s:.1f} s: {ratios[-1]:.1f}x", flush=True)
-    print(f"median: {statistics.median(ratios):.1f} times as soon")
+    print(f"median: {statistics.median(ratios):.1f} times as fast")
 
 
 if __name__ == "__main__":
