@@ -113,6 +113,9 @@ run_site_script() {
     bot_interrupted=
     wait "$bot_child"
     bot_status=$?
+    # If the signal comes just as the child ends, bash may collect it and still list it as running.
+    # Another `wait` would then last as long as the sampler.
+    if ! kill -0 "$bot_child" 2>/dev/null && [[ $(jobs -rp) == *"$bot_child"* ]]; then break; fi
   done
 }
 

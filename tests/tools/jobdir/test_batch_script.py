@@ -135,6 +135,17 @@ def test_a_killed_job_keeps_its_samples(start, files, how):
     assert read_samples(files.samples).peak_rss_bytes > 64 * MIB
 
 
+def test_a_signal_that_ends_the_site_script_at_once_ends_the_job(start, files):
+    # It is a race in bash, so one round shows little.
+    for _ in range(20):
+        job = start("echo; exec sleep 600")
+        job.stdout.readline()
+        os.killpg(job.pid, signal.SIGTERM)
+
+        assert job.wait(timeout=60) == 143
+        assert files.done.read_text() == "143\n"
+
+
 def test_an_orphan_in_its_own_session_is_sampled(start, files):
     job = start(
         PYTHON + "import os, sys, time\n"
