@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from eessi_bot.service.workers import Step, Workers, every
+from tools.builder.install import unfinished
 from tools.common import meters, safe_files, units
 from tools.config.model import Config
 from tools.model import LIVE
@@ -58,6 +59,10 @@ class WatchedWorkers(Workers):
         stored = self._store.metrics.meters()
         of_manager = [] if self._has_manager else self._of_manager()
         self._found = [*of_manager, *self._of_watcher(stored), *self._of_poller(stored)]
+        self._found += [
+            f"installer: the installation of build {each} has stopped before its end"
+            for each in unfinished(self._store.directory)
+        ]
 
     def _of_manager(self) -> list[str]:
         beat = safe_files.read_whole(heartbeat_file(self._store), units.MIB)

@@ -12,6 +12,7 @@ from pathlib import Path
 from eessi_bot.service.health import heartbeat_file
 from eessi_bot.service.workers import Step, every
 from tasks.bot import Bot, Queue
+from tasks.deploy.install import installer
 from tasks.intake.events import cancel_queue, event_queue
 from tasks.legacy.adopt import adopt_unreported_jobs
 from tasks.pipeline.builder.advance import graph_queue
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _METERS_GAP_S = 1
 _LEASE_CHECK_GAP_S = 1
+_INSTALL_GAP_S = 3
 
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
@@ -55,6 +57,7 @@ def event_handler_steps(bot: Bot) -> dict[str, Step]:
         "push-canceller": cancel_queue(bot, ("head_arrived", "closed")),
         "submitter": submit_queue(bot),
         "deployer": event_queue(bot, ("labeled",)),
+        "installer": every(_INSTALL_GAP_S, installer(bot).finish_interrupted),
         "cleaner": event_queue(bot, ("closed",)),
     }
 

@@ -32,6 +32,7 @@ _LONGEST_STEP_S = {
     "submitter": 3600,  # a checkout
     "deployer": 24 * 3600,  # all of a pull request's uploads
     "cleaner": 12 * 3600,  # a copy to another file system
+    "installer": 12 * 3600,  # removing what was replaced
     "poller": 1800,
     "take-over": 3600,
     "reporter": 1800,

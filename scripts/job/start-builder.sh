@@ -5,6 +5,9 @@
 # There is no `set -eu`, because a site's script is sourced into this shell.
 
 bot_job_dir=$PWD
+# The bot's own umask may keep its files private, but users have to reach the software. A site's
+# script and EasyBuild's `umask` can still choose another.
+umask go+rx
 # The job directory may be the checkout, from which nothing is to be run outside the sandbox.
 cd "$bot_staging" || exit 1
 [[ $bot_http_proxy ]] && export http_proxy=$bot_http_proxy

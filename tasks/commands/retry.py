@@ -47,4 +47,5 @@ def _with(earlier: Overrides, added: Overrides) -> Overrides:
         earlier.submit_args + added.submit_args,
         earlier.profile if added.profile is None else added.profile,
         earlier.pack if added.pack is None else added.pack,
+        added.is_fresh,
     )

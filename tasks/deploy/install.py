@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.deploy.policy import artefact_name
-from tools.builder.install import finish_interrupted, install
+from tools.builder.install import Installer, UnfinishedError
+from tools.builder.journal import Journal
+from tools.builder.tarball import Tarball
 from tools.comments.markdown import code, prose
 from tools.common import units
 from tools.common.errors import BotError, as_bot_error
@@ -17,12 +20,22 @@ from tools.model import INSTALLED, NOT_INSTALLED, Build
 log = logging.getLogger(__name__)
 
 
+def installer(bot: Bot) -> Installer:
+    def on_installed(journal: Journal) -> None:
+        # A store that was restored from a backup may lack the build, or have given its id away.
+        with suppress(IndexError):
+            if bot.store.builds.get(journal.build_id).created_at <= journal.started_at:
+                _add_row(bot, journal.build_id, INSTALLED, since=journal.started_at)
+
+    return Installer(bot.store.directory, on_installed)
+
+
 def finish_installing(bot: Bot, builds: Sequence[Build]) -> None:
-    """What a crash has left half done is finished, whatever has become of the pull request."""
+    """So that the label's reply counts it, whatever has become of the pull request."""
     for build in builds:
         if build.plan and build.succeeded:
             try:
-                finish_interrupted(build.plan, bot.store.directory)
+                installer(bot).finish_interrupted_of(build.plan, build.id)
             except (BotError, OSError) as error:
                 log.error("%s: %s", build, error)
 
@@ -34,38 +47,48 @@ def install_newest(
     newest = {str(build.target): build for build in present if build.plan}
     live, refusals = [], []
     for build in newest.values():
-        status, text, checksum = _install(bot, build)
-        with bot.store.builds.edit(build.id) as stored:
-            if checksum and stored.report:
-                stored.report = replace(stored.report, checksums={artefact_name(build): checksum})
-            # The event is handled again after a crash, and while it waits for a comment.
-            if not any(row.status == status and row.at >= since for row in stored.rows):
-                stored.add_row(status, text)
-                bot.show(stored)
-        if status == INSTALLED:
-            live.append(build)
+        try:
+            _install(bot, build)
+        except (BotError, OSError) as error:
+            known = as_bot_error(error)
+            assert known
+            log.warning("%s: not installed: %s", build, known)
+            text = prose(f"{known.message} {known.hint}".strip())
+            _add_row(bot, build.id, NOT_INSTALLED, since, text)
+            how = (
+                "is not installed yet"
+                if isinstance(error, UnfinishedError)
+                else "was not installed"
+            )
+            refusals.append(f"- {code(str(build.target))} {how}. {text}")
         else:
-            refusals.append(f"- {code(str(build.target))} was not installed. {text}")
+            _add_row(bot, build.id, INSTALLED, since)
+            live.append(build)
     return live, refusals
 
 
-def _install(bot: Bot, build: Build) -> tuple[str, str, str]:
-    """The status and text of its row, and its tarball's checksum."""
-    config, plan = bot.config(), build.plan
-    assert plan
-    tarball = None
-    if artefact_name(build) and config.deploycfg.upload_policy != "none":
-        tarball = build.directory / artefact_name(build), _prefix(config, build)
-    try:
-        checksum = install(plan, bot.store.directory, tarball)
-    except (BotError, OSError) as error:
-        known = as_bot_error(error)
-        assert known
-        log.warning("%s: not installed: %s", build, known)
-        return NOT_INSTALLED, prose(f"{known.message} {known.hint}"), ""
-    log.info("%s: installed in %s", build, plan.installpath)
-    modules = units.count(len(plan.installations), "module")
-    return INSTALLED, f"{modules} in {code(str(plan.installpath))}.", checksum
+def _install(bot: Bot, build: Build) -> None:
+    config, name, tarball = bot.config(), artefact_name(build), None
+    assert build.plan
+    if name and config.deploycfg.upload_policy != "none":
+        tarball = Tarball(build.directory / name, _prefix(config, build))
+    if checksum := installer(bot).install(build.plan, build.id, tarball):
+        with bot.store.builds.edit(build.id) as stored:
+            stored.report = stored.report and replace(stored.report, checksums={name: checksum})
+
+
+def _add_row(bot: Bot, build_id: int, status: str, since: float, text: str = "") -> None:
+    """Once, though the event is handled again after a crash and while it waits for a comment."""
+    with bot.store.builds.edit(build_id) as build:
+        assert build.plan
+        if any(row.status == status and row.at >= since for row in build.rows):
+            return
+        if status == INSTALLED:
+            log.info("%s: installed in %s", build, build.plan.installpath)
+            modules = units.count(len(build.plan.installations), "module")
+            text = f"{modules} in {code(str(build.plan.installpath))}."
+        build.add_row(status, text)
+        bot.show(build)
 
 
 def _prefix(config: Config, build: Build) -> str:

@@ -44,6 +44,7 @@ def logs_of(config: Config, build: Build) -> list[tuple[str, Path]]:
     if build.part:
         outputs = [staging.logs_of(build, name) / "output.txt" for name in build.easyconfigs]
         outputs = outputs or sorted((build.directory / staging.LOGS).glob("*/output.txt"))
+        outputs = [each for each in outputs if staging.has_public_logs(build, each.parent.name)]
     for each in outputs if build.report and not build.succeeded else ():
         for cause in causes.causes(each, places):
             if cause.log and build.part and build.part.is_parallel:

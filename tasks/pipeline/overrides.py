@@ -19,6 +19,7 @@ def overrides_in(arguments: Arguments) -> Overrides:
         tuple(arguments.submit_args),
         arguments.profile,
         arguments.pack,
+        arguments.fresh,
     )
 
 

@@ -15,6 +15,12 @@ import pytest
 from tools.common.bundled import SCRIPTS
 
 LMOD = os.environ.get("LMOD_CMD", "/usr/share/lmod/lmod/libexec/lmod")
+# After a failed download, `eb` tries public hosts by itself. Nothing listens on this port.
+NO_DOWNLOADS = {
+    "http_proxy": "http://127.0.0.1:9",
+    "https_proxy": "http://127.0.0.1:9",
+    "no_proxy": "127.0.0.1,localhost",
+}
 
 _LAB_PORTS = 5
 _LAB_PROGRAMS = {

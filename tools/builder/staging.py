@@ -3,7 +3,7 @@
     builder/, start.sh   the program that the jobs run, as it was when the build began
     settings.json        from the bot: the entries, the site's settings, and what can be reused
     plan.json            from the first job: what is missing, with its edges and keys
-    N/                   an installation, as a copy of the live stack that holds nothing else
+    N/                   what one easyconfig has written; staged.py describes it
     N.json               from the job that builds it: how far that is
 
 Beside it lie the pull request's other builds, and `sources`.
@@ -16,10 +16,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from tools.builder import target_options
 from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.text import clipped
@@ -30,6 +31,7 @@ from tools.model import Build, Installation, LiveState, Plan, PullRef, Reason, S
 from tools.slurm.options import Option, requested
 
 SCRIPT, LOGS = "start.sh", "_bot_logs"
+_NONSENSE = "its job has written a result that makes no sense"
 _MAX_PLAN_BYTES = 32 * MIB
 
 
@@ -44,6 +46,8 @@ class _Planned(BaseModel):
     software: tuple[str, str, str, str] | None = None
     digest: str = ""
     problem: str = ""
+    replaces: bool = False
+    group: str = ""
 
 
 class _Survey(BaseModel):
@@ -51,19 +55,28 @@ class _Survey(BaseModel):
     builds: list[_Planned] = []
     installed: tuple[str, ...] = ()
     test_only: str = ""
+    roots: dict[str, str] = {}
+    suffix: str = ""
+    present: tuple[str, ...] = ()
+    # A build that version 1.1 began goes on with that version's program, which writes these.
     software_dir: str = ""
     modules_dir: str = ""
     against: dict[str, LiveState] = {}
+
+
+_Time = Annotated[float, Field(ge=0, lt=2**33, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True)
 class Outcome:
     state: Literal["building", "built", "failed"]
     part: int
-    start: float
-    end: float = 0
-    digest: str = ""
+    start: _Time
+    end: _Time = 0
+    digest: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
     problem: str = ""
+    # The name of a `Kind`, for a problem that is not the pull request's fault.
+    kind: Literal["", "SITE", "REPLACED", "DISK"] = ""
 
 
 _OUTCOME = TypeAdapter(Outcome)
@@ -81,14 +94,22 @@ def make(
     edited: Sequence[str],
     reusable: Sequence[Installation],
     hidden: Sequence[Path],
+    present: Sequence[str],
 ) -> None:
-    site, easybuild = config.buildenv, config.easybuild
+    """`present` has the directories of the stack that the node has to see too."""
+    site, easybuild, target = config.buildenv, config.easybuild, build.target
+    node_arch = config.node_types[target.node_type].cpu_subdir
+    other_cpu = f"`{target.arch}`" if target_options.needs_optarch(target, node_arch) else ""
     trees.remove(plan.staging)
     unwanted = shutil.ignore_patterns("__pycache__")
     shutil.copytree(JOB_SCRIPTS / "builder", plan.staging / "builder", ignore=unwanted)
     settings = {
         "command": eb_command(config),
         "options": easybuild.options,
+        "defaults": target_options.defaults(target),
+        "other_cpu": other_cpu,
+        "site_script": site.site_config_script,
+        "load_modules": site.load_modules,
         "variables": build.wishes.variables,
         "robot_paths": _robot_paths(easybuild.robot_paths, build.directory.resolve()),
         "sandbox": site.job_sandbox or "auto",
@@ -96,9 +117,13 @@ def make(
         "local_tmp": site.local_tmp,
         "checkout": build.directory,
         "installpath": plan.installpath,
+        "present": present,
+        "is_to_be_installed": bool(config.deploycfg.deploy_permission),
+        "bot_uid": os.geteuid(),
         "staging": plan.staging,
         "shared_sources": config.sources_dir,
         "own_sources": plan.staging.parent / "sources",
+        "is_fresh": build.wishes.is_fresh,
         "entries": [{**vars(each), "rebuild": each.is_rebuild} for each in entries],
         "edited": edited,
         "reusable": {e.key: {"directory": e.directory, "digest": e.digest} for e in reusable},
@@ -153,6 +178,7 @@ def read_survey(plan: Plan) -> None:
         found = _Survey(problem="EasyBuild's list of what is missing can't be read")
     plan.is_surveyed, plan.problem, plan.test_only = True, found.problem, found.test_only
     plan.installed, plan.against = found.installed, found.against
+    plan.roots, plan.modules_suffix, plan.present = found.roots, found.suffix, found.present
     plan.software_dir, plan.modules_dir = found.software_dir, found.modules_dir
     plan.installations = [
         Installation(
@@ -168,16 +194,28 @@ def read_survey(plan: Plan) -> None:
 def read_outcome(installation: Installation, part: Build) -> Outcome | None:
     """None unless this part has begun it, or it is built."""
     content = safe_files.read_whole(Path(f"{installation.directory}.json"), 64 * KIB)
-    try:
-        outcome = _OUTCOME.validate_json(content or b"")
-    except ValidationError:
+    if content is None:
         return None
+    try:
+        outcome = _OUTCOME.validate_json(content)
+    except ValidationError:
+        return Outcome("failed", part.id, part.submitted_at, problem=_NONSENSE)
     return outcome if outcome.part == part.id or outcome.state == "built" else None
+
+
+def free(installation: Installation) -> None:
+    """What a job has left of an easyconfig that it did not finish."""
+    trees.remove(Path(installation.directory))
+    trees.remove(Path(f"{installation.directory}.json"))
 
 
 def logs_of(part: Build, easyconfig: str) -> Path:
     """It has `output.txt`, and where easyconfigs were built side by side, `profile.txt`."""
     return part.directory / LOGS / easyconfig
+
+
+def has_public_logs(part: Build, easyconfig: str) -> bool:
+    return not (logs_of(part, easyconfig) / "restricted").exists()
 
 
 def _robot_paths(written: str, checkout: Path) -> list[str]:

@@ -22,6 +22,7 @@ ARGUMENT_HELP = {
     "submit_args:OPTION": "add an sbatch option, if the site allows it",
     "profile:on": "profile the job, or with `off` don't",
     "pack:on": "put this comment's builds on one node type in one allocation, or with `off` don't",
+    "fresh:on": "reuse nothing from this pull request's earlier builds",
     "jobid:N": "only this job",
     "only:missing": "only the targets that the change concerns, and that are not built or running",
     "find:TEXT": 'for `bot: log`: the lines with this text; write `find:"two words"`',
@@ -32,7 +33,7 @@ _MAX_TARGET_LENGTH = 100
 _SHORTEST_NAME = 3
 _ABBREVIABLE = (
     *("architecture", "accelerator", "repository", "instance", "exportvariable"),
-    *("submit_args", "jobid", "commit", "profile", "pack", "only", "find", "page"),
+    *("submit_args", "jobid", "commit", "profile", "pack", "only", "find", "page", "fresh"),
 )
 _IN_FULL = {"on": "on", "for": "for", "job_env_vars": "exportvariable"}
 # Any other value with a colon is more likely two arguments without a space.
@@ -72,6 +73,7 @@ class Arguments:
     commit: str | None = None
     profile: bool | None = None
     pack: bool | None = None
+    fresh: bool = False
     only_missing: bool = False
     find: str = ""
     page: int | None = None
@@ -180,7 +182,7 @@ def _set(arguments: Arguments, name: str, value: str) -> None:
         if not re.fullmatch(r"[1-9][0-9]{0,11}", value):
             raise BotError(f"`{value}` is not a page.", "The first is `page:1`.")
         arguments.page = int(value)
-    elif name in ("profile", "pack"):
+    elif name in ("profile", "pack", "fresh"):
         if value not in ("on", "off"):
             raise BotError(f"`{name}:{value}` is not valid.", f"Write `{name}:on` or `{name}:off`.")
         setattr(arguments, name, value == "on")

@@ -21,6 +21,11 @@ def disk_usage(top: Path) -> int:
     return total
 
 
+def nearest_directory(path: Path) -> Path:
+    """The path itself, or the nearest of its parents that exists."""
+    return next(each for each in (path, *path.parents) if each.is_dir())
+
+
 def remove(top: Path) -> None:
     """Have nothing under this name. No link is followed."""
     if top.is_symlink() or not top.is_dir():

@@ -11,7 +11,7 @@ from tools.common.isolated import call_in_child
 from tools.easybuild.easystack import selection
 from tools.easybuild.easystack.changes import Change, between_trees
 from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
-from tools.easybuild.easystack.parse import entries_if_readable
+from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
 from tools.easybuild.easystack.wanted import Wanted, entries_of, wanted
 from tools.graph.easyconfigs import MISSING
@@ -115,16 +115,17 @@ def _summarise(question: Question) -> dict[str, Changes]:
 def _entries(
     diff: EasystackDiff, easystacks: Sequence[Change], names: Sequence[str], stacks: Sequence[Stack]
 ) -> tuple[Wanted, ...]:
-    found: dict[str, Wanted] = {}
+    """In the order in which `eb --easystack` would take them."""
+    found: dict[str, tuple[str, Entry, Reason]] = {}
     listed, changed = entries_of(easystacks if names else ()), set(diff.changed)
     for stack in stacks:
-        found |= {name: wanted(*listing, "edited") for name, listing in stack.entries.items()}
+        found |= {name: (*listing, "edited") for name, listing in stack.entries.items()}
     for name in names:
         file, entry = listed[name]
         reason: Reason = "changed" if name in changed else "added"
         is_forced = is_rebuild(file) or entry.has_option("rebuild", "force")
-        found[name] = wanted(file, entry, "rebuild" if is_forced else reason)
-    return tuple(found.values())
+        found[name] = file, entry, "rebuild" if is_forced else reason
+    return tuple(wanted(*each) for each in sorted(found.values(), key=lambda e: (e[0], e[1].line)))
 
 
 def _named(diff: EasystackDiff, easystacks: Sequence[Change], is_part: bool) -> list[str]:

@@ -59,6 +59,8 @@ class Overrides:
     submit_args: tuple[str, ...] = ()
     profile: bool | None = None
     pack: bool | None = None
+    # Nothing that earlier builds have staged or downloaded for this pull request is used.
+    is_fresh: bool = False
 
 
 # Of a status table's rows. Other bots read these words, so they never change.

@@ -70,6 +70,9 @@ class Installation:
     granted_cores: int | None = None
     peak_bytes: int | None = None
     granted_bytes: int | None = None
+    replaces: bool = False
+    # Only this group may use it, or read its logs.
+    group: str = ""
 
     @property
     def is_staged(self) -> bool:
@@ -82,7 +85,7 @@ class Installation:
 
 @dataclass(frozen=True)
 class LiveState:
-    """A module's files in the live stack, as the first job saw them."""
+    """A module's files in the live stack, as the first job of version 1.1 saw them."""
 
     paths: tuple[str, ...]
     # Empty if there were none.
@@ -132,9 +135,15 @@ class Plan:
     is_surveyed: bool = False
     installations: list[Installation] = field(default_factory=list)
     installed: tuple[str, ...] = ()
+    # Where EasyBuild puts `software`, `modules`, `data`, its `archive` and its `locks`.
+    roots: dict[str, str] = field(default_factory=dict)
+    # The directory in `modules` that has every module.
+    modules_suffix: str = ""
+    # Those of the roots that the node saw.
+    present: tuple[str, ...] = ()
+    # These three only for a build that version 1.1 began. See tools/builder/first_format.py.
     software_dir: str = ""
     modules_dir: str = ""
-    # By module: what the build rests on, and what it would replace.
     against: dict[str, LiveState] = field(default_factory=dict)
     # Plain text: why it can't be installed; why there is no graph.
     test_only: str = ""
@@ -156,7 +165,7 @@ class Plan:
 
     def replaces(self, installation: Installation) -> bool:
         live = self.against.get(installation.module)
-        return bool(live and live.fingerprint)
+        return installation.replaces or bool(live and live.fingerprint)
 
     def plotted_failures(self) -> list[Failure]:
         """Each takes a screen. A plot explains a kill, and says little about a compile error."""

@@ -49,6 +49,8 @@ class Kind(StrEnum):
     LOCK = "the installation is locked"
     RATE_LIMIT = "rate limit"
     TEST_STEP = "the test step failed"
+    SITE = "the site's set-up is in the way"
+    REPLACED = "a dependency was replaced"
 
 
 @dataclass(frozen=True)

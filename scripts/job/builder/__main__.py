@@ -6,16 +6,18 @@ It starts in the job's directory, whose `_bot_order.json` says what to do. All j
 STAGING, which no easyconfig can see. tools/builder/staging.py describes its files.
 """
 
-import contextlib
+import errno
 import os
 import signal
 import sys
 import tempfile
 import time
+import traceback
 from typing import Callable, Dict, List
 
 import planning
-from files import Json, Problem, read_json, remove, write_json
+import scratch
+from files import Json, Problem, read_json, write_json
 from installation import Installation
 
 LOOK_GAP_S = 0.05
@@ -51,7 +53,6 @@ class Job:
             while all(each.is_running() for each in self.running):
                 time.sleep(LOOK_GAP_S)
             for each in [each for each in self.running if not each.is_running()]:
-                self.running.remove(each)
                 self.attempt(each, each.finish)
 
     def next_ones(self, waiting: List[str]) -> List[str]:
@@ -72,8 +73,8 @@ class Job:
                 )
                 started.append(name)
                 say("building %s" % name)
-                if self.attempt(one, one.start, self.scratch, cores, self.order):
-                    self.running.append(one)
+                self.running.append(one)
+                self.attempt(one, one.start, self.scratch, cores, self.order)
         return started
 
     def has_memory_for(self, name: str) -> bool:
@@ -89,17 +90,34 @@ class Job:
                 found.insert(0, build)
         return found
 
-    def attempt(self, one: Installation, step: Callable[..., None], *arguments: object) -> bool:
+    def attempt(self, one: Installation, step: Callable[..., None], *arguments: object) -> None:
         """One easyconfig's trouble must not stop the others."""
         try:
             step(*arguments)
         except (Problem, OSError) as error:
-            one.record(state="failed", end=time.time(), problem=str(error))
+            one.free()
+            one.record(state="failed", end=time.time(), **as_outcome(error))
         name, state = one.build["easyconfig"], one.outcome["state"]
         self.states[name] = state
         if state != "building":
+            self.running.remove(one)
+            one.close()
             say("%s: %s %s" % (name, state, one.outcome.get("problem", "")))
-        return state == "building"
+
+    def stop(self) -> None:
+        for each in self.running:
+            if each.eb:
+                each.eb.stop()
+        for each in self.running:
+            scratch.remove_when_quiet(each.staged.directory)
+
+
+def as_outcome(error: Exception) -> Json:
+    if isinstance(error, Problem):
+        return {"problem": str(error), "kind": error.kind}
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    where = ": `%s`" % error.filename if error.filename else ""
+    return {"problem": (error.strerror or str(error)) + where, "kind": "DISK" * is_full}
 
 
 def say(text: str) -> None:
@@ -107,36 +125,43 @@ def say(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def run(settings: Json, scratch: str) -> bool:
+def run(settings: Json, directory: str) -> bool:
     order, plan = read_json("_bot_order.json"), read_json(STAGING + "/plan.json")
     if "builds" not in plan:
         say("looking for what is not installed")
         try:
-            plan = planning.make_plan(settings, scratch)
-        except Problem as error:
-            plan = {"problem": str(error)}
+            plan = planning.make_plan(settings, directory)
+        except (Problem, OSError) as error:
+            plan = as_outcome(error)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            traceback.print_exc()
+            plan = {"problem": "EasyBuild's list of what is missing can't be read"}
         write_json(STAGING + "/plan.json", plan)
     if "problem" in plan:
         say(plan["problem"])
         return False
-    everything = [each["easyconfig"] for each in plan["builds"]]
-    return Job(settings, plan, order, scratch).build(
-        everything if order["builds_all"] else order["easyconfigs"]
+    job, everything = (
+        Job(settings, plan, order, directory),
+        [e["easyconfig"] for e in plan["builds"]],
     )
+    try:
+        return job.build(everything if order["builds_all"] else order["easyconfigs"])
+    finally:
+        job.stop()
+
+
+def leave(*_: object) -> None:
+    """Slurm sends SIGTERM for a cancel and at the time limit, and the wrapper sends it again."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit(128 + signal.SIGTERM)
 
 
 def main() -> int:
     settings = read_json(STAGING + "/settings.json")
     local_tmp = os.path.expandvars(settings["local_tmp"]) or tempfile.gettempdir()
-    os.makedirs(local_tmp, exist_ok=True)
-    scratch = os.path.realpath(tempfile.mkdtemp(prefix="eessi_job.", dir=local_tmp))
-    # Slurm sends this first, for a cancel and at the time limit. The node's disk is to be freed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    try:
-        succeeded = run(settings, scratch)
-    finally:
-        with contextlib.suppress(OSError):  # a build that is being stopped may still write
-            remove(scratch)
+    signal.signal(signal.SIGTERM, leave)
+    with scratch.directory(local_tmp) as directory:
+        succeeded = run(settings, directory)
     with open("_bot_job%s.result" % os.environ["SLURM_JOB_ID"], "w") as result:
         result.write("[RESULT]\nstatus = %s\n" % ("SUCCESS" if succeeded else "FAILURE"))
     return 0 if succeeded else 1

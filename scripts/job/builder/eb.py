@@ -1,29 +1,41 @@
 """One run of the site's `eb`: its scratch directory, its options, and its sandbox."""
 
+import contextlib
 import os
+import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from typing import IO, Dict, List, Optional, Sequence
 
 import sandbox
-from files import Json, Problem, remove
+from files import Json, SiteProblem, remove
+from view_sandbox import NODE, ViewSandbox
+
+# With these, `mpirun` would start its ranks through srun, which does not work in the sandbox.
+OF_THE_JOB = re.compile(r"SLURMD?_|SRUN_|(I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER)|\w+_MCA_plm_slurm")
+# These start nothing, and a site's hooks may go by them.
+KEPT = "SLURM_CONF", "SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION"
 
 
 class Eb:
     def __init__(self, settings: Json, scratch: str, options: Sequence[str]) -> None:
-        """`options` are an easystack entry's."""
-        self.settings, self.scratch = settings, scratch
+        self.settings, self.scratch, self.options = settings, scratch, list(options)
         self.work = tempfile.mkdtemp(dir=scratch, prefix="")
-        self.options = [*settings["options"], *options]
         self.box: Optional[sandbox.Sandbox] = None
-        self.environment: Dict[str, str] = dict(os.environ, TMPDIR=self.directory("tmp"))
-        self.environment.pop("SLURM_JWT", None)
+        self.child: Optional[subprocess.Popen[bytes]] = None
+        self.environment: Dict[str, str] = {
+            name: value
+            for name, value in os.environ.items()
+            if name in KEPT or not OF_THE_JOB.match(name)
+        }
+        self.environment["TMPDIR"] = self.directory("tmp")
         program = shutil.which(settings["command"][0])
         if program is None:
-            raise Problem(
+            raise SiteProblem(
                 "`%s` is not found on %s. An admin has to set `[easybuild] command` or "
-                "`load_modules` in app.cfg" % (settings["command"][0], os.uname().nodename)
+                "`load_modules` in app.cfg" % (settings["command"][0], NODE)
             )
         self.command = [program, *settings["command"][1:]]
         # `eb` takes the first Python on PATH, which need not be that of its own environment.
@@ -42,64 +54,75 @@ class Eb:
         os.makedirs(path, exist_ok=True)
         return path
 
-    def confine(self) -> sandbox.Sandbox:
+    def bring(self, directory: str, *names: str) -> str:
+        """Copy files of this program to where the sandbox shows them. Returns the first."""
+        here = os.path.dirname(__file__)
+        for name in names:
+            shutil.copy(os.path.join(here, name), directory)
+        return os.path.join(directory, names[0])
+
+    def confine(self, box: Optional[ViewSandbox] = None, roots: Sequence[str] = ()) -> None:
+        """`roots` are the site's own directories of the stack, which may lie anywhere."""
         # As root, tar would try to keep the owners, which the sandbox does not allow.
         self.environment.setdefault("TAR_OPTIONS", "--no-same-owner")
-        hidden, live = self.settings["hidden"], [self.settings["installpath"]]
-        self.box = sandbox.confined(self.work, self.scratch, hidden, self.needed, protected=live)
-        for path in self.settings["checkout"], self.settings["installpath"], self.fetched:
+        live = [self.settings["installpath"], *roots]
+        needed = self.needed | sandbox.paths_in(roots)
+        self.box = sandbox.confined(
+            self.work, self.scratch, self.settings["hidden"], needed, protected=live, box=box
+        )
+        for path in (self.settings["checkout"], self.fetched, *live):
             if not self.box.is_shown(os.path.realpath(path)):
                 self.box.show(path)
-        return self.box
 
     @property
     def fetched(self) -> str:
         """Easyconfigs that one entry has brought from GitHub, and another may need."""
         return os.path.join(self.settings["staging"], "fetched")
 
-    def with_robot_paths(self) -> List[str]:
-        """`--robot` adds to the configured paths, which `--robot-paths` would replace."""
-        paths = self.settings["robot_paths"]
-        if paths[-1]:
-            return ["--robot-paths=" + ":".join([*paths, self.fetched]), *self.options]
-        theirs = [each for each in self.options if each.partition("=")[0] in ("--robot", "-r")]
-        paths = [
-            *":".join(each.partition("=")[2] for each in theirs).split(":"),
-            *paths,
-            self.fetched,
-        ]
-        others = [each for each in self.options if each not in theirs and each != "--disable-robot"]
-        return [*others, "--robot=" + ":".join(filter(os.path.isdir, map(self.in_checkout, paths)))]
-
-    def in_checkout(self, path: str) -> str:
-        return path and os.path.join(self.settings["checkout"], path)
-
     def start(
-        self, easyconfig: str, first: List[str], last: List[str], output: IO[bytes]
+        self, arguments: List[str], output: IO[bytes], at: str = ""
     ) -> "subprocess.Popen[bytes]":
-        """The site's and the entry's options overrule `first`, but not `last`."""
+        """`arguments` overrule the options. It runs in the checkout, unless `at` is given."""
         words = [
             *self.command,
-            *first,
-            *self.with_robot_paths(),
-            *last,
+            *self.options,
             "--buildpath=" + self.directory("build"),
             "--tmpdir=" + self.directory("tmp"),
-            "--locks-dir=" + self.directory("locks"),
-            "--repository=FileRepository",
-            "--repositorypath=" + self.directory("repository"),
             # With Rich installed, the default style breaks lines at 80 columns, also inside paths.
             "--output-style=no_color",
             "--disable-job",
             *(["--allow-use-as-root-and-accept-consequences"] if os.geteuid() == 0 else []),
-            easyconfig,
+            *arguments,
         ]
-        checkout = os.path.realpath(self.settings["checkout"])
+        at = at or os.path.realpath(self.settings["checkout"])
         streams: Json = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-        env = dict(self.environment, PWD=checkout, PYTHONUNBUFFERED="1")
+        env = dict(self.environment, PWD=at, PYTHONUNBUFFERED="1")
         if self.box:
-            return self.box.start(checkout, words, cwd=self.work, env=env, **streams)
-        return subprocess.Popen(words, cwd=checkout, env=env, **streams)
+            self.child = self.box.start(at, words, cwd=self.work, env=env, **streams)
+        else:
+            self.child = subprocess.Popen(words, cwd=at, env=env, **streams)
+        return self.child
+
+    def stop(self) -> None:
+        """Also what it has started, which would go on writing in its directories."""
+        if self.child and self.child.poll() is None:
+            for pid in family_of(self.child.pid):
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            self.child.wait()
 
     def close(self) -> None:
+        self.stop()
         remove(self.work)
+
+
+def family_of(pid: int) -> List[int]:
+    children: Dict[int, List[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open("/proc/%s/stat" % name, "rb") as file:
+            parent = int(file.read().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(name))
+    family = [pid]
+    for each in family:
+        family += children.get(each, ())
+    return family

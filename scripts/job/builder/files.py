@@ -1,5 +1,7 @@
 """JSON files, and trees that a build has left."""
 
+import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -8,12 +10,19 @@ from typing import Any, Dict
 
 Json = Dict[str, Any]
 MAX_JSON_BYTES = 2**25
-# With these options, EasyBuild goes on from the installation that is there.
-IN_PLACE = {"--skip", "-k", "--module-only"}
 
 
 class Problem(Exception):
     """Its text is for the pull request, and follows a colon there."""
+
+    # For a problem that is not the pull request's fault: the name of a `Kind` in tools/model.
+    kind = ""
+
+
+class SiteProblem(Problem):
+    """Its text says what an admin has to do."""
+
+    kind = "SITE"
 
 
 def is_regular(path: str) -> bool:
@@ -27,28 +36,31 @@ def read_text(path: str) -> str:
         return file.read(MAX_JSON_BYTES)
 
 
+def sha256_of(path: str) -> str:
+    checksum = hashlib.sha256()
+    with open(path, "rb") as file:
+        for chunk in iter(lambda: file.read(2**20), b""):
+            checksum.update(chunk)
+    return checksum.hexdigest()
+
+
 def read_json(path: str) -> Json:
     return json.loads(read_text(path) or "{}")
+
+
+def read_untrusted_json(path: str) -> Json:
+    """Empty unless it is a JSON object. A pull request's code may have written it."""
+    try:
+        found = read_json(path)
+    except (ValueError, RecursionError, OSError):
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
 def write_json(path: str, content: Json) -> None:
     with open(path + ".draft", "w") as file:
         json.dump(content, file)
     os.replace(path + ".draft", path)
-
-
-def make_plain(top: str) -> None:
-    """Leave only what can be read and copied, and nothing that runs with the bot's rights."""
-    status = os.lstat(top)
-    if stat.S_ISDIR(status.st_mode):
-        os.chmod(top, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
-        for name in os.listdir(top):
-            make_plain(os.path.join(top, name))
-        os.chmod(top, stat.S_IMODE(status.st_mode) | stat.S_IRUSR | stat.S_IXUSR)
-    elif stat.S_ISREG(status.st_mode):
-        os.chmod(top, (status.st_mode & 0o777) | stat.S_IRUSR)
-    elif not stat.S_ISLNK(status.st_mode):
-        os.unlink(top)
 
 
 def remove(top: str) -> None:
@@ -62,6 +74,21 @@ def remove(top: str) -> None:
             if not os.path.islink(path):
                 os.chmod(path, 0o700)
     shutil.rmtree(top)
+
+
+def open_up_below(top: str) -> None:
+    """Undo a strict umask of the bot's, since EasyBuild installs copies with the same modes.
+
+    The directory itself stays as closed as it is.
+    """
+    for directory, directories, names in os.walk(top):
+        directories[:] = [each for each in directories if not each.startswith((".git", "_bot_"))]
+        for path in (os.path.join(directory, name) for name in (*directories, *names)):
+            with contextlib.suppress(OSError):
+                mode = os.lstat(path).st_mode
+                wanted = mode | (0o055 if mode & stat.S_IXUSR else 0o044)
+                if wanted != mode:  # a link has all of them
+                    os.chmod(path, stat.S_IMODE(wanted))
 
 
 def lies_in(path: str, directory: str) -> bool:

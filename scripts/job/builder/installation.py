@@ -1,22 +1,29 @@
 """Build one easyconfig into its staging directory."""
 
 import contextlib
-import glob
 import os
-import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from typing import List, Optional
+from typing import Dict, List, Optional, Tuple
 
-import checksums
-import module_files
-import sandbox
+import copying
 import sources
+from changes import Changes
 from eb import Eb
-from files import IN_PLACE, Json, Problem, is_regular, lies_in, make_plain, remove, write_json
+from files import Json, Problem, SiteProblem, lies_in, read_untrusted_json, remove, write_json
+from live import state_of
+from logs import Logs
+from reuse import relative_to
+from stack import Places, group_name
+from staged import Staged
+from view import View
+from view_sandbox import ViewSandbox
 
-UNPACKED = b"\n== preparing..."
+
+class DependencyReplaced(Problem):
+    kind = "REPLACED"
 
 
 class Installation:
@@ -26,164 +33,224 @@ class Installation:
         self, settings: Json, plan: Json, build: Json, below: List[Json], part: int
     ) -> None:
         self.settings, self.plan, self.build, self.below = settings, plan, build, below
-        self.logs = os.path.abspath(os.path.join("_bot_logs", build["easyconfig"]))
-        self.log = os.path.join(self.logs, "output.txt")
-        self.staged = build["directory"]
+        self.places, self.staged = Places(settings, plan, build), Staged(build["directory"])
+        self.logs = Logs(build["easyconfig"], build["group"])
         self.outcome: Json = {"state": "building", "start": time.time(), "part": part}
-        self.own_module = os.path.join(plan["suffix"], build["module"])
         self.sampler: Optional[subprocess.Popen[bytes]] = None
-        self.is_in_place = bool(IN_PLACE & set(build["options"]))
-        self.read_bytes, self.last_read = 0, b""
+        self.eb: Optional[Eb] = None
+        # The copies of installed files whose group this account can't give, with that group.
+        self.ungrouped: Dict[str, Tuple[tuple, int]] = {}
+        # While it is open, no directory that EasyBuild makes in its place can get its inode.
+        self.copy_of_installed: Optional[int] = None
 
     def start(self, scratch: str, cores: int, order: Json) -> None:
         """One that shares its job has its own sampler, and keeps its output to itself."""
-        self.is_alone = not order["is_parallel"]
         self.record()
-        remove(self.staged)
-        os.makedirs(self.logs, exist_ok=True)
-        self.eb = Eb(self.settings, scratch, self.build["options"])
+        remove(self.staged.directory)
+        # Nothing is as closed as it has to be until EasyBuild's last step.
+        os.mkdir(self.staged.directory, 0o700)
+        self.scratch = tempfile.mkdtemp(dir=scratch, prefix="")
+        first = [] if self.build["has_parallel"] else ["--parallel=%d" % cores]
+        options = [*first, *self.build["defaults"], *self.settings["options"]]
+        self.eb = Eb(self.settings, scratch, [*options, *self.build["options"]])
         self.downloads = self.eb.directory("sources")
         sources.bring(self.settings, self.build["files"], self.downloads)
-        top = self.staged if self.plan["test_only"] else self.settings["installpath"]
-        in_checkout = os.path.join(self.settings["checkout"], "sources")
-        last = [
-            "--installpath=" + top,
-            "--installpath-software=" + os.path.join(top, self.plan["software_dir"]),
-            "--installpath-modules=" + os.path.join(top, self.plan["modules_dir"]),
-            "--sourcepath=" + ":".join([self.downloads, in_checkout, *self.build["sourcepaths"]]),
-            "--rebuild",
-            *(["--hidden"] if self.build["hidden"] else []),
-        ]
-        os.makedirs(os.path.dirname(self.software_in(self.staged)))
-        live = self.software_in(self.settings["installpath"])
-        if self.is_in_place and os.path.isdir(live):
-            shutil.copytree(live, self.software_in(self.staged), symlinks=True)
-        if self.plan["test_only"]:
-            self.use_private_prefix()
-        else:
-            self.mount_at_final_path()
-        first = [] if "EASYBUILD_PARALLEL" in os.environ else ["--parallel=%d" % cores]
+        where = self.use_private_prefix() if self.plan["test_only"] else self.use_view()
         mark = "%s.%s" % (os.getpid(), self.build["key"])
         self.eb.environment["EESSI_BOT_INSTALLATION"] = mark
-        with open(self.log, "wb") as output:
-            self.child = self.eb.start(self.build["path"], first, last, output)
+        with self.logs.open(is_echoed=not order["is_parallel"]) as output:
+            self.child = self.eb.start([*where, *self.arguments(), self.build["path"]], output)
         if order["is_parallel"] and order["interval_s"]:
             words = [sys.executable, "-IS", os.path.abspath("_bot_sampler.py")]
-            words += [os.path.join(self.logs, "profile.txt"), str(order["interval_s"])]
+            words += [os.path.join(self.logs.directory, "profile.txt"), str(order["interval_s"])]
             words += [str(self.child.pid), "EESSI_BOT_INSTALLATION=" + mark]
             self.sampler = subprocess.Popen(words, stdin=subprocess.PIPE)
 
-    def software_in(self, top: str, build: Optional[Json] = None) -> str:
-        return os.path.join(top, self.plan["software_dir"], (build or self.build)["subdir"])
+    def arguments(self) -> List[str]:
+        build, eb = self.build, self.eb
+        observer = eb.bring(eb.directory("observer"), "observer.py", "live.py")
+        in_checkout = os.path.join(self.settings["checkout"], "sources")
+        sourcepaths = [self.downloads, in_checkout, *build["sourcepaths"][build["kind"]]]
+        return [
+            "--robot-paths=" + ":".join(build["robot_paths"]),
+            "--sourcepath%s=%s" % ("-data" * (build["kind"] == "data"), ":".join(sourcepaths)),
+            "--include-module-naming-schemes=" + ",".join([*build["naming_schemes"], observer]),
+            *(
+                "--%s=%s" % (e.replace("_", "-"), eb.directory("tmp/" + e))
+                for e in build["elsewhere"]
+            ),
+            "--rebuild",
+            "--hidden" if build["hidden"] else "--disable-hidden",
+        ]
 
-    def modules_in(self, top: str) -> str:
-        return os.path.join(top, self.plan["modules_dir"])
+    def use_view(self) -> List[str]:
+        below = [Staged(each["directory"]) for each in self.below]
+        self.view = View(self.scratch, self.places, self.staged, below)
+        self.view.make()
+        self.copy_installed()
+        box = ViewSandbox(self.eb.work, self.build["group"])
+        self.eb.confine(box, list(self.plan["roots"].values()))
+        self.view.show_in(box, os.path.dirname(self.settings["staging"]))
+        return ["--installpath=" + self.settings["installpath"]]
 
-    def use_private_prefix(self) -> None:
-        top = self.settings["installpath"]
-        modules = [(each["directory"], each["module"]) for each in reversed(self.below)]
-        modules += [(top, name) for each in [self.build, *self.below] for name in each["live"]]
-        paths = []
-        for prefix, module in [*modules, (top, "Core/any/any")]:
-            tree = os.path.join(self.modules_in(prefix), self.plan["suffix"])
-            # In a hierarchy, a compiler's module knows only the levels in its own prefix.
-            paths += [tree, os.path.normpath(os.path.join(tree, module, "../.."))]
+    def use_private_prefix(self) -> List[str]:
+        """Without a sandbox it can't be built at its final path, so it is only a test."""
+        staged = [Staged(each["directory"]) for each in reversed(self.below)]
+        trees = [each.path_of(self.places.all_modules) for each in staged]
+        levels = [
+            full[: -len(short)] for e in (self.build, *self.below) for full, short in e["loads"]
+        ]
+        # In a hierarchy, a compiler's module knows only the levels in its own prefix.
+        paths = [
+            os.path.normpath(os.path.join(tree, level))
+            for level in ("", *levels, *self.build["first_levels"])
+            for tree in (*trees, self.places.all_modules)
+        ]
         paths += os.environ.get("MODULEPATH", "").split(":")
         self.eb.environment["MODULEPATH"] = ":".join(filter(os.path.isdir, dict.fromkeys(paths)))
+        os.makedirs(self.staged.path_of(self.places.parent))
+        self.copy_installed()
+        roots = {kind: self.staged.path_of(path) for kind, path in self.plan["roots"].items()}
+        return [
+            "--installpath=" + self.staged.path_of(self.settings["installpath"]),
+            *(
+                "--installpath-%s=%s" % (k, roots[k])
+                for k in {"software", "modules", self.build["kind"]}
+            ),
+            "--locks-dir=" + self.eb.directory("locks"),
+            "--repository=FileRepository",
+            "--repositorypath=" + self.eb.directory("archive"),
+            "--disable-package",
+        ]
 
-    def mount_at_final_path(self) -> None:
-        """Only the installations that it needs are mounted, since a thousand would take seconds."""
-        top, box = self.settings["installpath"], self.eb.confine()
-        software, modules = os.path.join(top, self.plan["software_dir"]), self.modules_in(top)
-        if not (os.path.isdir(software) and os.path.isdir(modules)):
-            box.only(top, os.listdir(top))
-        box.empty(software)
-        real = os.path.realpath(software)
-        live = sandbox.first_names(self.eb.needed, real, depth=2)
-        for module in {each for build in [self.build, *self.below] for each in build["live"]}:
-            paths = self.plan["against"][module]["paths"][:-2]
-            live |= {os.path.relpath(path, self.plan["software_dir"]) for path in paths}
-        for name in live:
-            box.place(os.path.join(software, name), os.path.join(real, name))
-        for each in self.below:
-            box.place(self.software_in(each["directory"], each), os.path.join(real, each["subdir"]))
-        # EasyBuild removes its directory and makes it again, so that can't be a mount itself.
-        own = os.path.join(real, self.build["subdir"])
-        for path in [path for path in box.mounts if lies_in(path, own)]:
-            del box.mounts[path]
-        staged = os.path.dirname(self.software_in(self.staged))
-        box.place(staged, os.path.dirname(own), writable=True)
-
-        self.view, shown_at = self.eb.directory("modules"), self.eb.directory("live-modules")
-        trees = [self.modules_in(each["directory"]) for each in self.below]
-        module_files.make_view(
-            self.view, modules, shown_at, trees, self.own_module, self.plan["suffix"]
-        )
-        # Without its module, EasyBuild would skip nothing.
-        for name in (self.own_module, self.own_module + ".lua") if self.is_in_place else ():
-            if is_regular(os.path.join(modules, name)):
-                shutil.copyfile(os.path.join(modules, name), os.path.join(self.view, name))
-        self.aliases = module_files.aliases_beside(self.view, self.own_module)
-        box.show(modules, at=shown_at)
-        box.show(self.view, at=modules, writable=True)
+    def copy_installed(self) -> None:
+        """EasyBuild decides whether it removes what is there, or goes on from it."""
+        installed, lost = self.places.installation, {}
+        if not os.path.isdir(installed):
+            return
+        copy = self.staged.path_of(installed)
+        try:
+            copying.copy(installed, copy, on_lost_group=lost.__setitem__, inherits=False)
+        except PermissionError as error:
+            raise SiteProblem(
+                "the bot's account can't read `%s`, so it can't rebuild that. An admin has to "
+                "allow it" % error.filename
+            ) from None
+        self.copy_of_installed = os.open(copy, os.O_RDONLY)
+        self.ungrouped = {path: (identity(path), gid) for path, gid in lost.items()}
 
     def is_running(self) -> bool:
         status = self.child.poll()
-        with open(self.log, "rb") as log:
-            log.seek(self.read_bytes)
-            news = log.read(2**24)
-        self.read_bytes += len(news)
-        if self.is_alone:
-            sys.stdout.buffer.write(news)
-            sys.stdout.buffer.flush()
+        has_news, is_unpacked = self.logs.follow()
         # Now, since a job that is killed gets no chance at its end.
-        if UNPACKED in self.last_read + news:
+        if is_unpacked:
             sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=True)
-        self.last_read = (self.last_read + news)[1 - len(UNPACKED) :]
-        return status is None or bool(news)
+        return status is None or has_news
 
     def finish(self) -> None:
         if self.sampler:
             self.sampler.communicate()
-        try:
-            if self.child.returncode:
-                sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=False)
-                self.keep_logs()
-                self.record(state="failed", end=time.time())
-            else:
-                self.keep_only_own_files()
-                self.record(state="built", end=time.time(), digest=checksums.of_tree(self.staged))
-        finally:
+        if self.child.returncode:
+            self.free()  # first, because it may have filled the disk
+            sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=False)
+            self.logs.keep(os.path.join(self.eb.work, "tmp"))
+        rests_on, also_used = self.used()
+        replaced = [path for path in sorted(rests_on) if state_of(path) != rests_on[path]]
+        if replaced:
+            raise DependencyReplaced(
+                "`%s` was replaced in the live stack during this build"
+                % self.places.name_of(replaced[0])
+            )
+        if self.child.returncode:
+            self.logs.explain()
+            self.record(state="failed", end=time.time())
+            return
+        changes = self.collect(rests_on)
+        changes.update(rests_on=rests_on, also_used=also_used, before=self.build["before"])
+        changes["after"] = {path: self.state_after(path, changes) for path in self.build["before"]}
+        changes["needs"] = [
+            Staged(each["directory"]).digest
+            for name in self.build["needs"]
+            for each in self.below
+            if each["easyconfig"] == name
+        ]
+        changes["lock"] = self.places.lock if self.build["takes_lock"] else ""
+        self.staged.write(changes)
+        if os.geteuid() != self.settings["bot_uid"]:
+            os.chmod(self.staged.directory, 0o755)
+        self.record(state="built", end=time.time(), digest=self.staged.digest)
+
+    def collect(self, rests_on: Dict[str, str]) -> Json:
+        for path, (copied, gid) in self.ungrouped.items():
+            if os.path.lexists(path) and identity(path) == copied:
+                raise SiteProblem(
+                    "`%s` has the group `%s`, which it would lose. An admin has to add the bot's "
+                    "account to that group" % (self.places.installation, group_name(gid))
+                )
+        if self.plan["test_only"]:
+            if not any(
+                map(os.path.exists, map(self.staged.path_of, self.places.module_directories))
+            ):
+                raise Problem("EasyBuild ended without making its module")
+            item = {"path": "", "how": "replace", "digest": copying.copy(self.staged.path_of(""))}
+            return {"directories": [], "items": [item], "removed": []}
+        found = Changes(self.view, self.staged)
+        changes = found.collect()
+        for item in changes["items"]:
+            item["inherits"] = not self.is_copy_of_installed(self.staged.path_of(item["path"]))
+        rests_on.update({path: state_of(path) for path in found.rewritten()})
+        return changes
+
+    def is_copy_of_installed(self, path: str) -> bool:
+        if self.copy_of_installed is None:
+            return False
+        with contextlib.suppress(OSError):  # on NFS, if it has been removed
+            return os.path.samestat(os.fstat(self.copy_of_installed), os.lstat(path))
+        return False
+
+    def state_after(self, path: str, changes: Json) -> str:
+        if os.path.lexists(self.staged.path_of(path)) or path in changes["removed"]:
+            return state_of(self.staged.path_of(path))
+        return self.build["before"][path]
+
+    def used(self) -> Tuple[Dict[str, str], Dict[str, str]]:
+        """The states of what it has loaded from the live stack, and of all else that it used."""
+        noted = read_untrusted_json(os.path.join(self.eb.work, "observer", "used.json"))
+        ours = {*self.build["before"], *(path for e in self.below for path in e["before"])}
+        checkout = os.path.realpath(self.settings["checkout"])
+        staging, rests_on, also_used = os.path.dirname(self.settings["staging"]), {}, {}
+        for kind in "loaded", "read":
+            found = noted.get(kind)
+            for written, state in found.items() if isinstance(found, dict) else ():
+                path = self.places.as_named(os.path.normpath(written))
+                is_passing = lies_in(path, self.eb.work) or lies_in(path, staging)
+                is_plain = isinstance(state, str) and os.path.isabs(path) and path.isprintable()
+                if is_passing or not is_plain or any(lies_in(path, each) for each in ours):
+                    continue
+                if kind == "loaded" and self.places.root_of(path):
+                    rests_on[path] = state
+                else:
+                    also_used[relative_to(checkout, path)] = state
+        return rests_on, also_used
+
+    def free(self) -> None:
+        if self.eb:
+            self.eb.stop()
+        remove(self.staged.directory)
+
+    def close(self) -> None:
+        if self.copy_of_installed is not None:
+            os.close(self.copy_of_installed)
+        if self.eb:
             self.eb.close()
-
-    def keep_only_own_files(self) -> None:
-        own = self.software_in(self.staged)
-        for name in set(os.listdir(os.path.dirname(own))) - {os.path.basename(own)}:
-            remove(os.path.join(os.path.dirname(own), name))
-        if os.path.islink(own):
-            raise Problem("its installation is only a link")
-        modules = self.modules_in(self.staged)
-        if not self.plan["test_only"]:
-            final = self.modules_in(self.settings["installpath"])
-            module_files.keep_own(self.view, modules, self.own_module, final, self.aliases)
-        module_files.check_made(modules, self.own_module)
-        make_plain(self.staged)
-
-    def keep_logs(self) -> None:
-        """EasyBuild's log and its commands' output lie on the node, where nobody can read them."""
-        tmp = os.path.join(self.eb.work, "tmp")
-        for pattern in "eb-*/*.log", "eb-*/run-shell-cmd-output/*/*":
-            for path in glob.glob(os.path.join(glob.escape(tmp), pattern)):
-                if is_regular(path) and os.path.realpath(path) == path:
-                    copy = os.path.join(self.logs, os.path.relpath(path, tmp))
-                    os.makedirs(os.path.dirname(copy), exist_ok=True)
-                    with contextlib.suppress(OSError):
-                        shutil.copyfile(path, copy)
-        with open(self.log, "rb") as old, open(self.log + ".draft", "wb") as new:
-            for line in iter(lambda: old.readline(2**20), b""):
-                new.write(line.replace(os.fsencode(tmp), os.fsencode(self.logs)))
-        os.replace(new.name, self.log)
+            remove(self.scratch)
 
     def record(self, **news: object) -> None:
         self.outcome.update(news)
-        write_json(self.staged + ".json", self.outcome)
+        write_json(self.staged.directory + ".json", self.outcome)
+
+
+def identity(path: str) -> tuple:
+    """A directory that was removed and made again may get the same inode, but not the same time."""
+    status = os.lstat(path)
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -12,8 +12,7 @@ import stat
 import tempfile
 from typing import List
 
-import checksums
-from files import Json
+from files import Json, sha256_of
 
 
 def places(settings: Json, file: Json) -> List[str]:
@@ -27,6 +26,8 @@ def bring(settings: Json, files: List[Json], directory: str) -> None:
     for file in files:
         for place in places(settings, file):
             with contextlib.suppress(OSError):
+                if settings["is_fresh"] and not file["sha256"]:
+                    os.unlink(place)  # its address may have other content by now
                 shutil.copyfile(place, os.path.join(directory, file["name"]))
                 os.utime(place)  # `clean` goes by this
 
@@ -51,7 +52,8 @@ def store(descriptor: int, file: Json, wanted: List[str]) -> None:
             return
         draft = os.path.join(drafts, "file")
         with open(draft, "wb") as copy:
+            os.fchmod(copy.fileno(), 0o600)  # it may be licensed to one group
             shutil.copyfileobj(source, copy)
-        place = os.path.join(directory, checksums.of_file(draft)) if file["sha256"] else wanted[0]
+        place = os.path.join(directory, sha256_of(draft)) if file["sha256"] else wanted[0]
         if place in wanted:
             os.replace(draft, place)

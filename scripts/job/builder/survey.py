@@ -1,60 +1,76 @@
-"""Runs inside the site's own `eb`, 4.9 or 5.x, and says which easyconfigs are not installed.
+"""Runs inside the site's own `eb`, 4.9 or 5.x, and says what that would build, and where.
 
 `eb` has no option that prints the edges of a graph. But an easyconfig is Python, so `eb` is given
 one that calls `main`. That way the site's wrapper, configuration, hooks and modules tool all apply.
 A pull request's easyconfigs run in this process, so the answer is not trusted.
 """
 
+import contextlib
 import glob
 import hashlib
-import inspect
 import json
 import os
 import re
+import runpy
 import shutil
+import stat
 import sys
 import tempfile
 import traceback
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Any, Dict, List, Set
 
+from easybuild.framework import easyblock as easyblocks
 from easybuild.framework.easyconfig import easyconfig as easyconfigs
-from easybuild.tools import config, filetools
+from easybuild.framework.easyconfig.format.pyheaderconfigobj import EasyConfigFormatConfigObj
+from easybuild.tools import config, filetools, options, robot
+from easybuild.tools.environment import restore_env
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 from easybuild.tools.modules import modules_tool
 from easybuild.tools.version import EASYBLOCKS_VERSION, FRAMEWORK_VERSION
 
 Json = Dict[str, Any]
+HERE = os.path.dirname(__file__)
+inputs = runpy.run_path(os.path.join(HERE, "inputs.py"))
+# A build can't write in these, and they are no part of the stack.
+ELSEWHERE = "tmp_logdir", "failed_install_logs_path", "failed_install_build_dirs_path"
 
 
 class Survey:
     def __init__(self, question: Json) -> None:
         self.question = question
         self.builds: Dict[str, Json] = {}
+        self.parsed: Dict[str, Json] = {}
         self.installed: List[str] = []
-        self.software_dir = self.in_stack("software")
-        self.modules_dir = self.in_stack("modules")
+        self.configured = configured()
+        self.roots = roots_of(self.configured.options)
         self.suffix = config.build_option("suffix_modules_path")
+        self.all_modules = os.path.normpath(os.path.join(self.roots["modules"], self.suffix))
+        # EasyBuild has put the stand-in for this first, and would put it there again.
+        first, *others = os.environ["MODULEPATH"].split(":")
+        os.environ["MODULEPATH"] = ":".join([first, self.all_modules, *others])
         self.modules = modules_tool()
-        live = os.path.join(question["installpath"], self.modules_dir, self.suffix)
-        if os.path.isdir(live):
-            self.modules.prepend_module_path(live)
         # What `from-commit` and `from-pr` have fetched comes first.
         self.robot_paths = sorted(config.build_option("robot_path"), key=is_fetched, reverse=True)
+        self.site_code = inputs["site_code"]()
+        self.defaults = self.apply_defaults()
 
-    def in_stack(self, kind: str) -> str:
-        path = config.install_path(kind)
-        for top in self.question["prefix"], self.question["installpath"]:
-            if path.startswith(top + "/"):
-                return os.path.relpath(path, top)
-        raise ValueError("EasyBuild puts %s in %s, outside the install path" % (kind, path))
+    def apply_defaults(self) -> List[str]:
+        """The target's options that the site has not set, and that this EasyBuild has."""
+        words = []
+        for name, value in self.question["defaults"].items():
+            if not getattr(self.configured.options, name, True):
+                config.update_build_option(name, value)
+                words.append("--%s=%s" % (name.replace("_", "-"), "".join(value)))
+        return words
 
-    def is_installed(self, module: str) -> bool:
-        paths = [os.path.join(top, module) for top in os.environ.get("MODULEPATH", "").split(":")]
-        if any(os.path.isfile(path + suffix) for path in paths for suffix in ("", ".lua")):
-            return True
-        # The modules tool is slow, and is needed only for an alias.
-        has_aliases = any(glob.glob(glob.escape(os.path.dirname(p)) + "/.modulerc*") for p in paths)
-        return has_aliases and self.modules.exist([module], skip_avail=True)[0]
+    def missing_among(self, modules: List[str]) -> Set[str]:
+        # For a single name, EasyBuild would not use the list that it has already.
+        found = self.modules.exist([*modules, *modules[:1]], maybe_partial=False)
+        return {module for module, is_there in zip(modules, found) if not is_there}
+
+    def is_shown(self, module: str) -> bool:
+        """Slow, but it also knows partial names and a site's own aliases."""
+        return self.modules.exist([module], skip_avail=True)[0]
 
     def add_entry(self, entry: Json) -> List[Json]:
         """Returns its missing dependencies."""
@@ -63,8 +79,9 @@ class Survey:
             path = os.path.abspath(
                 entry["path"] if os.path.isfile(entry["path"]) else self.find(name)
             )
-            (parsed,) = easyconfigs.process_easyconfig(path, validate=False)
-            if self.is_installed(parsed["full_mod_name"]) and not self.is_outdated(entry, parsed):
+            (parsed,) = read(path)
+            is_missing = self.missing_among([parsed["full_mod_name"]])
+            if not (is_missing or self.is_forced(entry) or self.is_edited(name, parsed)):
                 self.installed.append(name)
                 return []
             return self.add(name, parsed)
@@ -73,82 +90,225 @@ class Survey:
             return []
 
     def add_dependency(self, dependency: Json) -> List[Json]:
-        version = det_full_ec_version(dependency)
+        version, module = det_full_ec_version(dependency), dependency["full_mod_name"]
         name = "%s-%s.eb" % (dependency["name"], version)
         if name in self.builds:
-            modules = self.builds[name].get("module"), dependency["full_mod_name"]
-            if modules[0] not in (None, modules[1]):
+            modules = self.builds[name].get("module"), module
+            if modules[0] not in (None, module):
                 problem = (
                     "it is needed both as `%s` and as `%s`, and can be built only once" % modules
                 )
-                self.builds[name] = {"problem": problem, "module": modules[1]}
+                self.builds[name] = {"problem": problem, "module": module}
             return []
         try:
-            path = easyconfigs.robot_find_easyconfig(dependency["name"], version) or self.find(name)
-            hidden = bool(dependency.get("hidden"))
-            (parsed,) = easyconfigs.process_easyconfig(path, validate=False, hidden=hidden)
+            path = easyconfigs.robot_find_easyconfig(dependency["name"], version)
+            if not path and self.is_shown(module):
+                return []
+            (parsed,) = read(path or self.find(name), hidden=bool(dependency.get("hidden")))
             return self.add(name, parsed)
         except Exception as error:
-            self.builds[name] = {"problem": cause(error), "module": dependency["full_mod_name"]}
+            self.builds[name] = {"problem": cause(error), "module": module}
             return []
 
     def find(self, name: str) -> str:
         try:
-            ignored = [*config.build_option("ignore_dirs"), "__archive__"]
+            ignored = list(config.build_option("ignore_dirs"))
+            if not config.build_option("consider_archived_easyconfigs"):
+                ignored.append(easyconfigs.EASYCONFIGS_ARCHIVE_DIR)
             return filetools.locate_files([name], self.robot_paths, ignore_subdirs=ignored)[0]
         except Exception:
             raise ValueError("no such easyconfig was found") from None
 
-    def is_outdated(self, entry: Json, parsed: Json) -> bool:
-        if entry["rebuild"] or entry["easyconfig"] not in self.question["edited"]:
-            return bool(entry["rebuild"])
+    def is_forced(self, entry: Json) -> bool:
+        return bool(
+            entry["rebuild"] or self.configured.options.rebuild or self.configured.options.force
+        )
+
+    def is_edited(self, name: str, parsed: Json) -> bool:
+        if name not in self.question["edited"]:
+            return False
         subdir = easyconfigs.ActiveMNS().det_install_subdir(parsed["ec"])
-        installed = os.path.join(self.question["installpath"], self.software_dir, subdir)
+        installed = os.path.join(self.roots[kind_of(parsed["ec"])], subdir)
         copies = glob.glob(glob.escape(installed) + "/easybuild/*.eb")
         return checksum(parsed["spec"]) not in map(checksum, copies)
 
     def add(self, name: str, parsed: Json) -> List[Json]:
-        ec, path = parsed["ec"], parsed["spec"]
-        easyblock = easyconfigs.get_easyblock_class(ec["easyblock"], name=ec["name"])
-        needs = [each for each in parsed["dependencies"] if not each.get("external_module")]
-        toolchain = ec["toolchain"]
-        label = "" if toolchain["name"] == "system" else "%(name)s-%(version)s" % toolchain
+        ec, path, needs = parsed["ec"], parsed["spec"], parsed["dependencies"]
+        naming, toolchain = easyconfigs.ActiveMNS(), ec["toolchain"]
+        if config.build_option("stop") or ec["stop"]:
+            raise ValueError("with `stop` or `fetch`, EasyBuild would not install it")
         if is_fetched(path):
             shutil.copy(path, self.question["fetched"])
-        app = easyblock(ec)
-        # Each has a log file, and every later message would go to all that are still open.
-        app.close_log()
+        missing = self.missing_among([each["full_mod_name"] for each in needs])
+        label = "" if toolchain["name"] == "system" else "%(name)s-%(version)s" % toolchain
+        version = ec["versionprefix"] + ec["version"]
+        external = [each["full_mod_name"] for each in needs if each.get("external_module")]
+        # In a hierarchy, the toolchain's module has to be loaded before the others.
+        ordered = sorted(needs, key=lambda each: each["name"] != toolchain["name"])
+        self.parsed[name] = parsed
         self.builds[name] = {
             "path": os.path.basename(path) if is_fetched(path) else path,
             "checksum": checksum(path),
-            "software": [
-                ec["name"],
-                ec["versionprefix"] + ec["version"],
-                label,
-                ec["versionsuffix"],
-            ],
+            "software": [ec["name"], version, label, ec["versionsuffix"]],
             "module": parsed["full_mod_name"],
-            "subdir": easyconfigs.ActiveMNS().det_install_subdir(ec),
+            "kind": kind_of(ec),
+            "subdir": naming.det_install_subdir(ec),
+            "classes": list(naming.det_module_symlink_paths(ec)),
+            "levels": list(naming.det_modpath_extensions(ec)),
+            "first_levels": list(naming.det_init_modulepaths(ec)),
             "hidden": bool(parsed["hidden"]),
-            "loads": [each["full_mod_name"] for each in needs],
-            "files": list(files_of(app)),
-            "sourcepaths": [os.path.abspath(each) for each in config.source_paths()],
-            "code": code_of(easyblock, ec),
+            "loads": [[each["full_mod_name"], each["short_mod_name"]] for each in ordered],
+            "absent": [each for each in external if each in missing and not self.is_shown(each)],
+            **easyblock_facts(ec),
         }
-        return [each for each in needs if not self.is_installed(each["full_mod_name"])]
+        return [e for e in needs if e["full_mod_name"] in missing - set(external)]
+
+    def order_of(self, name: str, earlier: Set[str]) -> List[str]:
+        """As EasyBuild would build an entry, which decides who writes a shared file last."""
+        by_module = {self.builds[each].get("module"): each for each in self.builds}
+        survey = self
+
+        class AfterEarlierEntries:
+            def available(self) -> List[str]:
+                return []
+
+            def exist(self, modules: List[str], **_: object) -> List[bool]:
+                names = map(by_module.get, modules)
+                return [
+                    each in earlier or "path" not in survey.builds.get(each, ()) for each in names
+                ]
+
+        if name not in self.parsed:
+            return [name] if name in self.builds else []
+        try:
+            found = robot.resolve_dependencies([self.parsed[name]], AfterEarlierEntries())
+            names = [by_module[each["full_mod_name"]] for each in found]
+        except Exception:
+            names = []  # they need each other, which the first job will say
+        return [*names[:-1], name]
 
     def answer(self) -> Json:
-        missing = [each for entry in self.question["entries"] for each in self.add_entry(entry)]
+        entries = self.question["entries"]
+        missing = [each for entry in entries for each in self.add_entry(entry)]
         while missing:
             missing += self.add_dependency(missing.pop())
+        orders: Dict[str, List[str]] = {}
+        for name in (entry["easyconfig"] for entry in entries):
+            orders[name] = self.order_of(name, {e for order in orders.values() for e in order})
+        chosen = self.configured.options
         return {
             "builds": self.builds,
+            "orders": orders,
             "installed": self.installed,
-            "software_dir": self.software_dir,
-            "modules_dir": self.modules_dir,
+            "forced": [entry["easyconfig"] for entry in entries if self.is_forced(entry)],
+            "roots": self.roots,
             "suffix": self.suffix,
             "version": "%s %s" % (FRAMEWORK_VERSION, EASYBLOCKS_VERSION),
+            "configuration": sorted(self.configured.generate_cmd_line()),
+            "site_code": self.site_code,
+            "defaults": self.defaults,
+            "robot_paths": [each for each in chosen.robot_paths if not is_fetched(each)],
+            "naming_schemes": list(chosen.include_module_naming_schemes),
+            "elsewhere": [name for name in ELSEWHERE if getattr(chosen, name, None)],
+            "sourcepaths": {
+                "software": list(map(os.path.abspath, config.source_paths())),
+                "data": list(map(os.path.abspath, data_source_paths())),
+            },
+            "directory_mode": directory_mode(),
+            "has_parallel": chosen.parallel is not None,
+            "has_optarch": bool(chosen.optarch),
+            "takes_lock": not chosen.ignore_locks,
+            "repository": chosen.repository,
+            "makes_packages": bool(chosen.package),
         }
+
+    def follow(self) -> Json:
+        """Which modules come with each build's installed dependencies, by loading them."""
+        environment, known = dict(os.environ), {}
+        for loads in map(json.dumps, self.question["follow"].values()):
+            if loads not in known:
+                known[loads] = self.loaded_with(*json.loads(loads))
+                restore_env(environment)
+        return {"loaded": {n: known[json.dumps(e)] for n, e in self.question["follow"].items()}}
+
+    def loaded_with(self, levels: List[str], modules: List[List[str]]) -> List[str]:
+        levels = [*levels, *(full[: -len(short)] for full, short in modules)]
+        paths = [os.path.normpath(os.path.join(self.all_modules, each)) for each in levels]
+        os.environ["MODULEPATH"] = ":".join([*reversed(paths), os.environ["MODULEPATH"]])
+        for _, short in modules:
+            with contextlib.suppress(Exception):  # the build will meet that too, and say so
+                self.modules.run_module("load", short)
+        files = os.environ.get("_LMFILES_", "").split(":")
+        return [re.sub(r"\.lua$", "", os.path.relpath(e, self.all_modules)) for e in files if e]
+
+
+def configured() -> Any:
+    """EasyBuild's options without those that only this run has, which all name its directory."""
+    environment, temporary = dict(os.environ), tempfile.tempdir
+    words = [each for each in sys.argv[1:] if HERE not in each]
+    parser = options.parse_options(
+        [*words, "--tmpdir=" + tempfile.gettempdir()], with_include=False
+    )
+    restore_env(environment)
+    tempfile.tempdir = temporary
+    return parser
+
+
+def roots_of(chosen: Any) -> Dict[str, str]:
+    roots = {}
+    for kind in "software", "modules", "data":
+        usual = os.path.join(chosen.installpath, getattr(chosen, "subdir_" + kind, kind))
+        roots[kind] = getattr(chosen, "installpath_" + kind, None) or usual
+    archive = chosen.repositorypath
+    roots["archive"] = archive if isinstance(archive, str) else os.path.join(*archive)
+    roots["locks"] = chosen.locks_dir or os.path.join(roots["software"], ".locks")
+    return {kind: os.path.abspath(path) for kind, path in roots.items()}
+
+
+def kind_of(ec: Any) -> str:
+    return "data" if "data_sources" in ec and ec.get_ref("data_sources") else "software"
+
+
+def data_source_paths() -> List[str]:
+    return getattr(config, "source_paths_data", list)()
+
+
+def directory_mode() -> int:
+    """With EasyBuild's umask, and the setgid and sticky bits that it adds."""
+    path = os.path.join(tempfile.mkdtemp(), "new")
+    with contextlib.suppress(OSError):
+        os.removexattr(os.path.dirname(path), "system.posix_acl_default")
+    os.chmod(os.path.dirname(path), 0o700)
+    filetools.mkdir(path, parents=True)
+    return stat.S_IMODE(os.stat(path).st_mode)
+
+
+def easyblock_facts(ec: Any) -> Json:
+    """`eb --missing-modules` makes no easyblock, so a failure here must not stop the build."""
+    groups = []
+
+    def note_group(name: str) -> Any:
+        groups.append(name)
+        return name, os.getgid()
+
+    easyblocks.use_group = note_group
+    easyblock = easyconfigs.get_easyblock_class(
+        config.build_option("easyblock") or ec["easyblock"], name=ec["name"]
+    )
+    facts = {"files": [], "code": inputs["code_of"](easyblock, ec), "has_known_inputs": False}
+    for each in easyblock, easyblocks.EasyBlock:
+        with contextlib.suppress(Exception):
+            app = each.__new__(each)
+            try:
+                app.__init__(ec.copy(validate=False))
+                app.update_config_template_run_step()
+                facts["files"] = list(inputs["files_of"](app))
+            finally:
+                # Each has a log file, and every later message would go to all that are still open.
+                app.close_log()
+            facts["has_known_inputs"] = each is easyblock
+            break
+    return dict(facts, group=groups[0] if groups else "")
 
 
 def is_fetched(path: str) -> bool:
@@ -160,60 +320,29 @@ def checksum(path: str) -> str:
         return hashlib.sha256(file.read()).hexdigest()
 
 
-def files_of(app: Any) -> Iterator[Json]:
-    """Its sources and patches, also those of its extensions and components."""
-    ec = app.cfg
-    owners = [ec]
-    if ec.get_ref("exts_list"):
-        found = app.collect_exts_file_info(fetch_files=False, verify_checksums=False)
-        owners += [dict(each.get("options", {}), **each) for each in found]
-    for owner in owners:
-        kinds = "sources", "data_sources", "patches", "postinstallpatches"
-        files = [file for kind in kinds if kind in owner for file in owner[kind] or []]
-        checksums = owner.get("checksums") or []
-        for index, file in enumerate(files):
-            name = file_name(file)
-            own = (
-                checksums[index : index + 1] if isinstance(checksums, (list, tuple)) else checksums
-            )
-            own = [own.get(name)] if isinstance(own, dict) else own
-            own = [each.get(name) if isinstance(each, dict) else each for each in own]
-            listed = repr(own if any(own) else app.get_checksums_from_json().get(name))
-            yield {
-                "name": name,
-                "sha256": re.findall(r"\b[0-9a-f]{64}\b", listed),
-                "origin": repr([file, owner.get("source_urls"), listed]),
-            }
+def read(path: str, hidden: Any = None, **_: object) -> List[Json]:
+    return easyconfigs.process_easyconfig(path, validate=False, hidden=hidden)
 
 
-def file_name(file: Any) -> Optional[str]:
-    if isinstance(file, dict):
-        file = file.get("filename") or file.get("name") or ""
-    return os.path.basename(file if isinstance(file, str) else file[0])
+def announce_reading() -> None:
+    """While an easyconfig's own code runs, a file names it. The first job watches for how long."""
+    paths, reading = [], os.path.join(HERE, "reading")
+    parse, run_code = easyconfigs.EasyConfig.parse, EasyConfigFormatConfigObj.parse_pyheader
 
+    def parse_named(ec: Any) -> None:
+        paths.append(os.path.basename(ec.path or ""))
+        parse(ec)
 
-def code_of(easyblock: type, ec: Any) -> List[str]:
-    """The Python files that may take part in its build."""
-    own, waiting = set(), [each.__module__ for each in easyblock.__mro__]
-    while waiting:
-        name = waiting.pop()
-        if name not in own and name.startswith("easybuild.easyblocks."):
-            own.add(name)
-            for value in vars(sys.modules[name]).values():
-                origin = (
-                    value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
-                )
-                waiting += [origin] if origin in sys.modules else []
-    paths = [config.build_option("hooks") or ""]
-    for name, module in list(sys.modules.items()):
-        if name in own or not name.startswith("easybuild.easyblocks."):
-            paths.append(getattr(module, "__file__", None) or "")
-    # Which easyblocks these use is known only while they are built.
-    if ec.get_ref("exts_list") or "components" in ec:
-        included = os.path.join(tempfile.gettempdir(), "included-easyblocks*/**/*.py")
-        paths += glob.glob(included, recursive=True)
-    paths = [os.path.realpath(path) for path in paths if path]
-    return sorted({path for path in paths if path.startswith(os.getcwd() + "/")})
+    def run_announced(*arguments: Any) -> None:
+        with open(reading, "w") as file:
+            json.dump({"easyconfig": paths[-1] if paths else "", "number": len(paths)}, file)
+        try:
+            run_code(*arguments)
+        finally:
+            os.unlink(reading)
+
+    easyconfigs.EasyConfig.parse = parse_named
+    EasyConfigFormatConfigObj.parse_pyheader = run_announced
 
 
 def cause(error: Exception) -> str:
@@ -221,15 +350,19 @@ def cause(error: Exception) -> str:
     return re.sub(r"(?<![\w.])/\S*/| \(at easybuild/.*", "", text[:2000])
 
 
-def main(directory: str) -> None:
-    with open(os.path.join(directory, "question.json")) as file:
+def main() -> None:
+    with open(os.path.join(HERE, "question.json")) as file:
         question = json.load(file)
+    announce_reading()
+    # As `eb --missing-modules` does, it leaves checking the operating system to the build.
+    robot.process_easyconfig = read
     try:
-        answer = Survey(question).answer()
+        survey = Survey(question)
+        answer = survey.follow() if "follow" in question else survey.answer()
     except Exception as error:
         traceback.print_exc()
         answer = {"problem": str(getattr(error, "msg", "") or error)}
-    with open(os.path.join(directory, "answer.json"), "w") as file:
+    with open(os.path.join(HERE, "answer.json"), "w") as file:
         json.dump(answer, file)
     sys.stderr.flush()
     os._exit(0)

@@ -27,6 +27,9 @@ from tools.slurm.ending import Ending
 log = logging.getLogger(__name__)
 
 _SIGNS = {"SUCCESS": "✅", "FAILURE": "❌", "UNKNOWN": "⚪"}
+# No push would help with these.
+_NO_FAULT = {Kind.DOWNLOAD, Kind.MEMORY, Kind.DISK, Kind.LOCK, Kind.RATE_LIMIT}
+_NO_FAULT |= {Kind.SITE, Kind.REPLACED}
 
 
 def finish(bot: Bot, build: Build) -> None:
@@ -121,8 +124,7 @@ def _next_step(build: Build, plan: Plan, verdict: Verdict, was_cancelled: bool) 
     is_kept = any(each.is_staged for each in plan.installations)
     what = "only what failed or changed" if is_kept else "it again"
     again = f"`{command_for(build.target, 'retry')}` builds {what}."
-    others = Kind.DOWNLOAD, Kind.MEMORY, Kind.DISK, Kind.LOCK, Kind.RATE_LIMIT
-    is_no_fault = plan.failures and all(f.was_killed or f.kind in others for f in plan.failures)
+    is_no_fault = plan.failures and all(f.was_killed or f.kind in _NO_FAULT for f in plan.failures)
     return (
         again
         if was_cancelled or plan.problem or is_no_fault

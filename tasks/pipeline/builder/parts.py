@@ -1,6 +1,7 @@
 """One job of a graph: its row in the store, its directory and options, and what it waits for."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.pipeline import slurm_options
@@ -65,7 +66,8 @@ def prepare_part(bot: Bot, part: Build) -> Prepared:
     if build.job and build.job.cluster:
         options = merge(options, parse_options([f"--clusters={build.job.cluster}"], _GRAPH))
     if container := container_of(config, part.target.node_type):
-        shared = build.directory, plan.staging.parent, config.sources_dir, plan.installpath
+        stack = [each for each in (plan.installpath, *map(Path, plan.present)) if each.is_dir()]
+        shared = build.directory, plan.staging.parent, config.sources_dir, *stack
         container = replace(container, directories=(*container.directories, *map(str, shared)))
         if confines_scripts(config):  # they can write the usual cache, and this image runs outside
             own_cache = config.buildenv.jobs_base_dir / ".builder-containers"

@@ -1,5 +1,6 @@
 """What a graph learns from one of its parts: what is built, has failed, or is tried again."""
 
+import contextlib
 from dataclasses import replace
 
 from tasks.bot import Bot
@@ -62,6 +63,10 @@ def take_in(bot: Bot, plan: Plan, part: Build, *, was_withdrawn: bool) -> None:
             _fail(bot, plan, each, part, outcomes.get(each.easyconfig), each.easyconfig in stopped)
         elif report.ending is Ending.CANCELLED and not was_withdrawn:
             each.stage, each.problem = "failed", cause_of(part)
+    for each in own:
+        if each.easyconfig in outcomes and not each.is_staged:
+            with contextlib.suppress(OSError):  # `clean` will try again
+                staging.free(each)
     for line in report.regressions:
         _note(plan, line)
     if report.survived_kill and part.succeeded:
@@ -107,7 +112,10 @@ def _fail(
         log = staging.logs_of(part, name) / "output.txt"
         found = causes(log, Places(part.directory.resolve()), was_killed=was_stopped)
         cause = as_allowed(bot.config(), found[-1] if found else Cause(name, None, "", ()))
-        failure = replace(failure, excerpts=cause.excerpts, line=cause.line, kind=cause.kind)
+        if installation.group or outcome.kind == "REPLACED":
+            cause = Cause(name, cause.kind, "", ())
+        kind = Kind[outcome.kind] if outcome.kind else cause.kind
+        failure = replace(failure, excerpts=cause.excerpts, line=cause.line, kind=kind)
     if outcome and not was_stopped:
         used = part.report.easyconfigs if part.report else ()
         step = next((each.last_step for each in used if each.easyconfig == name), "")
@@ -116,6 +124,8 @@ def _fail(
         hint = STEPS_BY_KIND.get(failure.kind, ("",))[0]
         is_for_memory = failure.kind is Kind.MEMORY and part.report
         hint = part.report.next_step if part.report and is_for_memory else hint
+        if installation.group and not outcome.problem:
+            hint += f" Only the group `{installation.group}` may read its log, on the cluster."
         failure = replace(failure, next_step=hint, was_killed=False)
     if len(plan.failures) < _MAX_FAILURES:
         plan.failures.append(failure)

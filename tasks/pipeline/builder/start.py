@@ -9,7 +9,7 @@ from tasks.pipeline.builder.parts import PARTS, add_part, max_jobs
 from tasks.pipeline.confinement import hidden_from_jobs
 from tasks.pipeline.graph import changes_by_repository
 from tasks.pipeline.prepare import Prepared
-from tools.builder import grouping, staging
+from tools.builder import grouping, mounted, staging
 from tools.common import trees
 from tools.common.errors import BotError
 from tools.graph.summary import MAX_EASYCONFIGS, Changes
@@ -36,15 +36,16 @@ def start(bot: Bot, build: Build, prepared: Prepared) -> None:
     reusable = [
         each
         for earlier in bot.store.builds.of(build.pr)
-        if earlier.plan and earlier.target == build.target
+        if earlier.plan and earlier.target == build.target and not build.wishes.is_fresh
         for each in earlier.plan.in_stage("built", "reused")
     ]
     # The hook or the pull request may have put links there.
     for name in PARTS, staging.LOGS:
         trees.remove(build.directory / name)
-    # The sandbox needs a place to mount on.
-    plan.installpath.mkdir(parents=True, exist_ok=True)
-    staging.make(config, build, plan, changes.entries, changes.edited, reusable, _hidden(bot))
+    mounted.check(bot.store.directory, plan.installpath)
+    present = mounted.remember(bot.store.directory, plan.installpath)
+    entries, edited = changes.entries, changes.edited
+    staging.make(config, build, plan, entries, edited, reusable, _hidden(bot), present)
 
     is_parallel = max_jobs(bot) == 1
     builds_all = is_parallel or _is_one_job_sooner(prepared.graph, plan.queue_wait_s)

@@ -12,6 +12,10 @@ _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
+# As YAML 1.1, and so EasyBuild, reads an option's value.
+YES, NO = ("", "true", "yes", "on"), ("false", "no", "off")
+
+
 @dataclass(frozen=True)
 class Entry:
     """`name` is the easyconfig's file name. Option values are text as written, in tuples for
@@ -24,7 +28,7 @@ class Entry:
     path: str = field(default="", compare=False)
 
     def has_option(self, *names: str) -> bool:
-        return any(name in names and value != "false" for name, value in self.options)
+        return any(name in names and str(value).lower() not in NO for name, value in self.options)
 
 
 def parse(content: bytes) -> list[Entry]:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from tools.easybuild.easystack.changes import Change
-from tools.easybuild.easystack.parse import Entry, entries_if_readable
+from tools.easybuild.easystack.parse import NO, YES, Entry, entries_if_readable
 from tools.model import Reason
 
 _REFUSED = {
@@ -21,7 +21,6 @@ _REFUSED = {
     "makes another easyconfig than the one that is named": "try-amend try-software try-toolchain "
     "try-update-deps amend software-name software-version toolchain",
 }
-_YES, _NO = ("", "true", "yes", "on"), ("false", "no", "off")
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Wanted:
 
     @property
     def is_rebuild(self) -> bool:
-        return self.reason in ("changed", "rebuild")
+        return self.reason in ("changed", "rebuild") and "--disable-rebuild" not in self.options
 
 
 def entries_of(easystacks: Sequence[Change]) -> dict[str, tuple[str, Entry]]:
@@ -81,6 +80,6 @@ def _refusal(name: str, value: Hashable) -> str:
 def _argument(name: str, value: Hashable) -> str:
     text = ",".join(value) if isinstance(value, tuple) else str(value)
     flag = f"--{name}" if name[1:] else f"-{name}"
-    if text.lower() in _NO:
+    if text.lower() in NO:
         return f"--disable-{name}"
-    return flag if text.lower() in _YES else f"{flag}={text}"
+    return flag if text.lower() in YES else f"{flag}={text}"

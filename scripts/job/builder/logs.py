@@ -1,0 +1,85 @@
+"""What EasyBuild says while it builds one easyconfig, kept in the job's `_bot_logs`."""
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import sys
+from typing import IO, Tuple
+
+from files import SiteProblem, is_regular
+from view_sandbox import group_id
+
+UNPACKED = b"\n== preparing..."
+# The sampler needs these for its marks, and they show nothing of the software.
+STEPS = re.compile(
+    rb"^== (?:processing EasyBuild easyconfig .*|[a-z ]+\.\.\.|\w+: Installation )", re.M
+)
+OTHER_GROUP = re.compile(
+    rb"(?:changing (?:group|ownership) of|setfacl:) .*Invalid argument|operations failed \(more"
+)
+TAIL_BYTES = 2**12
+
+
+class Logs:
+    """With a `group`, only that may read them, as with the log in the installation."""
+
+    def __init__(self, easyconfig: str, group: str) -> None:
+        self.directory, self.group = os.path.abspath(os.path.join("_bot_logs", easyconfig)), group
+        self.output = os.path.join(self.directory, "output.txt")
+        self.read_bytes, self.last_read = 0, b""
+
+    def open(self, is_echoed: bool) -> IO[bytes]:
+        self.is_echoed = is_echoed
+        os.makedirs(self.directory, exist_ok=True)
+        if self.group:
+            os.chmod(self.directory, 0o750)
+            os.chown(self.directory, -1, group_id(self.group))
+            # The bot then quotes nothing from here.
+            open(os.path.join(self.directory, "restricted"), "w").close()
+        return open(self.output, "wb")
+
+    def follow(self) -> Tuple[bool, bool]:
+        """Whether there was new output, and whether that says that the sources are unpacked."""
+        with open(self.output, "rb") as log:
+            log.seek(self.read_bytes)
+            news = log.read(2**24)
+        self.read_bytes += len(news)
+        if self.is_echoed:
+            shown = b"".join(each + b"\n" for each in STEPS.findall(news)) if self.group else news
+            with contextlib.suppress(OSError):  # the build may have filled the disk
+                os.write(sys.stdout.fileno(), shown)
+        is_unpacked = UNPACKED in self.last_read + news
+        self.last_read = (self.last_read + news)[1 - len(UNPACKED) :]
+        return bool(news), is_unpacked
+
+    def keep(self, tmp: str) -> None:
+        """EasyBuild's log and its commands' output lie on the node, where nobody can read them."""
+        for pattern in "eb-*/*.log", "tmp_logdir/*.log", "eb-*/run-shell-cmd-output/*/*":
+            for path in glob.glob(os.path.join(glob.escape(tmp), pattern)):
+                if is_regular(path) and os.path.realpath(path) == path:
+                    copy = os.path.join(self.directory, os.path.relpath(path, tmp))
+                    os.makedirs(os.path.dirname(copy), exist_ok=True)
+                    with contextlib.suppress(OSError):
+                        shutil.copyfile(path, copy)
+        with open(self.output, "rb") as old, open(self.output + ".draft", "wb") as new:
+            for line in iter(lambda: old.readline(2**20), b""):
+                new.write(line.replace(os.fsencode(tmp), os.fsencode(self.directory)))
+        os.replace(new.name, self.output)
+
+    def explain(self) -> None:
+        """Raises for a failure that plain `eb` would not have had."""
+        outputs = glob.glob(glob.escape(self.directory) + "/eb-*/run-shell-cmd-output/*/out.txt")
+        named = [path for path in outputs if os.fsencode(path) in tail(self.output)]
+        if any(OTHER_GROUP.search(tail(path)) for path in (self.output, *named[-1:])):
+            raise SiteProblem(
+                "it tried to give files to another user or group, which the sandbox can't do. An "
+                "admin has to set `group` for it in a parse hook, or a default ACL on the stack"
+            )
+
+
+def tail(path: str) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+        return file.read()

@@ -1,0 +1,68 @@
+"""Runs inside the site's `eb` during a build, and notes what that really uses.
+
+`eb` imports it as if it were a module naming scheme. Unlike a hooks file, that replaces nothing of
+the site's and leaves no trace in the installation. It writes `used.json` beside itself.
+"""
+
+import atexit
+import json
+import os
+import runpy
+import sys
+import sysconfig
+from typing import Any, Dict
+
+from easybuild.tools.modules import ModulesTool
+
+HERE = os.path.dirname(os.path.realpath(__file__))
+state_of = runpy.run_path(os.path.join(HERE, "live.py"))["state_of"]
+# By path, each with its state when it was first used.
+loaded: Dict[str, str] = {}
+read_by_hooks = set()
+run_module = ModulesTool.run_module
+
+
+def run_module_and_note(*arguments: Any, **options: Any) -> Any:
+    result = run_module(*arguments, **options)
+    roots = [value for name, value in os.environ.items() if name.startswith("EBROOT")]
+    paths = {*os.environ.get("_LMFILES_", "").split(":"), *roots} - set(loaded)
+    news = {path: state_of(path) for path in paths if path.startswith("/")}
+    if news:
+        loaded.update(news)
+        save({})
+    return result
+
+
+def note_what_hooks_open(event: str, arguments: tuple) -> None:
+    if event == "open" and isinstance(arguments[0], str) and not arguments[2] & os.O_ACCMODE:
+        frame = sys._getframe()
+        while frame and frame.f_code.co_name not in ("load_hooks", "run_hook"):
+            frame = frame.f_back
+        if frame:
+            read_by_hooks.add(os.path.abspath(arguments[0]))
+
+
+def save_with_code(pid: int) -> None:
+    files = {getattr(module, "__file__", None) or "" for module in list(sys.modules.values())}
+    python = sysconfig.get_path("stdlib")
+    ignored = "/proc/", "/sys/", "/dev/"
+    paths = {
+        os.path.realpath(path)
+        for path in filter(os.path.isfile, files | read_by_hooks)
+        if not (path.startswith(python) and "-packages/" not in path)
+        and not (path.startswith(ignored) or path.endswith(".pyc"))
+    }
+    if os.getpid() == pid:
+        save({path: state_of(path) for path in paths})
+
+
+def save(read: Dict[str, str]) -> None:
+    with open(os.path.join(HERE, "used.draft"), "w") as file:
+        json.dump({"loaded": loaded, "read": read}, file)
+    os.replace(file.name, os.path.join(HERE, "used.json"))
+
+
+ModulesTool.run_module = run_module_and_note
+atexit.register(save_with_code, os.getpid())
+if hasattr(sys, "addaudithook"):
+    sys.addaudithook(note_what_hooks_open)

@@ -1,0 +1,186 @@
+"""The steps of an installation, written down first, so that a crash leaves nothing half done.
+
+Each file or tree is copied to a hidden draft beside its place. Until the journal is committed,
+an interruption is undone. After that, only renames are left, and it is finished.
+"""
+
+import ctypes
+import errno
+import logging
+import os
+import secrets
+import stat
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from tools.builder.staged import Directory, How, with_added_lines
+from tools.common import trees
+
+log = logging.getLogger(__name__)
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+class Step(BaseModel):
+    path: Path
+    draft: Path
+    how: How
+    base_bytes: int = 0
+    # The draft's. After a swap, it tells which of two directories is the new one.
+    inode: int = 0
+
+
+class Journal(BaseModel):
+    build_id: int
+    started_at: float = Field(default_factory=time.time)
+    token: str = Field(default_factory=lambda: secrets.token_hex(6))
+    # Directories that were there at the start. While one is missing, the stack is not mounted.
+    anchors: set[Path] = set()
+    # Parents come first.
+    new_directories: list[Directory] = []
+    changed_directories: list[Directory] = []
+    locks: list[Path] = []
+    steps: list[Step] = []
+    removed: list[Path] = []
+    is_committed: bool = False
+    was_interrupted: bool = False
+
+    def hidden_name(self, suffix: object) -> str:
+        """Neither modules tool lists such a name."""
+        return f".eessi-bot-{self.token}-{suffix}~"
+
+    def save(self, file: Path) -> None:
+        draft = file.with_suffix(".draft")
+        with draft.open("w") as opened:
+            opened.write(self.model_dump_json())
+            opened.flush()
+            os.fsync(opened.fileno())
+        draft.replace(file)
+        descriptor = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def make_directories(self) -> None:
+        for each in self.new_directories:
+            with suppress(FileExistsError):
+                each.path.mkdir()
+                _set_permissions(each)
+
+    def take_lock(self, lock: Path) -> None:
+        """EasyBuild's is a directory. A link to one stops `eb` too, and says whose it is."""
+        owner = lock.with_name(self.hidden_name("lock"))
+        owner.mkdir(parents=True, exist_ok=True)
+        lock.symlink_to(owner.name)
+
+    def commit(self, file: Path) -> None:
+        for step in self.steps:
+            step.inode = step.draft.lstat().st_ino
+        _sync(step.draft.parent for step in self.steps)
+        self.is_committed = True
+        self.save(file)
+
+    def check_anchors(self) -> None:
+        for each in sorted(self.anchors):
+            each.stat()
+
+    def carry_out(self) -> None:
+        """It can be repeated."""
+        for step in self.steps:
+            if not os.path.lexists(step.draft):
+                step.path.lstat()  # otherwise, somebody has removed the draft
+            elif step.how == "append":
+                _append(step)
+            elif step.how == "fill":
+                _fill(step.draft, step.path)
+            else:
+                _replace(step)
+        for path in self.removed:
+            path.unlink(missing_ok=True)
+        for each in self.changed_directories:
+            _set_permissions(each)
+        _sync(step.path.parent for step in self.steps)
+
+    def clean_up(self) -> None:
+        for path in (each for step in self.steps for each in (step.draft, _old(step))):
+            try:
+                trees.remove(path)
+            except OSError as error:
+                # On NFS, a file that somebody still runs can't be removed.
+                log.warning("%s is no longer needed, but can't be removed: %s", path, error)
+        owner = self.hidden_name("lock")
+        for lock in self.locks:
+            if lock.is_symlink() and str(lock.readlink()) == owner:
+                lock.unlink()
+        for directory in {lock.parent for lock in self.locks}:
+            trees.remove(directory / owner)
+        for each in () if self.is_committed else reversed(self.new_directories):
+            with suppress(OSError):  # somebody else may use it by now
+                each.path.rmdir()
+
+
+def _set_permissions(directory: Directory) -> None:
+    if directory.gid not in (-1, directory.path.stat().st_gid):
+        os.chown(directory.path, -1, directory.gid)
+    if stat.S_IMODE(directory.path.stat().st_mode) != directory.mode:
+        directory.path.chmod(directory.mode)
+
+
+def _old(step: Step) -> Path:
+    return step.draft.with_name(f"{step.draft.name}old~")
+
+
+def _replace(step: Step) -> None:
+    if os.path.lexists(step.path) and stat.S_ISDIR(step.path.lstat().st_mode):
+        if step.path.lstat().st_ino == step.inode or _swap(step.draft, step.path):
+            return
+        step.path.rename(_old(step))
+    step.draft.replace(step.path)
+
+
+def _swap(one: Path, other: Path) -> bool:
+    """At once. False where the file system can't, as most network file systems."""
+    if not hasattr(_libc, "renameat2"):
+        return False
+    if not _libc.renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE):
+        return True
+    number = ctypes.get_errno()
+    if number not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        raise OSError(number, os.strerror(number), str(other))
+    return False
+
+
+def _fill(draft: Path, path: Path) -> None:
+    if not os.path.lexists(path):
+        draft.rename(path)
+    elif draft.is_dir() and not draft.is_symlink():
+        for each in list(draft.iterdir()):
+            _fill(each, path / each.name)
+
+
+def _append(step: Step) -> None:
+    """In place, as EasyBuild does it, so that the file keeps its owner and permissions."""
+    written = step.draft.read_bytes()
+    if step.path.exists() or step.base_bytes:
+        with step.path.open("a+b") as file:
+            file.seek(0)
+            present = file.read()
+            file.write(with_added_lines(present, written, step.base_bytes)[len(present) :])
+    else:
+        step.draft.replace(step.path)
+
+
+def _sync(directories: Iterable[Path]) -> None:
+    """Once for each file system, since an fsync for each file takes many times longer."""
+    for directory in {each.stat().st_dev: each for each in set(directories)}.values():
+        descriptor = os.open(directory, os.O_RDONLY)
+        failed, number = _libc.syncfs(descriptor), ctypes.get_errno()
+        os.close(descriptor)
+        if failed:
+            raise OSError(number, os.strerror(number), str(directory))
