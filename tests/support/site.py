@@ -81,6 +81,8 @@ class Site:
             **slurm.env,
             "PATH": f"{BIN}:{slurm.env['PATH']}",
             "GITHUB_APP_SECRET_TOKEN": github.webhook_secret,
+            # Its archive of easyconfigs would be in the home directory.
+            "EASYBUILD_REPOSITORYPATH": str(directory / "archive"),
         }
         self.repo = None
         self.expects_traceback = False
