@@ -16,6 +16,8 @@ from tools.common.errors import BotError
 from tools.config.load import check_config
 from tools.slurm.client import Client
 
+# Always, since Slurm may not reveal that CPUs differ, and a command can name any target.
+_PER_TARGET = "/{arch}/{accelerator}"
 _TEMPLATE = """\
 # eessi-bot's configuration. `eessi-bot check-config` finds mistakes, `eessi-bot doctor` tries it.
 # The webhook secret is not kept here: set GITHUB_APP_SECRET_TOKEN in the bot's environment.
@@ -72,7 +74,7 @@ def refuse_to_overwrite(path: Path) -> None:
 def write_first_config(path: Path, answers: Answers) -> list[str]:
     """Returns what had to be guessed."""
     proposal = _proposal()
-    easybuild, note = _easybuild_keys(proposal)
+    easybuild, note = _easybuild_keys()
     text = _render(answers, proposal, easybuild)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "app.cfg")
@@ -99,23 +101,23 @@ def _proposal() -> Proposal:
         return proposal
 
 
-def _easybuild_keys(proposal: Proposal) -> tuple[str, str]:
+def _easybuild_keys() -> tuple[str, str]:
     """And what the admin should know about them."""
     program, path = shutil.which("eb"), ""
     if program is None:
         note = "`eb` was not found. Without `bot/build.sh` a build needs `[easybuild] command`."
-        return "#command = /path/to/eb\n#installpath = /apps/{arch}", note
+        return f"#command = /path/to/eb\n#installpath = /apps{_PER_TARGET}", note
     command = f"command = {shlex.quote(str(Path(program).absolute()))}"
     with contextlib.suppress(BotError):
         path = site_eb.installpath([program])
     if not path:
         note = f"`{program}` did not show its install path. Set `[easybuild] installpath`."
-        return f"{command}\n#installpath = /apps/{{arch}}", note
-    nodes = proposal.node_types.values()
-    path += "/{arch}" * (len({node["cpu_subdir"] for node in nodes}) > 1)
-    path += "/{accelerator}" * (len({node.get("accel") for node in nodes}) > 1)
-    note = f"`{program}` builds, and `bot:deploy` installs into `{path}`."
-    return f"{command}\ninstallpath = {path}", note
+        return f"{command}\n#installpath = /apps{_PER_TARGET}", note
+    note = (
+        f"`{program}` builds, and `bot:deploy` installs into `{path}{_PER_TARGET}`, a stack for "
+        f"each target. If all your nodes are alike, `installpath = {path}` extends that stack."
+    )
+    return f"{command}\ninstallpath = {path}{_PER_TARGET}", note
 
 
 def _render(answers: Answers, proposal: Proposal, easybuild: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from tools.comments.commands import Arguments, Platform, check_target, refuse_stray_values
 from tools.common.errors import BotError
 from tools.common.patterns import all_match
-from tools.config.model import Config
+from tools.config.model import Config, real_accelerator
 from tools.config.repos import DEFAULT_ID, read_repositories
 from tools.config.sections import NodeType
 from tools.model import Build, Target
@@ -109,11 +109,6 @@ def command_for(target: Target, name: str = "build") -> str:
     on = "" if node == wanted else f" on:{node}"
     repository = "" if target.repo_id == DEFAULT_ID else f" repo:{target.repo_id}"
     return f"bot: {name}{on} for:{wanted}{repository}"
-
-
-def real_accelerator(node: NodeType) -> str:
-    """Sites write "None" to keep a node type out of builds that name no accelerator."""
-    return "" if node.accel in (None, "None") else str(node.accel)
 
 
 def _matching_nodes(config: Config, arguments: Arguments) -> Iterator[_Match]:

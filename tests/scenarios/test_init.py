@@ -22,7 +22,8 @@ def test_what_it_writes_satisfies_doctor_and_builds(site):
     assert "/generic` is a guess from this host" in done.stdout
     assert "is a guess" in site.config_path.read_text()
     builder = load_config(site.config_path).easybuild
-    assert (builder.command, builder.installpath) == ((str(BIN / "eb"),), site.directory / "apps")
+    assert builder.command == (str(BIN / "eb"),)
+    assert builder.installpath == site.directory / "apps/{arch}/{accelerator}"
 
     pr = site.open_pr()
     assert site.run("doctor").returncode == 0

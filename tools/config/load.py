@@ -14,6 +14,7 @@ from tools.common.errors import BotError
 from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
 from tools.config.model import RULES, SECTIONS, Config
+from tools.config.stacks import mixed_stack
 from tools.config.values import UnsetVariableError
 from tools.config.warnings import find_warnings, written_map
 from tools.slurm.rules import split_rule
@@ -69,6 +70,9 @@ def check_config(path: Path, *, any_host: bool = False) -> Checked:
         warnings += [explain(ini, error) for error in unset]
         config, invalid = _validate(values, path.absolute(), keep_variables=True)
     errors += [explain(ini, error) for error in invalid if not _is_reported(ini, error)]
+    if config and (cause := mixed_stack(config)):
+        line = ini.line("easybuild", "installpath")
+        errors.append(Problem(line, f"[easybuild] installpath: {cause}"))
     return Checked(None if errors else config, _by_line(errors), _by_line(warnings))
 
 

@@ -122,6 +122,11 @@ class Config(Section):
         return int(self.buildenv.job_delay_begin_factor * self.job_manager.poll_interval)
 
 
+def real_accelerator(node: NodeType) -> str:
+    """Sites write "None" to keep a node type out of builds that name no accelerator."""
+    return "" if node.accel in (None, "None") else str(node.accel)
+
+
 RULES = "submit_rules"
 SECTIONS: dict[str, type[Section]] = {
     name: field.annotation

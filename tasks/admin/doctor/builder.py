@@ -5,13 +5,10 @@ from functools import partial
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import writable_directory
-from tasks.pipeline.targets import real_accelerator
+from tasks.pipeline.targets import native_targets
 from tools.builder import site_eb, staging
 from tools.common.errors import BotError
-from tools.common.units import count
 from tools.config.model import Config
-from tools.config.repos import read_repositories
-from tools.model import Target
 
 _OLDEST = 4, 9
 _FIX = "Set `[easybuild] command`, or `load_modules` or `site_config_script` under `[buildenv]`."
@@ -40,19 +37,14 @@ def _easybuild(config: Config) -> str:
 
 
 def _installpaths(config: Config) -> str:
-    repositories = read_repositories(config)
-    targets = {
-        Target("", repo_id, node.cpu_subdir, real_accelerator(node))
-        for node in config.node_types.values()
-        for repo_id in repositories.built_on(node)
-    }
+    """Different CPUs in one path are an error in app.cfg, so they never get here."""
+    targets = native_targets(config, config.node_types)
     paths = sorted({config.installpath(target) for target in targets})
     found = [writable_directory(path) for path in paths]
-    if len(paths) < len(targets):
+    if len(paths) < len({(config.installpath(target), target.repo_id) for target in targets}):
         raise CheckWarning(
-            f"{len(targets)} targets share {count(len(paths), 'install path')}, so only one of "
-            "them can install a module.",
-            "Use `{arch}`, `{accelerator}` and `{repo_id}` in `[easybuild] installpath`.",
+            "Several repository ids share an install path, so only one can install a module.",
+            "Use `{repo_id}` in `[easybuild] installpath`.",
         )
     if config.easybuild.installpath and not config.deploycfg.deploy_permission:
         raise CheckWarning(
