@@ -10,6 +10,7 @@ import statistics
 import time
 from pathlib import Path
 
+from eessi_bot.web.dashboard.access import Access
 from eessi_bot.web.dashboard.app import create_app
 from tools.common.units import GIB, MIB
 from tools.config.load import load_config
@@ -116,6 +117,7 @@ def main() -> None:
 
     Overview.query = timed  # type: ignore[assignment, method-assign]
     client = create_app(lambda: config, config.state_dir).test_client()
+    client.get(f"/?token={Access(config.state_dir).token()}")
     print("| Page | CPU | Wall | Longest statement, CPU |\n|---|---|---|---|")
     for page in (
         *("/", "/?before=100", "/?state=failed&node=grace", "/?pr=3", "/?q=no-such-software"),

@@ -1,5 +1,7 @@
 """`eessi-bot dashboard`."""
 
+import os
+import sys
 from typing import Annotated
 
 import typer
@@ -19,7 +21,7 @@ def dashboard(
         typer.Option("--port", "-p", min=0, max=65535, help=f"[default: app.cfg's, or {_PORT}]"),
     ] = None,
 ) -> None:
-    """Show the queue, builds, efficiency and failed events as read-only web pages."""
+    """Print the link to the read-only web pages, and serve them unless the bot does."""
     from eessi_bot.service import logs, wiring
     from eessi_bot.web.dashboard.server import listen
     from tools.config.load import ConfigFile
@@ -33,6 +35,16 @@ def dashboard(
         store = Store(current().state_dir)
     settings = current().dashboard
     port = port if port is not None else settings.port or _PORT
-    answer = listen(current, store, host or settings.host, port)
-    wiring.stop_gently_on_sigterm(store)
-    answer()
+    found = listen(current, store, host or settings.host, port, may_join=True)
+    if not _prints_to_journal():
+        print(found.link, flush=True)
+    if found.run:
+        wiring.stop_gently_on_sigterm(store)
+        found.run()
+
+
+def _prints_to_journal() -> bool:
+    """As a systemd service. Other people can read the journal."""
+    stream = os.environ.get("JOURNAL_STREAM")
+    status = os.fstat(sys.stdout.fileno()) if stream else None
+    return status is not None and stream == f"{status.st_dev}:{status.st_ino}"

@@ -55,5 +55,5 @@ def _start_dashboard(bot: Bot) -> None:
     if settings.port:
         from eessi_bot.web.dashboard.server import listen
 
-        answer = listen(bot.config, bot.store, settings.host, settings.port)
+        answer = listen(bot.config, bot.store, settings.host, settings.port).run
         threading.Thread(target=answer, name="dashboard", daemon=True).start()

@@ -215,6 +215,8 @@ class DeployCfg(Section):
     """Which artefacts are uploaded: `all`, `latest`, `once` or `none`."""
     require_all_targets: bool = False
     """Deploy only when every target that the pull request concerns is built."""
+    require_tests: bool = True
+    """A failed test makes the commit status red, and holds the label back."""
     artefact_upload_script: Command = ()
     """Your own upload script. If unset or `eessi-upload-to-staging`, the built-in one is used."""
     endpoint_url: Url | None = None
@@ -356,7 +358,10 @@ class Dashboard(Section):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """If set, `serve` also runs the dashboard and `/metrics` on this port. Needs a restart."""
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    """The address that the dashboard listens on. The dashboard has no login."""
+    """The address that the dashboard listens on."""
+    require_token: bool = True
+    """Show pages only after the link that `eessi-bot dashboard` prints. Turn off only behind the
+    site's own login."""
 
 
 class History(Section):

@@ -1,5 +1,6 @@
 import pytest
 
+from eessi_bot.web.dashboard.access import Access
 from eessi_bot.web.dashboard.app import create_app
 from tools.config.load import ConfigFile
 from tools.model import Build, JobRef, PullRef, Report, Source, State, Target
@@ -27,6 +28,8 @@ class Dashboard:
         self.store = Store(self.config().state_dir)
         self.app = create_app(self.config, self.store.directory)
         self.client = self.app.test_client()
+        self.token = Access(self.store.directory).token()
+        self.client.get(f"/?token={self.token}")
         self._jobs = iter(range(1001, 9999))
 
     def add(self, *, pr=7, repo="centre/stack", node="zen4", branch="main", **fields):

@@ -49,8 +49,8 @@ def url(dashboard):
     server.shutdown()
 
 
-def test_markup_stays_text_and_every_page_fits_a_phone(chromium, url):
-    page, complaints = chromium.page(width=320), []
+def test_markup_stays_text_and_every_page_fits_a_phone(chromium, dashboard, url):
+    page, complaints = chromium.page(f"{url}/?token={dashboard.token}", width=320), []
     page.on("console", lambda message: complaints.append(message.text))
     for path in ("/", "/efficiency", "/events", "/builds/1"):
         page.goto(url + path)
@@ -66,8 +66,12 @@ def test_markup_stays_text_and_every_page_fits_a_phone(chromium, url):
     assert [each for each in complaints if "Content Security Policy" in each] == []
 
 
-def test_a_build_is_found_and_opened_by_keyboard_without_scripts(chromium, url):
+def test_a_build_is_found_and_opened_by_keyboard_without_scripts(chromium, dashboard, url):
     page = chromium.page(url, java_script_enabled=False)
+    assert "This dashboard is private" in page.inner_text("h1")
+    page.keyboard.type(f"{dashboard.token}\n")
+    page.wait_for_selector(".builds")
+    assert page.url == f"{url}/"
 
     def tab_to(selector):
         for _ in range(30):

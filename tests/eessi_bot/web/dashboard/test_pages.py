@@ -108,7 +108,8 @@ def test_mistaken_addresses_are_explained(dashboard):
 
 def test_it_only_reads_and_only_as_localhost(dashboard):
     def status(host, client=dashboard.client):
-        return client.get("/events", headers={"Host": host}).status_code
+        link = f"/events?token={dashboard.token}"
+        return client.get(link, base_url=f"http://{host}", follow_redirects=True).status_code
 
     assert {status(host) for host in ("localhost:8080", "127.0.0.1", "[::1]:1")} == {200}
     assert {status(host) for host in ("example.org", "127.0.0.1.example.org")} == {421}
