@@ -88,13 +88,24 @@ artefacts =
 RESULT
 fi
 
+bot_test_status=0
 if [[ -f bot/test.sh && $SKIP_TESTS != yes ]]; then
-  bot_step test.sh || true
+  bot_step test.sh || bot_test_status=$?
 fi
 
 if [[ -f bot/check-test.sh ]]; then
   bot_step check-test.sh || true
-else
+  [[ -s $bot_files.test ]] && exit "$bot_build_status"
+fi
+
+# No script has judged the tests, so their exit status is all that is known.
+if ((bot_test_status)); then
+  cat >"$bot_files.test" <<TEST
+[TEST]
+comment_description = FAILURE: <code>bot/test.sh</code> ended with exit status $bot_test_status.
+status = FAILURE
+TEST
+elif [[ ! -f bot/check-test.sh ]]; then
   cat >"$bot_files.test" <<TEST
 [TEST]
 comment_description = <details><summary>:shrug: UNKNOWN</summary>The repository has no <code>bot/check-test.sh</code>.</details>

@@ -184,7 +184,7 @@ def _build_record(build: "Build") -> dict[str, object]:
 def _cause(build: "Build") -> str | None:
     report = build.report
     if report and report.verdict == "SUCCESS":
-        return "tests failed" if report.test_verdict == "FAILURE" else None
+        return "tests failed" if build.have_tests_failed else None
     return report.cause.kind if report and report.cause else None
 
 

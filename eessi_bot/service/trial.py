@@ -113,7 +113,7 @@ def run_trial(
 def _has_failed(build: Build) -> bool:
     if build.plan:  # with nothing to build, it has not passed
         return not build.succeeded
-    return build.report is None or build.report.verdict == "FAILURE"
+    return build.report is None or build.report.verdict == "FAILURE" or build.have_tests_failed
 
 
 def _work_until_done(bot: Bot) -> None:

@@ -93,7 +93,8 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
     earlier = bot.store.builds.of(request.pr)
     unconcerned = [repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned]
     if request.arguments.only_missing:
-        covered = covered_goals(map(listed, earlier), source.head_sha, source.base_branch)
+        jobs = (listed(config, each) for each in earlier)
+        covered = covered_goals(jobs, source.head_sha, source.base_branch)
         wanted = [
             (target, overrides)
             for target, overrides in wanted

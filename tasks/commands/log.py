@@ -51,7 +51,8 @@ def log(bot: Bot, request: Request) -> Outcome:
 
 
 def _interest(build: Build) -> tuple[bool, bool, bool, int]:
-    has_failed = build.report is not None and not build.succeeded and not build.cancelled_by
+    has_passed = build.succeeded and not build.have_tests_failed
+    has_failed = build.report is not None and not has_passed and not build.cancelled_by
     return not build.is_outdated, has_failed, build.report is None, build.id
 
 

@@ -20,7 +20,8 @@ def retry(bot: Bot, request: Request) -> Outcome | Commit:
     latest = {(build.target.node_type, str(build.target)): build for build in builds}
     if arguments.has_filters and not chosen_builds(builds, arguments):
         return NO_SUCH_BUILD
-    failed = [build for build in chosen_builds(latest.values(), arguments) if _has_failed(build)]
+    require_tests = bot.config().deploycfg.require_tests
+    failed = [b for b in chosen_builds(latest.values(), arguments) if _has_failed(b, require_tests)]
     gone = [build for build in failed if build.target.node_type not in node_types]
     failed = [build for build in failed if build not in gone]
     notice = (
@@ -37,8 +38,10 @@ def retry(bot: Bot, request: Request) -> Outcome | Commit:
     return start_builds(bot, request, [(each.target, _with(each.wishes, added)) for each in failed])
 
 
-def _has_failed(build: Build) -> bool:
-    return bool(build.cancelled_by) if build.state in UNFINISHED else not build.succeeded
+def _has_failed(build: Build, require_tests: bool) -> bool:
+    if build.state in UNFINISHED:
+        return bool(build.cancelled_by)
+    return not build.succeeded or (require_tests and build.have_tests_failed)
 
 
 def _with(earlier: Overrides, added: Overrides) -> Overrides:

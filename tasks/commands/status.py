@@ -29,7 +29,9 @@ def status(bot: Bot, request: Request) -> Outcome:
     builds = bot.store.builds.of(request.pr)
     urls = {comment.id: comment.url for comment in comments}
     is_paused = bot.store.pause.get() is not None
-    jobs = [replace(listed(b, is_paused), url=urls.get(b.comment_id or 0, "")) for b in builds]
+    jobs = [
+        replace(listed(config, b, is_paused), url=urls.get(b.comment_id or 0, "")) for b in builds
+    ]
     own_comments = {build.comment_id for build in builds}
     for comment in comments:
         # Anyone can post what looks like a job comment.
@@ -37,7 +39,7 @@ def status(bot: Bot, request: Request) -> Outcome:
         if is_another_instances and (
             job := read_job_comment(comment, config.submitted_job_comments)
         ):
-            jobs.append(job)
+            jobs.append(replace(job, are_tests_required=config.deploycfg.require_tests))
     by_time = sorted(jobs, key=lambda job: job.at)
     shown = last_builds(by_time) if "last_build" in request.arguments.plain_words else by_time
     pull = bot.forge.pull_request(request.pr)

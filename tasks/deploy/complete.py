@@ -10,23 +10,31 @@ from tools.comments.standing import GOOD, deciding
 from tools.model import Build, PullRequest
 
 _MAX_NAMED = 50
-_WORDS = {"running": "is under way", "cancelled": "was cancelled", "unknown": "has no result"}
+_WORDS = {
+    "running": "is under way",
+    "cancelled": "was cancelled",
+    "unknown": "has no result",
+    "tests failed": "failed its tests",
+}
 
 
-def missing_targets(bot: Bot, pull: PullRequest, built: Sequence[Build]) -> list[str]:
-    """A Markdown list. `built` has the successful builds of the head, the original bot's too."""
+def missing_targets(
+    bot: Bot, pull: PullRequest, built: Sequence[Build], failed_tests: Sequence[Build]
+) -> list[str]:
+    """A Markdown list. It gets the successful builds of the head, the original bot's too."""
     config, builds = bot.config(), bot.store.builds.of(pull.ref)
     tried = [each for each in builds if each.source and each.source.is_of(pull)]
     unconcerned = tried[-1].unconcerned if tried else []
     usual = native_targets(config, config.default_targets or tuple(config.node_types))
     targets = {
         goal_of(each): each
-        for each in (*usual, *(build.target for build in tried))
+        for each in (*usual, *(build.target for build in (*tried, *failed_tests)))
         if each.repo_id.lower() not in unconcerned and each.node_type in config.node_types
     }
     standings = {goal_of(each.target): "built" for each in built}
-    found = deciding(map(listed, tried), pull.head_sha, pull.base_branch)
+    found = deciding((listed(config, each) for each in tried), pull.head_sha, pull.base_branch)
     standings |= {goal: job.standing for goal, job in found.items()}
+    standings |= {goal_of(each.target): "tests failed" for each in failed_tests}
     lines = []
     for goal, target in targets.items():
         if (standing := standings.get(goal, "was not tried")) not in GOOD:

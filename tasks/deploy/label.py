@@ -11,6 +11,7 @@ from tasks.commands.reviewed import Act, base_is_uncertain, head_is_uncertain
 from tasks.deploy.complete import missing_targets
 from tasks.deploy.install import finish_installing, install_newest
 from tasks.deploy.policy import artefact_name, newest_of_each_payload, uploaded_before
+from tasks.deploy.tested import failed_tests, split_by_tests
 from tasks.deploy.upload import FetchBase, upload
 from tasks.legacy.adopt import adopt_jobs_of, with_own_comment
 from tasks.legacy.saved_diff import leads_to_head
@@ -88,12 +89,13 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     builds = [build for build in bot.store.builds.of(event.pr) if build.job]
     successful = [build for build in builds if build.succeeded]
     present = [build for build in successful if _is_of_head(build, pull, fetch_base)]
+    passed, failed = split_by_tests(bot.config(), present)
     needs_all = bot.config().deploycfg.require_all_targets and present
-    if needs_all and (missing := missing_targets(bot, pull, present)):
+    if needs_all and (missing := missing_targets(bot, pull, passed, failed)):
         lead = "This site deploys only when every target is built, and these are not:"
         return [lead, "\n".join(missing), "Once they are, remove the label and add it again."]
-    live, refusals = install_newest(bot, present, received.received_at)
-    uploadable = [build for build in present if not build.plan or build in live]
+    live, refusals = install_newest(bot, passed, received.received_at)
+    uploadable = [build for build in passed if not build.plan or build in live]
     chosen, had_their_turn = _apply_policy(bot, received, uploadable)
 
     _wait_for_comments(bot, received, chosen)
@@ -113,7 +115,7 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
         "Not finished yet": [build for build in builds if build.state in UNFINISHED],
         "Without an artefact": []
         if chosen
-        else [b for b in present if not (b.plan or artefact_name(b))],
+        else [b for b in passed if not (b.plan or artefact_name(b))],
         "Left out, since `upload_policy` is `once` and its payload was uploaded": had_their_turn,
     }
     remarks = (
@@ -123,6 +125,7 @@ def _deploy_head(bot: Bot, received: Received, event: Labeled) -> list[str]:
     )
     remarks += [f"{why}: {_listed(group)}." for why, group in groups.items() if group]
     remarks += ["\n".join(refusals)] if refusals else []
+    remarks += failed_tests(failed) if failed else []
     if failures:
         return [*remarks, "\n".join(failures), _AGAIN]
     return remarks if present else [*remarks, "Once it has one, remove the label and add it again."]

@@ -1,6 +1,7 @@
 """How a job ended, from the scheduler's record and the job's own files."""
 
 import contextlib
+import os
 import re
 import shutil
 from dataclasses import replace
@@ -49,6 +50,16 @@ def judge(build: Build, record: JobRecord, result: Result | None) -> tuple[Verdi
     if verdict == "UNKNOWN" and (ending or has_failed):
         verdict = "FAILURE"
     return verdict, ending
+
+
+def judge_tests(
+    build: Build, verdict: Verdict, ending: Ending | None, test: Result | None
+) -> Verdict | None:
+    """Tests that hang until the time limit, or are killed for their memory, have not passed."""
+    if test:
+        return test.verdict
+    has_tests = os.path.lexists(build.directory / "bot" / "test.sh") and not build.skips_tests
+    return "FAILURE" if verdict == "SUCCESS" and ending and has_tests else None
 
 
 def disk_was_full(build: Build) -> bool:

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
@@ -112,7 +113,8 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
     usage, retry = report.usage, command_for(build.target, "retry")
     again = f"`{retry}` builds it again."
     if report.verdict == "SUCCESS":
-        return ""
+        is_held = config.deploycfg.require_tests and replace(build, report=report).have_tests_failed
+        return f"The label deploys it only once its tests pass. {again}" if is_held else ""
     if report.disk_was_full and not report.ending:
         return (
             f"An admin has to free space, for example with `eessi-bot clean`. After that, {again}"

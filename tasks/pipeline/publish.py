@@ -136,7 +136,8 @@ class Publisher:
         if is_open and waiting.attempted and (is_early or not self._budget.has_room(Urgency.NEWS)):
             raise NotYetError("More is to come.")
         pull = self._bot.forge.pull_request(pr)
-        text = summary_of(config, builds, list(map(listed, builds)), pull, builds[-1].unconcerned)
+        jobs = [listed(config, each) for each in builds]
+        text = summary_of(config, builds, jobs, pull, builds[-1].unconcerned)
         self._keep(waiting, pr, f"{text} <sub>Summary by {code(config.github.app_name)}.</sub>")
         recent = {each: at for each, at in self._summed_up_at.items() if at > time.time() - gap_s}
         self._summed_up_at = recent | {pr: time.time()}
@@ -163,7 +164,8 @@ class Publisher:
         is_progress = waiting.urgency is Urgency.PROGRESS and build.state in UNFINISHED
         if is_progress and is_one_of_many and not self._budget.is_relaxed:
             return
-        rendered = partial(job_comment, is_one_of_many=is_one_of_many)
+        require_tests = self._bot.config().deploycfg.require_tests
+        rendered = partial(job_comment, is_one_of_many=is_one_of_many, require_tests=require_tests)
         comment = None
         if build.comment_id:
             # Someone may have deleted it.
@@ -241,15 +243,17 @@ class Publisher:
         builds = {each.id: each for each in self._bot.store.builds.of(build.pr)}
         state: StatusState = "pending"
         text = f"Not built for the new base branch {base}."
-        if job := deciding(map(listed, builds.values()), sha, base).get(goal_of(build.target)):
+        config = self._bot.config()
+        jobs = (listed(config, each) for each in builds.values())
+        if job := deciding(jobs, sha, base).get(goal_of(build.target)):
             build, text = builds[job.build_id], "Queued or building."
             if job.standing != "running":
                 state = "success" if job.standing in GOOD else "failure"
-                text = str(headline(build)).replace("`", "")
+                text = str(headline(build, config.deploycfg.require_tests)).replace("`", "")
         if self._bot.forge.set_status(
             build.pr.repo,
             sha,
-            context=f"{self._bot.config().github.app_name}/{build.target}",
+            context=f"{config.github.app_name}/{build.target}",
             state=state,
             description=text,
             url=build.comment_url,

@@ -10,7 +10,7 @@ from functools import partial
 from tasks import failures
 from tasks.analysis.usage import Measured
 from tasks.bot import Bot, Queue
-from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge
+from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge, judge_tests
 from tasks.pipeline.logs import causes_of, pack_logs
 from tasks.pipeline.measure import measure
 from tasks.pipeline.next_step import advice_on, how_to_reproduce, next_step
@@ -58,8 +58,8 @@ def _work_on(bot: Bot, build_id: int) -> None:
             _check_file_system(build)
             # A job that never ran has no results, whatever files the pull request brought along.
             if has_run(build):
-                result = read_result(build.files.result)
-                test = read_result(build.files.test)
+                # Both or neither, since a result without its failed test would be green.
+                result, test = read_result(build.files.result), read_result(build.files.test)
             report, learned = _report(bot, build, result, test)
             _finish(bot, build, report, result, test, learned, decide_on_retry(bot, build, report))
     except Exception as error:
@@ -71,7 +71,11 @@ def _work_on(bot: Bot, build_id: int) -> None:
             _postpone(bot, build, known)
             return
         note = f"The bot failed to measure this job. {known.message} Its log has details."
-        report = Report(result.verdict if result else "UNKNOWN", notes=(note,))
+        report = Report(
+            result.verdict if result else "UNKNOWN",
+            test_verdict=test.verdict if test else None,
+            notes=(note,),
+        )
         _finish(bot, build, report, result, test, [], None)
 
 
@@ -111,6 +115,8 @@ def _finish(
         finished = "FAILURE"
     if report.ending and test is None:
         tested = "No tests ran, since the job was stopped."
+        if report.test_verdict:
+            tested = "FAILURE: the job was stopped before its tests had ended."
     with bot.store.builds.edit(build.id) as build:
         # A cancel may have come while the report was being made.
         if retry and not build.cancelled_by:
@@ -170,7 +176,7 @@ def _report(
         build,
         has_failed=has_failed,
         was_killed=bool(ending),
-        have_tests_failed=bool(test and test.verdict == "FAILURE"),
+        have_tests_failed=bool(test and test.verdict == "FAILURE") and not build.skips_tests,
     )
     report = Report(
         verdict=verdict,
@@ -178,7 +184,7 @@ def _report(
         ending=ending,
         usage=measured.usage,
         disk_was_full=(not result or result.verdict == "UNKNOWN") and disk_was_full(build),
-        test_verdict=test.verdict if test else None,
+        test_verdict=judge_tests(build, verdict, ending, test),
         artefacts=result.artefacts if result else (),
         checksums=checksums,
         stopped_at=None if succeeded else _stopped_at(measured),

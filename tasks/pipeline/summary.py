@@ -60,7 +60,7 @@ def goal_of(target: Target) -> Goal:
     return Goal(target.arch, target.accelerator, target.repo_id)
 
 
-def listed(build: Build, is_paused: bool = False) -> Listed:
+def listed(config: Config, build: Build, is_paused: bool = False) -> Listed:
     target, report = build.target, build.report
     node = node_label(target.node_arch or target.arch)
     ends = [row.at for row in build.rows if row.status not in AFTER_THE_BUILD]
@@ -80,7 +80,8 @@ def listed(build: Build, is_paused: bool = False) -> Listed:
         or (display_state(build) if build.state is State.IN_PARTS else "")
         or ("preparing" if build.state in BEFORE_QUEUE else build.state),
         url=build.comment_url,
-        have_tests_failed=bool(report and report.test_verdict == "FAILURE"),
+        have_tests_failed=build.have_tests_failed,
+        are_tests_required=config.deploycfg.require_tests,
         was_cancelled=report.ending is Ending.CANCELLED if report else bool(build.cancelled_by),
         cause=cause,
         line=line,

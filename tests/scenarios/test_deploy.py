@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from tests.support import easystacks
-from tests.support.github import GitHub
+from tests.support.github import Executable, GitHub
 from tests.support.s3 import ENVIRONMENT, s3_server
 from tests.support.services import require
 from tests.support.site import FINISHED, SCRIPTED, WAITS_FOR_GO, Site, node_types, visible_text
@@ -204,6 +204,23 @@ def test_a_build_for_another_base_branch_is_neither_green_nor_uploaded(site, s3,
     site.settle()
     assert "changed from `main` to `experimental` after the label" in pr.bot_comments[-1].body
     assert site.repo.statuses(pr.head_sha)[-1].state == "success"
+    label(site, pr)
+    assert statuses(comment) == ["uploaded"]
+
+
+def test_failed_tests_are_red_and_hold_the_label_back_unless_the_site_says_so(site, s3, bucket):
+    site.github.permissions["statuses"] = "write"
+    test = {"bot/test.sh": Executable("#!/bin/bash\necho 'error: 2 + 2 is 5'; exit 3\n")}
+    pr = site.open_pr({"work.sh": f"echo built >{NAME}\n"} | test)
+    comment = site.build(pr)
+    label(site, pr)
+
+    assert "❌ **Built, but the tests failed**" in comment.body and "2 + 2 is 5" in comment.body
+    assert site.repo.statuses(pr.head_sha)[-1].state == "failure"
+    assert "held back, because their tests failed" in pr.bot_comments[-1].body
+    assert s3.objects(bucket) == {}
+
+    site.configure(deploycfg={"require_tests": "false"})
     label(site, pr)
     assert statuses(comment) == ["uploaded"]
 

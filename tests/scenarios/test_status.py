@@ -60,7 +60,7 @@ def test_status_lists_all_instances_builds_and_what_the_head_lacks(site):
     assert list(rows[0]) == ["on", "for", "repo", "result", "commit SHA", "date", "status", "url"]
     assert [(row["for"], row["result"], row["commit SHA"], row["status"]) for row in rows] == [
         ("`aarch64/a`", "❌ FAILURE", "", "finished"),
-        ("`aarch64/a`", "⚠️ SUCCESS, but the tests failed", f"`{head[:8]}`", "finished"),
+        ("`aarch64/a`", "❌ SUCCESS, but the tests failed", f"`{head[:8]}`", "finished"),
         ("`aarch64/b`, `nvidia/cc90`", "✅ SUCCESS", "", "finished"),
         ("`aarch64/a`", "", "", "running"),
         ("`x86_64/amd/zen4`", "✅ SUCCESS", f"`{earlier[:8]}`", "finished"),
@@ -69,8 +69,8 @@ def test_status_lists_all_instances_builds_and_what_the_head_lacks(site):
     assert rows[0]["date"] == "Aug 25 10:00:00 UTC 2025"
     assert re.fullmatch(rf"\[comment\]\(\S+{built.id}\)", rows[4]["url"])
     assert re.findall(r"\*\*(.*?)\*\*.*?<br>\[`(.*?)`", reply) == [
+        ("Built, but the tests failed", "aarch64/a 2025"),
         ("Under way", "x86_64/amd/zen4 default"),
         ("Outdated", "aarch64/b nvidia/cc90 2025"),
-        ("Built, but the tests failed", "aarch64/a 2025"),
     ]
     assert table(site.reply_to(pr, "bot: status last_build")) == [rows[1], rows[2], rows[4]]

@@ -83,6 +83,25 @@ def test_missing_checks_leave_unknown_results(job):
     assert job.ini("_bot_job7.test")["TEST"]["status"] == "UNKNOWN"
 
 
+@pytest.mark.parametrize(
+    ("test", "check", "verdict"),
+    [
+        ("exit 0", None, "UNKNOWN"),
+        ("exit 3", None, "FAILURE"),
+        ("exit 3", "exit 1", "FAILURE"),
+        ("exit 3", "printf '[TEST]\\nstatus = SUCCESS' >_bot_job7.test", "SUCCESS"),
+    ],
+)
+def test_a_test_that_fails_counts_unless_a_script_judges_it(job, test, check, verdict):
+    job.step("build")
+    job.step("test", test)
+    if check:
+        job.step("check-test", check)
+
+    assert job.run().returncode == 0
+    assert job.ini("_bot_job7.test")["TEST"]["status"] == verdict
+
+
 def test_the_build_may_create_the_other_scripts(job):
     for name in STEPS[1:]:
         job.step(name)

@@ -26,12 +26,18 @@ def has_marker(body: str, name: str) -> bool:
     return marker(name) in body.splitlines()
 
 
-def job_comment(build: Build, present_body: str = "", *, is_one_of_many: bool = False) -> str:
+def job_comment(
+    build: Build,
+    present_body: str = "",
+    *,
+    is_one_of_many: bool = False,
+    require_tests: bool = True,
+) -> str:
     """`present_body` is the comment as it stands, whose rows and notes are kept."""
     ours = marker(build.token)
     header = build.header or status_table.split(present_body)[0].partition(ours)[0].rstrip()
     table = status_table.table(build.rows, present_body)
-    parts = list(filter(None, _our_part(build, is_one_of_many)))
+    parts = list(filter(None, _our_part(build, is_one_of_many, require_tests)))
     notes = status_table.notes(present_body)
     table = f"{notes}\n\n{table}" if notes else table
     if build.is_outdated:
@@ -46,8 +52,8 @@ def job_comment(build: Build, present_body: str = "", *, is_one_of_many: bool = 
     return "\n\n".join([header, ours, *parts, table])[:MAX_CHARACTERS]
 
 
-def _our_part(build: Build, is_one_of_many: bool) -> Iterator[str]:
-    report, headline = build.report, outcome.headline(build)
+def _our_part(build: Build, is_one_of_many: bool, require_tests: bool) -> Iterator[str]:
+    report, headline = build.report, outcome.headline(build, require_tests)
     rest = prose(f".{headline.rest}.")[1:]  # the first dot keeps a leading space
     line = f"{headline.symbol} **{headline.title}**{rest}"
     # A result has to stand out from the header, and what to type from the result.

@@ -22,7 +22,9 @@ class Headline:
         return f"{self.title}{self.rest}."
 
 
-def headline(build: Build) -> Headline:
+def headline(build: Build, require_tests: bool = True) -> Headline:
+    if build.report and build.succeeded and build.have_tests_failed and require_tests:
+        return _tests_failed(build.report)
     if build.report and build.plan and not build.report.ending:
         return _graph_ended(build, build.plan, build.report)
     if build.report:
@@ -139,6 +141,12 @@ def exit_note(usage: JobRecord) -> str:
     return f" (exit status {usage.exit_status})" if usage.exit_status else ""
 
 
+def _tests_failed(report: Report) -> Headline:
+    if report.ending:
+        return Headline("❌", "Built, but the tests did not pass", f": {report.ending}")
+    return Headline("❌", "Built, but the tests failed", ran_for(report.usage or JobRecord("")))
+
+
 def _ended(build: Build, report: Report) -> Headline:
     usage = report.usage or JobRecord("")
     took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
@@ -146,7 +154,7 @@ def _ended(build: Build, report: Report) -> Headline:
     if report.verdict == "SUCCESS":
         if report.ending:
             return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
-        flaws = ["the tests failed"] if report.test_verdict == "FAILURE" else []
+        flaws = ["the tests failed"] if build.have_tests_failed else []
         flaws += ["a process was killed for lack of memory"] if report.survived_kill else []
         if flaws:
             return Headline("⚠️", "Built", f"{took and f' in {took}'}, but {' and '.join(flaws)}")

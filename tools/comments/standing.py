@@ -7,17 +7,21 @@ from typing import Literal
 from tools.comments.markdown import code
 from tools.model import Verdict
 
-Standing = Literal["failed", "cancelled", "unknown", "running", "tests failed", "built"]
+# Tests are "ignored" if they failed on a site that does not require them.
+Standing = Literal[
+    "failed", "tests failed", "cancelled", "unknown", "running", "tests ignored", "built"
+]
 # The worst first.
 SYMBOLS: dict[Standing, str] = {
     "failed": "❌",
+    "tests failed": "❌",
     "cancelled": "🚫",
     "unknown": "❔",
     "running": "⏳",
-    "tests failed": "⚠️",
+    "tests ignored": "⚠️",
     "built": "✅",
 }
-GOOD = ("tests failed", "built")
+GOOD = ("tests ignored", "built")
 
 
 @dataclass(frozen=True, order=True)
@@ -47,6 +51,7 @@ class Listed:
     status: str
     url: str
     have_tests_failed: bool = False
+    are_tests_required: bool = True
     was_cancelled: bool = False
     # The rest is known only of our own. Plain text.
     cause: str = ""
@@ -61,8 +66,10 @@ class Listed:
 
     @property
     def standing(self) -> Standing:
+        if self.verdict == "SUCCESS" and self.have_tests_failed:
+            return "tests failed" if self.are_tests_required else "tests ignored"
         if self.verdict == "SUCCESS":
-            return "tests failed" if self.have_tests_failed else "built"
+            return "built"
         if self.was_cancelled:
             return "cancelled"
         if self.verdict is None:

@@ -41,5 +41,6 @@ def status_table(jobs: Sequence[Listed], layout: Literal["0.8", "0.9"]) -> str:
 
 
 def _result(job: Listed) -> str:
-    words = {"cancelled": "CANCELLED", "tests failed": "SUCCESS, but the tests failed"}
+    words = dict.fromkeys(("tests failed", "tests ignored"), "SUCCESS, but the tests failed")
+    words["cancelled"] = "CANCELLED"
     return f"{SYMBOLS[job.standing]} {words.get(job.standing, job.verdict)}" if job.verdict else ""

@@ -12,12 +12,13 @@ from tools.model import PullRequest
 _MAX_NAMED = 60
 _MAX_GROUPS = 10
 _TITLES = {
+    "tests failed": "❌ **Built, but the tests failed**",
     "cancelled": "🚫 **Cancelled**",
     "unknown": "❔ **No result**",
     "running": "⏳ **Under way**",
     "outdated": "🕓 **Outdated**: not tried for this commit on this base branch",
     "missing": "⬜ **Missing**: never tried",
-    "tests failed": "⚠️ **Built, but the tests failed**",
+    "tests ignored": "⚠️ **Built, but the tests failed**",
     "built": "✅ **Built**",
 }
 
@@ -73,9 +74,10 @@ def _heading(found: dict[Goal, Listed], count: int) -> str:
     symbol = SYMBOLS[worst] if worst and (worst not in GOOD or good == count) else "⬜"
     words = {
         "failed": "failed",
+        "tests failed": "failed the tests",
         "cancelled": "cancelled",
         "running": "under way",
-        "tests failed": "with failed tests",
+        "tests ignored": "with failed tests",
     }
     rest = "".join(f", {standings[name]} {words[name]}" for name in words if standings[name])
     return f"### {symbol} {good} of {units.count(count, 'target')} built{rest}"

@@ -226,6 +226,16 @@ class Build:
     def succeeded(self) -> bool:
         return self.report is not None and self.report.verdict == "SUCCESS"
 
+    @property
+    def skips_tests(self) -> bool:
+        settings = [each for each in self.wishes.variables if each.startswith("SKIP_TESTS=")]
+        return settings[-1:] == ["SKIP_TESTS=yes"]
+
+    @property
+    def have_tests_failed(self) -> bool:
+        """EESSI's check script also reports a failure for tests that were skipped on request."""
+        return bool(self.report and self.report.test_verdict == "FAILURE" and not self.skips_tests)
+
     def add_row(self, status: str, text: str, at: float | None = None) -> None:
         self.rows.append(Row(at or time.time(), status, text))
 

@@ -96,7 +96,7 @@ def _words(build: Build) -> Iterator[str]:
     names += [each.easyconfig for each in build.plan.installations] if build.plan else []
     yield from dict.fromkeys(names)
     if report:
-        yield from (report.ending or "", "tests failed" * (report.test_verdict == "FAILURE"))
+        yield from (report.ending or "", "tests failed" * build.have_tests_failed)
         yield from (f"{each.kind or ''} {each.easyconfig}" for each in report.causes)
 
 

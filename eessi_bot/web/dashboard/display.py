@@ -62,7 +62,7 @@ def web_address(url: str) -> str:
 def shown_state(build: Build) -> str:
     """The job's own marker knows of its end before the bot does, and while the bot is down."""
     state = display_state(build)
-    if state is DisplayState.BUILT and build.report and build.report.test_verdict == "FAILURE":
+    if state is DisplayState.BUILT and build.have_tests_failed:
         return "tests failed"
     has_ended = build.state is State.ENDED or (
         build.state in LIVE and os.path.lexists(build.files.done)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -69,6 +70,11 @@ class Deployment:
         build.report = Report(verdict, artefacts=(name, "ignored-1.tar") if name else ())
         self.store.builds.add(build)
         return build
+
+    def tested(self, name, verdict, node_type="zen4", **options):
+        with self.store.builds.edit(self.build(name, **options).id) as build:
+            build.report = replace(build.report, test_verdict=verdict)
+            build.target = replace(build.target, node_type=node_type, node_arch="zen4")
 
     def label(self, head=None):
         """The names of the files that the upload script got."""

@@ -124,3 +124,44 @@ def test_once_remembers_a_job_that_is_gone_and_one_in_the_trash_bin(deployment):
 
     assert deployment.label() == ["b-1.tar"]
     assert deployment.label() == []
+
+
+@pytest.mark.parametrize("policy", ["all", "latest", "once"])
+def test_failed_tests_hold_back_their_target_with_its_earlier_builds(deployment, policy):
+    deployment.settings["upload_policy"] = policy
+    deployment.tested("a-1.tar", "SUCCESS")
+    deployment.tested("a-2.tar", "FAILURE")
+    deployment.build("a-3.tar", verdict="FAILURE")
+    deployment.tested("b-1.tar", "UNKNOWN", repo_id="other")
+
+    assert deployment.label() == ["b-1.tar"]
+    assert deployment.replies == [
+        "`eessi-bot` uploaded 1 artefact.\n\n"
+        "These targets are held back, because their tests failed:\n\n"
+        "- `zen4/stack` in job `2`: `bot: retry for:arch=zen4 repo:stack`\n\n"
+        "Once the tests pass, remove the label and add it again. To deploy in spite of failed "
+        "tests, an admin can set `[deploycfg] require_tests = false`."
+    ]
+
+    deployment.tested("a-4.tar", "SUCCESS")
+    uploaded = deployment.label()
+    assert "a-4.tar" in uploaded and "a-2.tar" not in uploaded
+
+
+def test_tests_that_pass_on_another_node_type_do_not_make_up_for_it(deployment):
+    deployment.tested("a-1.tar", "FAILURE", node_type="gpu")
+    deployment.tested("a-2.tar", "SUCCESS")
+    assert deployment.label() == []
+
+    deployment.settings["require_tests"] = "false"
+    assert deployment.label() == ["a-2.tar"]
+
+
+def test_failed_tests_of_the_original_bots_job_count_also_for_all_targets(deployment):
+    deployment.build("b-1.tar", repo_id="default")
+    deployment.tested("a-1.tar", "FAILURE", diff=deployment.git("diff", "main...change"))
+    assert deployment.label() == ["b-1.tar"]
+
+    deployment.settings["require_all_targets"] = "true"
+    assert deployment.label() == []
+    assert "- `zen4/stack` failed its tests" in deployment.replies[-1]

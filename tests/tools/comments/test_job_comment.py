@@ -46,7 +46,7 @@ def test_our_part_gives_way_before_a_comment_grows_too_long():
         ({"ending": Ending.PREEMPTED}, "Preempted by another job after 1 h 1 min."),
         (
             {"verdict": "SUCCESS", "test_verdict": "FAILURE"},
-            "Built in 1 h 1 min, but the tests failed.",
+            "Built, but the tests failed after 1 h 1 min.",
         ),
         (
             {"verdict": "SUCCESS", "ending": Ending.TIME_LIMIT},
