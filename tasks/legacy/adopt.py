@@ -63,7 +63,7 @@ def adopt_unreported_jobs(
         try:
             comments = bot.forge.comments(pr)
             for build, seen in its_builds:
-                _adopt_unreported(bot, build, seen, _comment_of(bot, build, comments))
+                _adopt_unreported(bot, build, seen, comment_of(bot, build, comments))
         except TemporaryError:
             raise
         except (BotError, OSError) as error:
@@ -74,7 +74,7 @@ def with_own_comment(bot: Bot, build: Build) -> Build:
     """The build, with the comment id from its metadata file checked. Call it before an edit."""
     if build.source or build.comment_url or build.header:
         return build
-    comment = _comment_of(bot, build, bot.forge.comments(build.pr))
+    comment = comment_of(bot, build, bot.forge.comments(build.pr))
     with bot.store.builds.edit(build.id) as build:
         _attach(bot, build, comment)
     return build
@@ -87,7 +87,7 @@ def _unknown_jobs(bot: Bot, links: Iterable[Path]) -> list[Build]:
         number = link.parent.name.removeprefix("pr_")
         if number not in known and number.isdecimal():
             known[number] = {each.link for each in bot.store.builds.of_number(int(number))}
-        if link not in known.get(number, ()):
+        if link not in known.get(number, ()) and original_jobs.can_be_followed(link):
             builds.append(original_jobs.read_job(bot.config(), link))
     return [build for build in builds if build]
 
@@ -158,7 +158,7 @@ def _attach(bot: Bot, build: Build, comment: Comment | None) -> None:
         build.rows.insert(0, Row(build.created_at, "submitted", f"job id `{build.files.job_id}`"))
 
 
-def _comment_of(bot: Bot, build: Build, comments: list[Comment]) -> Comment | None:
+def comment_of(bot: Bot, build: Build, comments: list[Comment]) -> Comment | None:
     """The bot account's own comment that announced the job; the claimed one, if several did."""
     job_id = build.files.job_id
 

@@ -4,6 +4,7 @@ A pull request's code could write to a job directory, so a job belongs to the `p
 and its directory lie in, whatever its metadata file says.
 """
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -26,6 +27,11 @@ def id_links(config: Config, pr_number: int | None = None) -> Iterator[Path]:
     pattern = f"{job_links.MONTH}/pr_{pr_number or '[0-9]*'}/[0-9]*"
     links = sorted(config.buildenv.jobs_base_dir.glob(pattern))
     return (link for link in links if link.name.isdecimal() and link.is_symlink())
+
+
+def can_be_followed(link: Path) -> bool:
+    """From its files alone. A packed job, or one of the bot's own builder, is not a whole build."""
+    return link.name.isdecimal() and not os.path.lexists(link / "_bot_order.json")
 
 
 def is_listed(config: Config, link: Path, under: str) -> bool:

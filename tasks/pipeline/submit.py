@@ -16,6 +16,7 @@ from tasks.pipeline.paused import tell_of_pause
 from tasks.pipeline.prepare import prepare
 from tasks.pipeline.refusal import nothing_to_build, of_same_comment, refuse
 from tasks.pipeline.release import give_up_release, hand_over
+from tasks.pipeline.restored import Restored
 from tasks.pipeline.waiting import join_line, tell_of_wait, wait_in_line
 from tools.common import meters
 from tools.common.errors import BotError, NotYetError, TemporaryError
@@ -41,10 +42,10 @@ def submit_queue(bot: Bot) -> Queue:
         builds = bot.store.builds
         return builds.due_despite_pause() if bot.store.pause.get() else builds.due(*BEFORE_QUEUE)
 
-    return Queue(due, partial(_next_step, bot))
+    return Queue(due, partial(_next_step, bot, Restored(bot)))
 
 
-def _next_step(bot: Bot, build_id: int) -> None:
+def _next_step(bot: Bot, restored: Restored, build_id: int) -> None:
     build, paused = bot.store.builds.get(build_id), bot.store.pause.get()
     steps = {
         State.NEW: _prepare,
@@ -55,7 +56,9 @@ def _next_step(bot: Bot, build_id: int) -> None:
     }
     try:
         with about(build):
-            if build.state in BEFORE_SBATCH and build.cancelled_by:
+            if build.state in BEFORE_SBATCH and restored.catch_up(build):
+                log.info("it was submitted after the backup, and is followed again")
+            elif build.state in BEFORE_SBATCH and build.cancelled_by:
                 _withdraw(bot, build)
             elif build.state in BEFORE_SBATCH and paused:
                 tell_of_pause(bot, build, paused)

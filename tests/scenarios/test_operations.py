@@ -22,7 +22,7 @@ from eessi_bot.service import workers
 from eessi_bot.service.health import WatchedWorkers, heartbeat_file
 from eessi_bot.web import metrics
 from tasks.admin.doctor import host
-from tests.support.site import FINISHED, visible_text
+from tests.support.site import FINISHED, WAITS_FOR_GO, visible_text
 from tools.common import meters
 from tools.common.errors import BotError
 from tools.common.log_lines import LineFormatter, about
@@ -206,6 +206,41 @@ def test_a_restored_bot_reports_later_jobs_and_repeats_no_command(site):
 
     assert len(site.job_comments(pr)) == len(listed(site, "builds")) == 3
     assert copy.stat().st_mode & 0o077 == 0
+
+
+def test_builds_that_waited_during_the_backup_go_on_and_lose_nothing(site):
+    site.github.permissions["statuses"] = "write"
+    state, copy = site.jobs_dir / ".state", site.directory / "copy.sqlite"
+    running = site.open_pr({"work.sh": f"touch kept; {WAITS_FOR_GO}; test -e kept\n"})
+    waiting = site.open_pr()
+    # Now it builds a merge, which only the lost mirror has.
+    site.repo.commit({"later.txt": "The base moves.\n"})
+    admin(site, "pause")
+    for pr in running, waiting:
+        pr.comment("bot: build", by="maintainer")
+    site.wait_until(lambda: replies(running, "paused") and replies(waiting, "paused"), "notices")
+    admin(site, "backup", copy)
+    waiting.comment("bot: cancel", by="maintainer")
+    site.wait_until(lambda: listed(site, "builds", "--state", "not-submitted"), "the cancel")
+    admin(site, "resume")
+    site.wait_until(lambda: list(site.jobs_dir.glob("*/pr_1/[0-9]*/kept")), "the job")
+    site.settle()
+    site.stop()
+
+    shutil.rmtree(state)
+    state.mkdir(mode=0o700)
+    shutil.copy(copy, state / "bot.sqlite")
+    time.sleep(1.1)  # the forge's whole seconds can't tell a quicker restart
+    admin(site, "resume")
+    site.start().settle()
+    (comment,) = site.job_comments(running)
+    (site.job_dir(comment) / "go").touch()
+
+    for pr in running, waiting:
+        assert "**Built**" in site.wait_for(site.job_comments(pr)[0], FINISHED).body
+        site.settle()
+        assert site.repo.statuses(pr.head_sha)[-1].state == "success"
+    assert site.job_comments(running) == [comment] and comment.body.count("|running|") == 1
 
 
 @pytest.fixture

@@ -110,6 +110,9 @@ class Bench:
         """Before the first comment."""
         self._commit(files)
         self.forge = LocalBranch(self.repo, "main", self.directory)
+        self.start()
+
+    def start(self):
         self.bot = Bot(lambda: self.config, self.store, self.forge, self.scheduler)
         self.inbox, self.canceller = event_queue(self.bot), cancel_queue(self.bot)
         self.submitter, self.reporter = submit_queue(self.bot), report_queue(self.bot)

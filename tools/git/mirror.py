@@ -87,6 +87,9 @@ class Mirror:
             raise TemporaryError("The forge's git server does not have the head commit yet.")
         return self._git("rev-parse", f"{here}/base")
 
+    def has(self, source: Source) -> bool:
+        return (self.path / "HEAD").exists() and bool(self._kind(source.tree))
+
     def commit_between(self, base_sha: str, head_sha: str, abbreviation: str) -> str:
         """The one commit of a pull request that starts like this."""
         commits = {head_sha, *self._git("rev-list", f"{base_sha}..{head_sha}").split()}
