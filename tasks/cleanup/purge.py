@@ -1,9 +1,7 @@
 """Free disk space: delete old job directories, and what idle pull requests left in the state."""
 
 import contextlib
-import re
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,16 +9,13 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from tasks.legacy import original_jobs
-from tools.builder import staging
+from tasks.cleanup.needed import Needed
 from tools.common import trees
 from tools.config.model import Config
 from tools.git.mirror import Mirror
 from tools.jobdir import job_links
 from tools.model import UNFINISHED, Source
 from tools.store import pruning
-from tools.store.locks import HostLease
-from tools.store.overview import Overview
 from tools.store.store import Store
 
 _DAY = f"{job_links.MONTH}.[0-9][0-9]"
@@ -43,17 +38,26 @@ def purge(config: Config, older_than_s: float, *, dry_run: bool) -> Iterator[Pur
     now, store = time.time(), config.state_dir.resolve()
     roots = {"trash": config.trash_bin_dir, "jobs": config.buildenv.jobs_base_dir}
     roots |= {"staging": config.staging_dir, "sources": config.sources_dir}
-    candidates = _in_bin(config), _job_events(config), _staged(config), _sources(config)
+    events = _directories(config.buildenv.jobs_base_dir, job_links.MONTH, "pr_[0-9]*", "event_*")
+    needed = Needed(config, events)
+    candidates = _in_bin(config), _job_events(events, needed), _staged(config), _sources(config)
     for place, path, links, used_at in chain(*candidates):
         age_s = max(0, now - used_at)
-        if age_s < older_than_s or store.is_relative_to(path.resolve()):
+        if age_s < older_than_s or store.is_relative_to(path.resolve()) or needed.has(place, path):
             continue
         size, error = trees.disk_usage(path), None
+        # Measuring a large tree takes minutes.
+        if needed.has(place, path):
+            continue
         if not dry_run:
+            # A build that starts from now on finds nothing half deleted to reuse.
+            doomed = path.with_suffix(".deleted") if place == "staging" else path
             try:
-                _delete(path, links, roots[place], config.job_manager.job_ids_dir)
+                if doomed != path:
+                    trees.move(path, doomed)
+                _delete(doomed, links, roots[place], config.job_manager.job_ids_dir)
             except OSError as failure:
-                size, error = size - trees.disk_usage(path), str(failure)
+                size, error = size - trees.disk_usage(doomed), str(failure)
         yield Purged(path, place, int(age_s // 86400), size, error)
 
 
@@ -87,42 +91,21 @@ def _in_bin(config: Config) -> Iterator[_Candidate]:
             yield "trash", path, links, day.timestamp() + 86400
 
 
-def _job_events(config: Config) -> Iterator[_Candidate]:
-    """The `event_` directories that hold no live job."""
-    # Before the store is asked, which has every build before its directory exists.
-    events = _directories(config.buildenv.jobs_base_dir, job_links.MONTH, "pr_[0-9]*", "event_*")
-    links, stored = job_links.links_by_event({each.parent for each in events}), defaultdict(list)
-    if (config.state_dir / "bot.sqlite").exists():
-        HostLease(config.state_dir).check()
-        with Overview(config.state_dir) as overview:
-            for build in overview.directories():
-                # By name, since `jobs_base_dir` may have been spelled in another way.
-                for name in re.findall(r"/(pr_\d+/event_[^/]*)", build["directory"]):
-                    stored[name].append(build)
+def _job_events(events: list[Path], needed: Needed) -> Iterator[_Candidate]:
     for event in events:
-        ours = stored[f"{event.parent.name}/{event.name}"]
-        unknown = links[event] - {Path(build["link"]) for build in ours if build["link"]}
-        if not any(build["state"] in UNFINISHED for build in ours) and not any(
-            original_jobs.may_be_unreported(config, link) for link in unknown
-        ):
-            times = [path.stat().st_mtime for path in (event, *links[event]) if path.exists()]
-            times += [build["over_since"] or 0 for build in ours]
-            yield "jobs", event, links[event], max(times, default=0)
+        links = needed.links[event]
+        times = [path.stat().st_mtime for path in (event, *links) if path.exists()]
+        yield "jobs", event, links, max([needed.ended_at(event), *times])
 
 
 def _staged(config: Config) -> Iterator[_Candidate]:
     """A pull request's builds rest on each other, so they go together."""
-    pulls, busy = _directories(config.staging_dir, "*", "*", "pr_[0-9]*"), set()
-    if pulls and (config.state_dir / "bot.sqlite").exists():
-        with Overview(config.state_dir) as overview:
-            busy = {staging.pull_directory(config, pr) for pr in overview.busy_pulls()}
-    for pull in pulls:
-        if pull not in busy:
+    for pull in _directories(config.staging_dir, "*", "*", "pr_[0-9]*"):
+        with contextlib.suppress(FileNotFoundError):  # a build is starting there
             yield "staging", pull, set(), max(p.lstat().st_mtime for p in (pull, *pull.iterdir()))
 
 
 def _sources(config: Config) -> Iterator[_Candidate]:
-    """A build takes a copy, so any can go at any time."""
     for path in sorted(config.sources_dir.glob("*")):
         with contextlib.suppress(FileNotFoundError):
             yield "sources", path, set(), path.lstat().st_mtime

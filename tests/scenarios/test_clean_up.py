@@ -12,7 +12,7 @@ import pytest
 from eessi_bot.service.wiring import open_bot
 from tasks.intake.events import event_queue
 from tests.support.original_bot import OriginalBot
-from tests.support.site import FINISHED, SCRIPTED, visible_text
+from tests.support.site import FINISHED, SCRIPTED, WAITS_FOR_GO, visible_text
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.forge.events import Closed
@@ -224,16 +224,37 @@ def test_what_another_account_owns_keeps_nothing_else_from_being_removed(tmp_pat
     assert {each.name for each in tmp_path.glob("*/*")} == {"theirs"}
 
 
-def test_the_manual_script_deletes_only_one_pull_requests_tarballs(tmp_path):
-    doomed = ["2025.07/pr_1/e/a b.tar.gz", "2025.08/pr_1/e/tmp-17.tgz"]
-    kept = ["2025.08/pr_1/e/bundle.tgz", "2025.08/pr_1/e/slurm-1.out", "2025.08/pr_11/e/a.tar.gz"]
-    for name in doomed + kept:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
+def cleanup_pr(site, *arguments):
+    command = [SCRIPTS / "cleanup_pr.sh", "-b", site.jobs_dir, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
 
-    def left_after(*arguments):
-        subprocess.run([SCRIPTS / "cleanup_pr.sh", "-b", tmp_path, *arguments], check=True)
-        return [name for name in doomed + kept if (tmp_path / name).exists()]
 
-    assert left_after("--dry-run", "1") == doomed + kept
-    assert left_after("1") == kept
+def test_the_manual_script_deletes_only_tarballs_of_one_pull_requests_finished_jobs(site, old, pr):
+    other = site.github.create_repo("centre/other", SCRIPTED).open_pr({"a": "b"})
+    jobs = [old.finished(each) for each in (pr, pr, other, site.repo.open_pr({"a": "b"}))]
+    # The first is still in its tests.
+    for job in jobs[1:]:
+        (job.directory / f"_bot_job{job.id}.test").touch()
+    pr.push({"work.sh": f"touch made.tar.gz; {WAITS_FOR_GO}\n"})
+    site.start().say(pr, "bot: build")
+    ours = site.job_dir(site.job_comments(pr)[-1])
+    site.wait_until((ours / "made.tar.gz").exists, "the tarball")
+    names = "a b.tar.gz", "cfg/tmp-17.tgz", "bundle.tgz"
+    files = [job.directory / name for job in jobs for name in names] + [ours / "made.tar.gz"]
+    for path in files:
+        path.touch()
+
+    def deleted():
+        return [path for path in files if not path.exists()]
+
+    assert "Choose one with --repo" in cleanup_pr(site, "1").stderr
+    assert "would delete" in cleanup_pr(site, "-D", "--repo", "centre/stack", "1").stdout
+    assert deleted() == []
+    assert cleanup_pr(site, "--repo", "Centre/Stack", "1").stdout.count("keeping job") == 2
+    assert deleted() == files[3:5]
+
+    (ours / "go").touch()
+    site.wait_for(site.job_comments(pr)[-1], FINISHED)
+    assert cleanup_pr(site, "-r", "centre/stack", "1").returncode == 0
+    assert cleanup_pr(site, "2").returncode == 0
+    assert deleted() == [*files[3:5], *files[9:11], files[-1]]

@@ -221,6 +221,7 @@ def test_failed_tests_are_red_and_hold_the_label_back_unless_the_site_says_so(si
     assert s3.objects(bucket) == {}
 
     site.configure(deploycfg={"require_tests": "false"})
+    assert "Nothing to delete" in site.run("clean", "--older-than=0h").stdout
     label(site, pr)
     assert statuses(comment) == ["uploaded"]
 

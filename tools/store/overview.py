@@ -136,22 +136,24 @@ class Overview:
         return [build for each in ids if (build := self.build(each))]
 
     def directories(self) -> list[sqlite3.Row]:
-        """Of every build: `state`, `directory`, `link` and `over_since`."""
-        names = ("directory", "link", "over_since")
-        columns = ", ".join(f"json_extract(data, '$.{name}') AS {name}" for name in names)
+        """Of every build, oldest first: where it lies, and whether it succeeded."""
+        paths = {name: name for name in ("directory", "link", "over_since", "target", "part")}
+        paths["verdict"] = "report.verdict"
+        columns = ", ".join(f"json_extract(data, '$.{paths[name]}') AS {name}" for name in paths)
         newest = self.query("SELECT max(id) FROM builds")[0][0] or 0
-        sql = f"SELECT state, {columns} FROM builds WHERE id > ?1 AND id <= ?1 + 1000"
+        sql = f"SELECT id, repo, pr, {columns} FROM builds WHERE id > ?1 AND id <= ?1 + 1000"
         return [row for start in range(0, newest, 1000) for row in self.query(sql, start)]
 
-    def busy_pulls(self) -> list[PullRef]:
-        """With a build that is not finished, or an event that is not handled."""
+    def under_way(self) -> list[tuple[PullRef, str | None]]:
+        """The unfinished builds with their directories, and the waiting events without one."""
         states = ", ".join("?" * len(UNFINISHED))
         rows = self.query(
-            f"SELECT repo, pr FROM builds WHERE state IN ({states})"
-            " UNION SELECT repo, pr FROM events WHERE state = 'waiting'",
+            "SELECT repo, pr, json_extract(data, '$.directory') FROM builds"
+            f" WHERE state IN ({states})"
+            " UNION SELECT repo, pr, NULL FROM events WHERE state = 'waiting'",
             *UNFINISHED,
         )
-        return [PullRef(*row) for row in rows]
+        return [(PullRef(repo, number), directory) for repo, number, directory in rows]
 
     def count(self, standing: DisplayState) -> int:
         return int(self.query("SELECT count(*) FROM summaries WHERE standing = ?", standing)[0][0])

@@ -2,12 +2,16 @@ import os
 import subprocess
 import time
 
+import pytest
+
 from tasks.cleanup.purge import prune_state, purge
 from tests.support.bench import targets
+from tests.tasks.pipeline.test_builder import Graph
+from tools.common import trees
 from tools.forge.events import Closed, HeadArrived
 from tools.git.mirror import Mirror
 from tools.git.run import git, git_text
-from tools.model import PullRef
+from tools.model import INSTALLED, UPLOADED, PullRef
 
 DAY = 86400
 
@@ -77,6 +81,56 @@ def test_only_an_open_pull_request_keeps_its_last_push(bench):
     prune_state(bench.config, DAY)
 
     assert [row[0] for row in bench.store.database.query("SELECT delivery FROM events")] == ["2b"]
+
+
+def purged(bench):
+    return [each.place for each in purge(bench.config, 0, dry_run=False)]
+
+
+def built(bench):
+    build = bench.submit()
+    build.files.result.write_text("[RESULT]\nstatus = SUCCESS\nartefacts = eessi-1.tar\n")
+    bench.end(build, result=None)
+    bench.run(bench.reporter)
+    return build
+
+
+@pytest.mark.parametrize("then", ["uploaded", "outdated", "nobody deploys"])
+def test_the_newest_build_stays_while_the_label_can_deploy_it(bench, then):
+    bench.configure(deploycfg={"deploy_permission": ["alice"]})
+    older, newest = built(bench), built(bench)
+
+    assert purged(bench) == ["jobs"]
+    assert newest.directory.exists() and not older.directory.exists()
+
+    with bench.store.builds.edit(newest.id) as build:
+        build.is_outdated = then == "outdated"
+        if then == "uploaded":
+            build.add_row(UPLOADED, "")
+    if then == "nobody deploys":
+        bench.configure(deploycfg={"deploy_permission": []})
+    assert purged(bench) == ["jobs"]
+
+
+def test_what_is_staged_stays_until_it_is_installed(tmp_path):
+    graph = Graph(tmp_path)
+    graph.configure(deploycfg={"deploy_permission": ["alice"]})
+    graph.survey({"App": []})
+    assert purged(graph) == []
+    graph.finish("App")
+    assert purged(graph) == []
+
+    with graph.store.builds.edit(graph.build.id) as build:
+        build.add_row(INSTALLED, "")
+    assert purged(graph) == ["jobs", "staging"]
+    assert list(graph.config.staging_dir.iterdir()) == []
+
+
+def test_work_that_arrives_while_a_tree_is_measured_keeps_it(bench, monkeypatch):
+    build = built(bench)
+    monkeypatch.setattr(trees, "disk_usage", lambda _: bench.comment("bot: log") or 0)
+
+    assert purged(bench) == [] and build.directory.exists()
 
 
 def test_the_work_grows_in_proportion_to_the_directories(bench, monkeypatch):
