@@ -27,10 +27,15 @@ def pinned_source(bot: Bot, request: Request) -> Source:
             f"{why}, so nothing was built.",
             f"Look at what it changes there, then send `{request.line}` again.",
         )
-    if commit is None and (why := request.once("head", lambda: head_is_uncertain(bot, pull, act))):
+    # An author can make another commit whose id begins with the same digits.
+    is_exact = len(commit or "") == len(pull.head_sha)
+    if not is_exact and (why := request.once("head", lambda: head_is_uncertain(bot, pull, act))):
         raise BotError(
             f"{why}, so nothing was built.",
-            f"Look at `{pull.head_sha[:12]}`, then send `{request.line} commit:{pull.head_sha}`.",
+            "Send the command again, with the full id of the commit that you reviewed."
+            if commit
+            else f"Look at `{pull.head_sha[:12]}`, then send "
+            f"`{request.line} commit:{pull.head_sha}`.",
         )
     return request.once(("source", commit), lambda: _source(bot, request, pull))
 

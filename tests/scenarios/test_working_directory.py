@@ -153,11 +153,13 @@ def test_a_head_that_moved_after_the_comment_is_not_built(site, seconds_later):
     pr = site.open_pr()
     site.github.fail_next("GET", "/pulls/1$", status=502)
     with site.github.hold_deliveries():
+        pr.comment(f"bot: build commit:{pr.head_sha[:7]}", by="maintainer")
         pr.comment("bot: build", by="maintainer")
         site.github.advance(seconds_later)
         unseen = pr.push({"work.sh": "echo unseen\n"})
     site.settle()
 
+    assert "with the full id of the commit that you reviewed" in pr.bot_comments[-2].body
     assert pr.bot_comments[-1].body.endswith(
         "The pull request got a new commit after your comment, so nothing was built. "
         f"Look at `{unseen[:12]}`, then send `bot: build commit:{unseen}`."
