@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -11,7 +12,10 @@ import pytest
 
 from eessi_bot.service.wiring import open_bot
 from tasks.intake.events import event_queue
+from tasks.legacy.adopt import adopt_jobs_of
+from tests.support import easystacks
 from tests.support.original_bot import OriginalBot
+from tests.support.services import require
 from tests.support.site import FINISHED, SCRIPTED, WAITS_FOR_GO, visible_text
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
@@ -258,3 +262,25 @@ def test_the_manual_script_deletes_only_tarballs_of_one_pull_requests_finished_j
     assert cleanup_pr(site, "-r", "centre/stack", "1").returncode == 0
     assert cleanup_pr(site, "2").returncode == 0
     assert deleted() == [*files[3:5], *files[9:11], files[-1]]
+
+
+def test_a_graph_that_the_store_has_lost_is_not_taken_for_built_and_keeps_its_files(site):
+    require(easystacks.LMOD, "lmod")
+    require("bwrap", "bubblewrap")
+    files = easystacks.package("Base", run="sleep 600") | easystacks.package("App", ["Base"])
+    files |= easystacks.listing("App") | {"sources/data.tar.gz": "A source.\n"}
+    pr = site.open_pr(files, easystacks.BASE)
+    site.say(pr, "bot: build")
+    site.wait_until(
+        lambda: list(site.jobs_dir.glob("*/pr_1/*/_bot_jobs/2/*.metadata")), "App's job"
+    )
+    site.wait_until(lambda: list(site.jobs_dir.glob("*/pr_1/*/*.done")), "the first job's end")
+    site.stop()
+    shutil.rmtree(site.jobs_dir / ".state")
+
+    adopt_jobs_of(bot := open_bot(site.config_path), PullRef("centre/stack", 1))
+
+    assert bot.store.builds.of_number(1) == []
+    assert "Nothing to delete" in site.run("clean", "--older-than=0h").stdout
+    assert cleanup_pr(site, "1").returncode == 0
+    assert list(site.jobs_dir.glob("*/pr_1/*/sources/data.tar.gz"))
