@@ -25,10 +25,14 @@ def submit(plan: Plan) -> Run:
     scheduler, since = Slurm(lambda: Client(job_environment=_environment)), time.time()
     try:
         job = scheduler.submit(script, plan.options, script.parent)
-    except TemporaryError as error:
+    except BotError as error:
+        # Any failure may have come after Slurm took the job, which then needs its directory.
         found = None
         with contextlib.suppress(BotError):
             found = scheduler.find(script.parent, plan.options, since)
+        if found is None and not isinstance(error, TemporaryError):
+            _discard(run, submission)
+            raise
         if found is None:
             raise BotError(
                 "Slurm did not say whether it took the job.",
@@ -37,9 +41,6 @@ def submit(plan: Plan) -> Run:
                 error.detail,
             ) from error
         job = found
-    except BotError:
-        _discard(run, submission)
-        raise
     run.save(replace(submission, job_id=str(JobId(job.id, job.cluster))))
     return run
 

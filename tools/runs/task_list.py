@@ -16,6 +16,7 @@ from tools.runs.parameters import MAX_TASKS, SPLIT_HINT, Batch, axes_of
 # Linux starts no program with a longer argument.
 _MAX_LINE_BYTES = 2**17 - 1
 PLACEHOLDER = re.compile(r"\{p\[([^\[\]{}]*)\]\}")
+_MISSPELT = re.compile(r"(\{ *p\[ *([^\[\]{}]*?) *\][^{}]*\})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,13 @@ def from_command(command: Sequence[str], batch: Batch) -> list[Task]:
             raise BotError(
                 f"The command uses `{{p[{name}]}}`, but no parameter has that name.",
                 f"{known}Add it with `--batch-parameter {name}=A,B`.",
+            )
+    for written, name in _MISSPELT.findall(PLACEHOLDER.sub("", " ".join(command))):
+        # Every task would get the same text, and could overwrite the others' files.
+        if name in names:
+            raise BotError(
+                f"`{written}` would not be replaced: only `{{p[{name}]}}` is.",
+                f"For leading zeros, write `--batch-range {name}=01..20`.",
             )
     if (count := math.prod(len(axis.rows) for axis in axes)) > MAX_TASKS:
         raise BotError(

@@ -1,3 +1,5 @@
+import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -120,3 +122,15 @@ def test_any_job_can_be_followed_left_and_followed_again(bot, cluster):
     assert "(exit status 5)" in done.out
     assert f"slurm-{job}.out" in done.out
     assert "knows no job" in bot("follow 60000000").err
+
+
+def test_a_job_that_sbatch_took_before_it_failed_keeps_its_run(bot, cluster, tmp_path, monkeypatch):
+    wrapper = tmp_path / "sbatch"
+    wrapper.write_text(f'#!/bin/sh\n{shutil.which("sbatch")} "$@"; echo Oops >&2; exit 1\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    done = bot("run --directory run --slurm-params=--begin=now+1day -- true")
+
+    job_id = json.loads(Path("run/submissions/1/submission.json").read_text())["job_id"]
+    assert done.status == 0 and cluster.run("squeue", "-ho%T", "-j", job_id) == "PENDING\n"

@@ -75,7 +75,7 @@ def test_what_is_wrong_is_named(tmp_path, batch, content, said):
     [
         ("echo {p[n]}", "1-4", ["`--batch-range n=1..4`"]),
         ("echo {p[n]}", "*.out", ["`--batch-glob n='*.out'`"]),
-        ("echo {p[n]:02}", "1,2", ["`{p[n]:02}` is not replaced", "does not use `{p[n]}`"]),
+        ("echo {p[m]:02}", "1,2", ["`{p[m]:02}` is not replaced", "does not use `{p[n]}`"]),
         ("awk {print} {p[n]}", "2026-01,2026-01-31,a-b", []),
     ],
 )
@@ -83,6 +83,12 @@ def test_likely_mistakes(command, values, said):
     batch = Batch(parameter=[f"n={values}"])
     notes = list(likely_mistakes(command.split(), batch, from_command(command.split(), batch)[0]))
     assert len(notes) == len(said) and all(map(str.__contains__, notes, said))
+
+
+@pytest.mark.parametrize("word", ["out-{p[n]:02}", "{ p[n] }", "{p[n]!r}"])
+def test_a_parameter_that_would_not_be_replaced_is_an_error(word):
+    with pytest.raises(BotError, match="would not be replaced"):
+        from_command(["cp", "{p[n]}", word], Batch(parameter=["n=1,2"]))
 
 
 def test_a_quoted_command_is_told_from_a_program_with_a_space(tmp_path):
