@@ -394,7 +394,8 @@ class EasyBuild(Section):
     first."""
     installpath: Annotated[HostPath, AfterValidator(_installpath)] | None = None
     """The live stack. It can use `{arch}`, `{accelerator}` and `{repo_id}`. By default a directory
-    for each target in `stack` in `jobs_base_dir`."""
+    for each target in `stack` in `jobs_base_dir`. Node types with different CPUs or accelerators
+    cannot share one."""
     options: Annotated[tuple[str, ...], from_text(_eb_options)] = ()
     """More options for `eb`. A relative path lies in the checkout."""
     max_jobs: Annotated[int, Field(ge=1, le=1000)] = 50
