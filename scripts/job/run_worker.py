@@ -37,11 +37,18 @@ MARK = "SLURM_EESSI_BOT_TASK"
 # TACC's launcher gives its lines to bash, which an image may lack.
 IN_BASH_OR_SH = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
 ENDS_IN_BACKGROUND = re.compile(r"(?<![&\\<>|])&[\s;]*(#.*)?$")
+# Before such a line. Bash no longer lists a job that has ended, but keeps its status for `wait`.
+NOTING_JOBS = """[ -z "$BASH" ] || trap '[[ $bot_jobs == *" $!" ]] || bot_jobs+=" $!"' DEBUG; """
+WAITS_ITSELF = re.compile(r"\bwait\b")
 # After such a line: wait for all that it has started, and fail if that fails. A `&` in a comment
 # or in quotes may match too, so the line's own status counts.
 AND_WAIT = """
 bot_status=$? bot_last=$!
-for bot_job in $(jobs -p); do [ "$bot_job" = "$bot_last" ] || wait "$bot_job" || bot_status=$?; done
+for bot_job in $bot_jobs $(jobs -p); do
+  case "$bot_seen $bot_last " in *" $bot_job "*) continue ;; esac
+  bot_seen="$bot_seen $bot_job"
+  wait "$bot_job" || bot_status=$?
+done
 [ -z "$bot_last" ] || wait "$bot_last" || bot_status=$?
 wait
 exit $bot_status"""
@@ -308,7 +315,8 @@ class Worker:
 
     def execute(self, task: Json, directory: str) -> Json:
         line = task.get("line", "")
-        line += AND_WAIT if ENDS_IN_BACKGROUND.search(line) else ""
+        if ENDS_IN_BACKGROUND.search(line):
+            line = ("" if WAITS_ITSELF.search(line) else NOTING_JOBS) + line + AND_WAIT
         words = task.get("argv") or ["bash", "-c", line]
         if self.prefix and "line" in task:
             words = ["sh", "-c", IN_BASH_OR_SH, "sh", line]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.deploy.policy import artefact_name
-from tools.builder.install import Installer, UnfinishedError
+from tools.builder.install import Installer, UnfinishedError, unfinished
 from tools.builder.journal import Journal
 from tools.builder.tarball import Tarball
 from tools.comments.markdown import code, prose
@@ -30,14 +30,18 @@ def installer(bot: Bot) -> Installer:
     return Installer(bot.store.directory, on_installed)
 
 
-def finish_installing(bot: Bot, builds: Sequence[Build]) -> None:
-    """So that the label's reply counts it, whatever has become of the pull request."""
+def finish_installing(bot: Bot, builds: Sequence[Build]) -> list[str]:
+    """Whatever has become of the pull request. Returns what still can't go on, as Markdown."""
+    stopped = []
     for build in builds:
         if build.plan and build.succeeded:
             try:
                 installer(bot).finish_interrupted_of(build.plan, build.id)
             except (BotError, OSError) as error:
                 log.error("%s: %s", build, error)
+                if build.id in unfinished(bot.store.directory):
+                    stopped.append(_refusal(build, error))
+    return stopped
 
 
 def install_newest(
@@ -50,21 +54,24 @@ def install_newest(
         try:
             _install(bot, build)
         except (BotError, OSError) as error:
-            known = as_bot_error(error)
-            assert known
-            log.warning("%s: not installed: %s", build, known)
-            text = prose(f"{known.message} {known.hint}".strip())
-            _add_row(bot, build.id, NOT_INSTALLED, since, text)
-            how = (
-                "is not installed yet"
-                if isinstance(error, UnfinishedError)
-                else "was not installed"
-            )
-            refusals.append(f"- {code(str(build.target))} {how}. {text}")
+            log.warning("%s: not installed: %s", build, error)
+            _add_row(bot, build.id, NOT_INSTALLED, since, _why(error))
+            refusals.append(_refusal(build, error))
         else:
             _add_row(bot, build.id, INSTALLED, since)
             live.append(build)
     return live, refusals
+
+
+def _why(error: BotError | OSError) -> str:
+    known = as_bot_error(error)
+    assert known
+    return prose(f"{known.message} {known.hint}".strip())
+
+
+def _refusal(build: Build, error: BotError | OSError) -> str:
+    how = "is not installed yet" if isinstance(error, UnfinishedError) else "was not installed"
+    return f"- {code(str(build.target))} {how}. {_why(error)}"
 
 
 def _install(bot: Bot, build: Build) -> None:

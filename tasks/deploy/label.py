@@ -47,11 +47,12 @@ def deploy(bot: Bot, received: Received, event: Labeled) -> None:
         bot.reply(event.pr, topic, refusal, ChatLevel.BASIC)
         return
     builds = bot.store.builds.of(event.pr)
-    finish_installing(bot, builds)
+    stopped = finish_installing(bot, builds)
     if settings.upload_policy == "none" and not any(build.plan for build in builds):
         remarks = ["This site's `upload_policy` is `none`."]
     else:
         remarks = _deploy_head(bot, received, event)
+    remarks += [each for each in stopped if each not in "".join(remarks)]
     uploaded = _finish_records(bot, received)
     if remarks:
         lead = f"uploaded {units.count(uploaded, 'artefact')}" if uploaded else "uploaded nothing"

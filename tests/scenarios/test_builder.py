@@ -143,11 +143,14 @@ def test_with_one_job_the_graph_runs_side_by_side_in_it(site, server):
     assert left > 200 > right
 
 
-def test_a_cancel_stops_the_whole_graph(site):
-    files = package("Base", run="sleep 600") | package("App", ["Base"]) | listing("App")
+def test_a_cancel_stops_the_whole_graph_and_frees_its_disks(site, tmp_path):
+    site.configure(buildenv={"local_tmp": tmp_path / "node"})
+    run = "touch %(installdir)s/half && sleep 600"
+    files = package("Base", run=run) | package("App", ["Base"]) | listing("App")
     pr = site.open_pr(files, BASE)
     site.say(pr, "bot: build")
     site.wait_until(lambda: "Dependency" in [job["reason"] for job in site.queue()], "the graph")
+    site.wait_until(lambda: list(site.jobs_dir.rglob("half")), "the build")
 
     site.say(pr, f"bot: cancel jobid:{site.queue()[-1]['id']}")
 
@@ -155,19 +158,20 @@ def test_a_cancel_stops_the_whole_graph(site):
     assert "**Cancelled** by `maintainer`" in comment.body
     assert results(comment) == {"Base-1.0": "cancelled", "App-1.0": "cancelled"}
     assert not site.queue()
+    assert not [*site.jobs_dir.rglob("half"), *(tmp_path / "node").iterdir()]
 
 
 def test_a_build_is_confined(site, tmp_path):
     live, key = tmp_path / "live", site.github.private_key_path
     site.configure(easybuild={"installpath": live})
-    (live / "software").mkdir(parents=True)
+    (live / "software/Other").mkdir(parents=True)
     tries = {
         "key": f"grep -q PRIVATE {key}",
         "config": f"grep -q app_id {site.config_path}",
         "store": f"test -s {site.jobs_dir}/.state/bot.sqlite",
         "builds": f"ls {site.jobs_dir}/.staging/*/*/*/*/settings.json",
         "outside": f"touch {tmp_path}/escaped",
-        "live": f"touch {live}/software/escaped",
+        "live": f"touch {live}/software/Other/escaped",
         "checkout": f"touch {site.jobs_dir}/*/pr_1/*/*/x86_64/amd/zen4/default/README.md",
         "sbatch": "timeout 20 sbatch --wrap=true",
         "scratch": "touch $HOME/.own /tmp/own /dev/shm/own",

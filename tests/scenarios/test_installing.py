@@ -1,11 +1,15 @@
 """From a comment to `module load`: the label installs what the bot's own builder has staged."""
 
+import grp
+import os
+
 import pytest
+import requests
 
 from tests.support import easystacks
 from tests.support.easystacks import BASE, as_a_user, files_in, listing, package, results
 from tests.support.services import require
-from tests.support.site import node_types
+from tests.support.site import FINISHED, node_types
 
 
 @pytest.fixture
@@ -113,3 +117,86 @@ def test_a_sites_own_ways_and_what_goes_into_a_key(site, live, tmp_path):
     pr.push({"footer": "-- new\n", "easyconfigs/note": "new"})
 
     assert results(site.build(pr)) == {"App-1.0": "built", "Tool-1.0": "built"}
+
+
+@pytest.mark.slow_start
+def test_an_edit_of_the_sites_hooks_or_fresh_on_stops_reuse(site, live, tmp_path):
+    def hooks(text):
+        source = f"def parse_hook(ec):\n    ec['modextravars'] = {{'FROM': {text!r}}}\n"
+        (tmp_path / "hooks.py").write_text(source)
+
+    hooks("old hook")
+    site.env["EASYBUILD_HOOKS"] = str(tmp_path / "hooks.py")
+    pr = site.open_pr(package("App") | listing("App"), BASE)
+    site.build(pr)
+    assert results(site.build(pr)) == {"App-1.0": "reused"}
+    assert results(site.build(pr, "bot: build fresh:on")) == {"App-1.0": "built"}
+    hooks("new hook")
+
+    assert results(site.build(pr)) == {"App-1.0": "built"}
+    assert deploy(site, pr) == ""
+    assert "new hook" in (live / "modules/all/App/1.0.lua").read_text()
+
+
+@pytest.mark.slow_start
+def test_failures_that_are_not_the_pull_requests_and_a_log_that_is_for_one_group(site, live):
+    group, go = grp.getgrgid(os.getgid()).gr_name, live / "software/Base/1.0/go"
+    first = site.open_pr(package("Base") | listing("Base"), BASE)
+    site.build(first)
+    deploy(site, first)
+    site.repo.commit(package("Base") | listing("Base"))
+    waits = f"touch %(installdir)s/started; until [ -e {go} ]; do sleep 0.1; done; false"
+    pr = site.open_pr(package("App", ["Base"], waits) | listing("Base", "App"))
+
+    comment = site.running_build(pr)
+    site.wait_until(lambda: list(site.jobs_dir.rglob("started")), "the build")
+    go.touch()
+
+    site.wait_for(comment, FINISHED)
+    assert "`Base/1.0` was replaced in the live stack during this build" in comment.body
+    assert "pushed a fix" not in comment.body
+
+    run = "echo licence key $((6 * 7))$((6 * 7))$((6 * 7))x && false"
+    pr.push(package("App", run=run, more=f"group = {group!r}"))
+    comment = site.build(pr)
+    site.say(pr, "bot: log")
+    assert f"Only the group `{group}` may read its log" in comment.body
+    assert "424242x" not in "".join(each.body for each in pr.bot_comments)
+    assert any("424242x" in each.read_text() for each in site.jobs_dir.rglob("out.txt"))
+
+
+# Python runs this when the bot starts. The bot then dies before it moves the first module file.
+DIES = """\
+import os
+def replace(source, destination, real=os.replace):
+    if str(destination).endswith(".lua") and os.path.exists("die"):
+        os.rename("die", "stuck")
+        os._exit(0)
+    if str(destination).endswith(".lua") and os.path.exists("stuck"):
+        raise OSError(116, "Stale file handle", str(destination))
+    real(source, destination)
+os.replace = replace
+"""
+
+
+@pytest.mark.slow_start
+def test_an_interrupted_installation_shows_and_is_finished_whatever_is_pushed(site, live, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(DIES)
+    site.env["PYTHONPATH"] = str(tmp_path)
+    pr = site.open_pr(package("App") | listing("App"), BASE)
+    comment = site.build(pr)
+    (site.directory / "die").touch()
+    pr.label("bot:deploy", by="maintainer")
+    site.wait_until((site.directory / "stuck").exists, "the bot's end")
+    site.stop(kill=True)
+    pr.push({"README.md": "Another head.\n"})
+
+    site.start()
+    site.settle()
+    site.wait_until(lambda: "installer: " in requests.get(site.url + "healthz").text, "/healthz")
+    assert "is not installed yet" in pr.bot_comments[-1].body
+    (site.directory / "stuck").unlink()
+
+    site.wait_for(comment, "|installed|1 module in")
+    assert as_a_user(live / "modules/all", "App", "App").stdout == "App\n"
+    site.wait_until(lambda: requests.get(site.url + "healthz").text == "ok\n", "/healthz")

@@ -27,7 +27,14 @@ _AGAIN = "rebuild: true", "rebuild: true, module-only: true", "rebuild: true, sk
 
 
 def case(seed):
-    rng = random.Random(seed)
+    """Without `set-default-module` for the schemes with which plain `eb` fails on that."""
+    text = _case(random.Random(seed))
+    if "=Categorized" in text:
+        return text.replace(" --set-default-module", "").replace(":set-default-module: true", "")
+    return text
+
+
+def _case(rng):
     options = [f"--module-naming-scheme={rng.choice(_SCHEMES)}", "--disable-rpath"]
     options += rng.sample(_SITE_OPTIONS, rng.randint(0, 4))
     names = rng.sample([f"{name}-{version}" for name in "abc" for version in (1, 2)], 3)

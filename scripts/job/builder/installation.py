@@ -117,7 +117,7 @@ class Installation:
                 "--installpath-%s=%s" % (k, roots[k])
                 for k in {"software", "modules", self.build["kind"]}
             ),
-            "--locks-dir=" + self.eb.directory("locks"),
+            "--ignore-locks",
             "--repository=FileRepository",
             "--repositorypath=" + self.eb.directory("archive"),
             "--disable-package",

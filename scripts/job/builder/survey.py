@@ -235,9 +235,14 @@ class Survey:
         levels = [*levels, *(full[: -len(short)] for full, short in modules)]
         paths = [os.path.normpath(os.path.join(self.all_modules, each)) for each in levels]
         os.environ["MODULEPATH"] = ":".join([*reversed(paths), os.environ["MODULEPATH"]])
-        for _, short in modules:
-            with contextlib.suppress(Exception):  # the build will meet that too, and say so
-                self.modules.run_module("load", short)
+        names = [short for _, short in modules]
+        try:
+            self.modules.run_module("load", *names)
+        except Exception:
+            # One of them may need a module that is not built yet.
+            for name in names:
+                with contextlib.suppress(Exception):
+                    self.modules.run_module("load", name)
         files = os.environ.get("_LMFILES_", "").split(":")
         return [re.sub(r"\.lua$", "", os.path.relpath(e, self.all_modules)) for e in files if e]
 
@@ -327,11 +332,11 @@ def read(path: str, hidden: Any = None, **_: object) -> List[Json]:
 def announce_reading() -> None:
     """While an easyconfig's own code runs, a file names it. The first job watches for how long."""
     paths, reading = [], os.path.join(HERE, "reading")
-    parse, run_code = easyconfigs.EasyConfig.parse, EasyConfigFormatConfigObj.parse_pyheader
+    make, run_code = easyconfigs.EasyConfig.__init__, EasyConfigFormatConfigObj.parse_pyheader
 
-    def parse_named(ec: Any) -> None:
-        paths.append(os.path.basename(ec.path or ""))
-        parse(ec)
+    def make_named(ec: Any, path: Any, *arguments: Any, **options: Any) -> None:
+        paths.append(os.path.basename(path or ""))
+        make(ec, path, *arguments, **options)
 
     def run_announced(*arguments: Any) -> None:
         with open(reading, "w") as file:
@@ -341,7 +346,7 @@ def announce_reading() -> None:
         finally:
             os.unlink(reading)
 
-    easyconfigs.EasyConfig.parse = parse_named
+    easyconfigs.EasyConfig.__init__ = make_named
     EasyConfigFormatConfigObj.parse_pyheader = run_announced
 
 

@@ -102,8 +102,9 @@ def _read(bot: Bot, build: Build, plan: Plan, part: Build) -> None:
     if not is_over or (not part.cancelled_by and set(part.part.after) & set(plan.open_parts)):
         return
     if part.succeeded and time.time() - (part.over_since or 0) < _FILES_SETTLE_S:
-        results.follow(plan, part)
-        if not plan.is_surveyed or any(e.part == part.id and e.is_open for e in plan.installations):
+        ended = {name for name, e in results.follow(plan, part).items() if e.state != "building"}
+        own = {each.easyconfig for each in plan.installations if each.part == part.id}
+        if not plan.is_surveyed or own - ended:
             return
     has_run = bool(part.record and part.record.node_list)
     was_doomed = not has_run and bool(set(part.part.after) & set(plan.failed_parts))

@@ -47,6 +47,7 @@ def take_in(bot: Bot, plan: Plan, part: Build, *, was_withdrawn: bool) -> None:
     if part.succeeded or not (outcomes or was_withdrawn):
         # Without any progress, another job would only do the same again.
         waiting = [each.easyconfig for each in own if each.is_open]
+        waiting = [e for e in waiting if e not in outcomes or outcomes[e].state != "failed"]
         stopped = set(waiting[:1] if part.part.retry else waiting)
     for each in own:
         each.part = 0

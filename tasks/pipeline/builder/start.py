@@ -12,6 +12,7 @@ from tasks.pipeline.prepare import Prepared
 from tools.builder import grouping, mounted, staging
 from tools.common import trees
 from tools.common.errors import BotError
+from tools.config.stacks import sharing_stack
 from tools.graph.summary import MAX_EASYCONFIGS, Changes
 from tools.model import Build, Graph, Part, Plan, State
 from tools.slurm.options import Layer
@@ -26,6 +27,11 @@ class NothingToBuildError(BotError):
 
 def start(bot: Bot, build: Build, prepared: Prepared) -> None:
     config, changes = bot.config(), buildable_changes(bot, build)
+    if others := sharing_stack(config, build.target):
+        raise BotError(
+            f"Code for `{build.target}` would go into the stack of the node type `{others[0]}`.",
+            "An admin has to end `[easybuild] installpath` with `/{arch}/{accelerator}`.",
+        )
     plan = Plan(
         staging.pull_directory(config, build.pr) / build.token,
         config.installpath(build.target),

@@ -309,3 +309,29 @@ def test_closing_the_pull_request_stops_the_graph_and_moves_all_its_jobs(graph, 
     assert all(each.directory.is_relative_to(graph.config.trash_bin_dir) for each in moved)
     assert [each.job.id for each in moved if each.part and each.cancelled_by] == [*"2345"]
     assert all(each.link.is_dir() for each in moved)
+
+
+@pytest.mark.parametrize("start", ["NaN", "1e999", "-1", '"soon"'])
+def test_nonsense_from_a_job_fails_that_easyconfig_alone(graph, start):
+    graph.survey({"Left": [], "Right": []})
+    part, staging = graph.live["Left"], graph.build.plan.staging
+    (staging / "Left").mkdir()
+    (staging / "Left.json").write_text(f'{{"state": "built", "part": {part.id}, "start": {start}}}')
+    graph.end(part, "COMPLETED", "SUCCESS")
+    graph.store.builds.look_at(graph.build.id, 0)
+
+    graph.finish("Right")
+
+    assert graph.stages == {"Left": "failed", "Right": "built"}
+    assert "a result that makes no sense" in graph.comments[0]
+    assert not (staging / "Left").exists()
+
+
+def test_a_build_for_another_cpu_stays_out_of_a_shared_stack(graph, tmp_path):
+    graph.configure(easybuild={"installpath": tmp_path / "apps"})
+
+    graph.comment("bot: build on:arch=zen for:arch=x86_64/intel/haswell")
+    graph.go()
+
+    assert "would go into the stack of the node type" in graph.comments[-1]
+    assert not graph.scheduler.jobs

@@ -14,12 +14,14 @@ def test_a_line_that_ends_in_the_background_is_waited_for(bot):
         "(sleep 0.3; exit 3) & true &",
         "false &",
         "sleep 600 & true",
+        "nonesuch & sleep 0.5; true &",
+        "true & wait; true &",
     )
     Path("jobs").write_text("\n".join([*lines, "false # later, with &"]))
 
     done = bot(f"{RUN} -n 4 --job-file jobs")
 
-    assert done.column("exit_status") == [0, 3, 1, 0, 1]
+    assert done.column("exit_status") == [0, 3, 1, 0, 127, 0, 1]
     assert Path("done").exists()
 
 

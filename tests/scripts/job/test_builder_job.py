@@ -1,0 +1,123 @@
+"""What a job of the bot's own builder refuses, and what it gives EasyBuild."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import builder_job
+from tests.support.builder_job import run_job
+from tests.support.easystacks import package
+from tests.support.services import LMOD, require
+
+
+@pytest.fixture(autouse=True)
+def _programs():
+    require(LMOD, "lmod")
+    require("bwrap", "bubblewrap")
+
+
+def written(top, files):
+    """The names of the easyconfigs."""
+    for name, text in files.items():
+        (top / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / "repo" / name).write_text(text)
+    return [Path(name).name for name in files]
+
+
+def test_one_upstream_easyconfig_of_each_easyblock_gets_through_the_first_job(tmp_path):
+    require(str(builder_job.COLLECTION.parents[2] / "easybuild-4/bin/eb"), "that .ci/run installs")
+    paths = builder_job.one_for_each_easyblock()
+
+    plan = builder_job.survey_upstream(tmp_path, paths)
+
+    assert len(plan.installations) >= len(paths) > 200
+    assert {each.easyconfig: each.problem for each in plan.installations if each.problem} == {}
+
+
+def test_it_keeps_no_file_open_for_an_easyconfig(tmp_path):
+    names = written(tmp_path, {k: v for n in range(60) for k, v in package(f"P{n}").items()})
+
+    plan = run_job(tmp_path, names, before=["prlimit", "--nofile=45"])
+
+    assert [each.stage for each in plan.installations] == ["waiting"] * 60
+
+
+def test_a_write_that_cannot_be_its_own_fails_the_build_and_is_named(tmp_path):
+    live = tmp_path / "live"
+    for name in "Other", "Sibling":
+        (live / "modules/all" / name).mkdir(parents=True)
+        (live / "modules/all" / name / "0.9.lua").write_text("-- old\n")
+    runs = {
+        "Module": f"mkdir {live}/modules/all/Else && touch {live}/modules/all/Else/1.lua",
+        "Sibling": f"echo >>{live}/modules/all/Sibling/0.9.lua",
+        "Setuid": "touch %(installdir)s/su && chmod 4755 %(installdir)s/su",
+        "Denied": f"echo >>{live}/modules/all/Other/0.9.lua",
+    }
+    files = {k: v for name, run in runs.items() for k, v in package(name, run=run).items()}
+
+    plan = run_job(tmp_path, written(tmp_path, files), builds=True)
+
+    module, sibling, setuid, denied = plan.installations
+    assert module.problem.startswith(f"it changed `{live}/modules/all/Else/1.lua`")
+    assert sibling.problem.startswith(f"it changed `{live}/modules/all/Sibling/0.9.lua`")
+    assert setuid.problem.startswith(f"`{live}/software/Setuid/1.0/su` is setuid")
+    assert denied.stage == "failed"
+    assert "Other/0.9.lua: Read-only file system" in "".join(
+        each.read_text() for each in tmp_path.glob("repo/_bot_logs/Denied*/**/out.txt")
+    )
+    assert not any(Path(each.directory).exists() for each in plan.installations)
+    assert [each.read_text() for each in live.rglob("*.lua")] == ["-- old\n"] * 2
+
+
+@pytest.mark.parametrize(
+    ("arch", "options", "expected"),
+    [
+        ("x86_64/generic nvidia/cc80", "", ["GENERIC", ["8.0"], None]),
+        (
+            "x86_64/generic amd/gfx90a",
+            "--optarch=march=x86-64-v2",
+            ["march=x86-64-v2", [], "gfx90a"],
+        ),
+    ],
+)
+def test_a_target_gets_code_for_that_target(tmp_path, arch, options, expected):
+    """`mpirun` would start through Slurm if it saw the job's variables."""
+    (tmp_path / "hooks.py").write_text(
+        "import json, os\nfrom easybuild.tools.config import build_option as get\n"
+        "def pre_configure_hook(self):\n"
+        "    amd = ''.join(get('amdgcn_capabilities') or '') or None\n"
+        "    found = [get('optarch'), list(get('cuda_compute_capabilities') or []), amd]\n"
+        "    print('FOUND', json.dumps([found, [e for e in os.environ if 'SLURM' in e]]))\n"
+    )
+    options += f" --hooks={tmp_path}/hooks.py"
+
+    run_job(tmp_path, written(tmp_path, package("App")), builds=True, arch=arch, options=options)
+
+    said = (tmp_path / "job.out").read_text().partition("FOUND")[2].splitlines()[0]
+    assert json.loads(said) == [expected, []]
+
+
+@pytest.mark.parametrize(
+    ("more", "settings", "said"),
+    [
+        ("group = 'no-such-group'", {}, "is not in such a group"),
+        ("", {"arch": "x86_64/intel/haswell"}, "would get code for this node's own CPU"),
+        ("", {"options": "--configfiles=own.cfg"}, "outside the install path"),
+    ],
+)
+def test_what_only_an_admin_can_change_is_refused_in_the_first_job(tmp_path, more, settings, said):
+    names = written(tmp_path, package("App", more=more))
+    written(tmp_path, {"own.cfg": f"[config]\ninstallpath-modules = {tmp_path}/else\n"})
+
+    plan = run_job(tmp_path, names, **settings)
+
+    assert said in plan.problem
+    assert "n admin has to" in plan.problem
+
+
+@pytest.mark.slow_start
+def test_an_easyconfig_that_never_finishes_parsing_is_refused(tmp_path):
+    names = written(tmp_path, package("App", more="__import__('time').sleep(600)"))
+
+    assert run_job(tmp_path, names).problem.startswith("`App-1.0.eb` was still being read after")
