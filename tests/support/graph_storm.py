@@ -36,9 +36,9 @@ class Graphs:
 
     def _kill_installs(self):
         """Once for each label, so that each gets through in the end."""
-        incoming, seen = self._live / "software/.eessi-bot/incoming", 0
+        seen = 0
         while not self._is_over.wait(0.01):
-            if (incoming / "1").exists() and seen < len(self._labelled):
+            if seen < len(self._labelled) and any(self._live.glob("software/*Right/.eessi-bot-*")):
                 seen, self.kills = seen + 1, self.kills + 1
                 self._kill()
                 self._check_live_stack()
