@@ -12,7 +12,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from typing import Any, Dict, Iterable, List, Sequence, Set, Tuple
+from typing import Any, Dict, Iterable, List, Optional, Sequence, Set, Tuple
 
 from files import lies_in, read_text
 
@@ -21,6 +21,8 @@ DEVICES = ("nvidia*", "kfd", "dri", "accel", "infiniband", "cxi*", "hfi1*", "xpm
 # Of the hidden files in a home, only those that hold programs or EasyBuild's settings.
 KEPT_IN_HOME = (".config/easybuild", ".local/bin", ".local/lib", ".local/easybuild", ".pyenv")
 KEPT_IN_HOME += (".local/share/uv", ".conda/envs")
+# EasyBuild's IntelBase easyblock renames this directory, which fails for a mount point.
+RENAMED_IN_HOME = "intel"
 HARMLESS_SOCKETS = re.compile(r"/sss/pipes/|/nscd/|/nslcd/|/nvidia-|/winbind")
 MAX_NEIGHBOURS = 100
 BINDS = ("--ro-bind", "--ro-bind-try", "--bind", "--dev-bind")
@@ -30,6 +32,7 @@ TRIES = 5
 FIRST_PROCESS = 'echo >/proc/self/fd/%d && "$@"; exit'
 
 
+@functools.lru_cache(maxsize=None)
 def problem() -> str:
     """Why bubblewrap does not work here, if it does not."""
     if not shutil.which("bwrap"):
@@ -118,7 +121,8 @@ class Sandbox:
         self.show(scratch, at=directory, writable=True)
         for name in sorted(set(kept)):
             path = os.path.join(directory, name)
-            if os.path.islink(path) and not os.path.lexists(os.path.join(scratch, name)):
+            is_linked = os.path.exists(path) and os.path.realpath(path) != path
+            if is_linked and not os.path.lexists(os.path.join(scratch, name)):
                 os.makedirs(os.path.dirname(os.path.join(scratch, name)), exist_ok=True)
                 os.symlink(os.path.realpath(path), os.path.join(scratch, name))
             if not self.is_shown(os.path.realpath(path)):
@@ -134,6 +138,10 @@ class Sandbox:
             words += ["--remount-ro", path] if self.mounts[path] == ("--tmpfs",) else []
         return words
 
+    def command(self, at: str, first_process: List[str]) -> List[str]:
+        words = [shutil.which("bwrap") or "bwrap", *self.options, *self.layout()]
+        return [*words, "--chdir", at, "--as-pid-1", "--", *first_process]
+
     def start(self, at: str, command: List[str], **popen: Any) -> "subprocess.Popen[bytes]":
         """Bubblewrap fails on a file that is replaced while it mounts it, so this tries again.
 
@@ -141,8 +149,7 @@ class Sandbox:
         """
         for _ in range(TRIES):
             ours, theirs = os.pipe()
-            words = [shutil.which("bwrap") or "bwrap", *self.options, *self.layout(), "--chdir", at]
-            words += ["--as-pid-1", "--", "/bin/sh", "-c", FIRST_PROCESS % theirs, "sh", *command]
+            words = self.command(at, ["/bin/sh", "-c", FIRST_PROCESS % theirs, "sh", *command])
             with open(ours, "rb") as started:
                 with open(theirs, "wb"):
                     bwrap = subprocess.Popen(words, pass_fds=[theirs], **popen)
@@ -158,12 +165,14 @@ def confined(
     needed: Set[str],
     writable: Sequence[str] = (),
     protected: Sequence[str] = (),
+    box: Optional[Sandbox] = None,
 ) -> Sandbox:
     """`work`, in `scratch`, is the build's own. `needed` has the paths that the site has named.
 
-    `protected` paths stay read-only, also where they lie in a `writable` one.
+    `protected` paths stay read-only, also where they lie in a `writable` one. The rules are
+    added to `box`, or to a new sandbox.
     """
-    box, home = Sandbox(), os.path.expanduser("~")
+    box, home = box or Sandbox(), os.path.expanduser("~")
     for path in (home, *protected, *map(os.path.dirname, hidden)):
         keep_mounted(path)
     names = os.listdir(home) if os.path.isdir(home) else []
@@ -175,9 +184,10 @@ def confined(
     ]
     places = {"/tmp", "/var/tmp", "/run", os.path.dirname(scratch), tempfile.gettempdir()}
     for number, place in enumerate(sorted({os.path.realpath(each) for each in places})):
-        kept = first_names(needed, place) if place != "/run" else kept_in_run()
-        box.cover(place, os.path.join(work, "cover-%d" % number), kept)
-    box.cover(home, os.path.join(work, "home"), [*plain, *KEPT_IN_HOME, *map(prefix_of, dotted)])
+        used = first_names(needed, place) if place != "/run" else kept_in_run()
+        box.cover(place, os.path.join(work, "cover-%d" % number), used)
+    kept = {*plain, *KEPT_IN_HOME, *map(prefix_of, dotted)} - {RENAMED_IN_HOME}
+    box.cover(home, os.path.join(work, "home"), kept)
     shared = set(map(os.path.realpath, writable)) - {"/", os.path.realpath(home), *places}
     for path in shared:
         box.show(path, writable=True)
@@ -206,7 +216,7 @@ def holds_settings(path: str, home: str) -> bool:
 def prefix_of(path: str) -> str:
     """A program needs what lies beside its `bin`."""
     prefix = re.sub(r"/bin(/[^/]+)?$", "", path)
-    return path if prefix == ".local" else prefix
+    return path if prefix in (".local", RENAMED_IN_HOME) else prefix
 
 
 def first_names(paths: Iterable[str], directory: str, depth: int = 1) -> Set[str]:
