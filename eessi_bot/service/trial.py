@@ -35,6 +35,7 @@ from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
 from tools.git.run import check_git_version, git
+from tools.hook.sandbox import sandbox_problem
 from tools.model import UNFINISHED, Build, State
 from tools.scheduler.local import LocalProcesses
 from tools.scheduler.slurm import Slurm
@@ -82,6 +83,8 @@ def run_trial(
         tell("HEAD is the base, so nothing is changed. Name another with --base.")
 
     config = _config(directory, comment, slurm_params, easybuild)
+    if problem := sandbox_problem():
+        tell(f"Your code runs here without a sandbox, which a site's bot would refuse: {problem}.")
     on_slurm = not local and config.slurm.ping(timeout_s=3)
     tell("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
     scheduler = Slurm(lambda: config.slurm) if on_slurm else LocalProcesses()
@@ -203,7 +206,7 @@ def _config(
         name: {**node, "slurm_params": slurm_params} for name, node in _node_types(comment).items()
     }
     anything = ".*"
-    return Config.model_validate(
+    config = Config.model_validate(
         {
             "bot_control": {"command_permission": [_USER]},
             "buildenv": {
@@ -222,6 +225,9 @@ def _config(
             "reports": {"summary": "off"},
         }
     )
+    # This is the user's own code, so it may run without a sandbox. No app.cfg can ask for that.
+    modes = {"job_sandbox": "auto", "submit_opts_sandbox": "off" if sandbox_problem() else "auto"}
+    return config.model_copy(update={"buildenv": config.buildenv.model_copy(update=modes)})
 
 
 def _node_types(comment: str) -> dict[str, dict[str, str]]:

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2317
 # The fixed part of every batch script. tools/jobdir/batch_script.py puts before it the site script's
 # directives and: bot_interpreter (an array), bot_script, bot_sampler, bot_interval (empty for no
-# sampler, 0 for marks only), bot_directory, bot_empties_log, bot_sandbox (empty, auto or required),
-# and the names of the job's files.
+# sampler, 0 for marks only), bot_directory, bot_empties_log, bot_sandbox (empty, required, or
+# auto for `eessi-bot try`), and the names of the job's files.
 #
 # Only a required sandbox may fail the build here, and the site script should not notice that it is
 # a child. Any name in the directory may be a link, so a file is removed before it is written.
@@ -59,6 +59,7 @@ choose_sandbox() {
     bot_interpreter=("$bot_python" -IS "$bot_sandbox_program" "${bot_interpreter[@]}")
   elif [[ $bot_sandbox == required ]]; then
     echo "eessi-bot error: $bot_problem, and this site builds only in a sandbox" >&2
+    echo "$bot_problem" >"$bot_refused"
     bot_interpreter=(false)
   else
     echo "$bot_problem" >"$bot_unconfined"
@@ -129,7 +130,8 @@ export PYTHONUNBUFFERED=1
 
 start_clean "$(readlink "/proc/$$/fd/1")" "$(readlink "/proc/$$/fd/2")" 2>/dev/null
 # A pull request may bring files of these names.
-rm -f -- "$bot_started" "$bot_done" "$bot_samples" "$bot_unconfined" "${bot_results[@]}"
+rm -f -- "$bot_started" "$bot_done" "$bot_samples" "$bot_unconfined" "$bot_refused" \
+  "${bot_results[@]}"
 date +%s >"$bot_started"
 [[ $bot_sandbox ]] && choose_sandbox
 [[ $bot_interval ]] && start_sampler

@@ -33,9 +33,6 @@ jobs_base_dir = {jobs_dir}
 #slurm_params = --account=stack --cpus-per-task=8 --mem=32G
 # What a bare `bot: build` builds on.
 default_targets = {default_target}
-# Hides the bot's keys and other builds from a build, where the node has bubblewrap.
-# `eessi-bot doctor --job` shows whether it does. With `required`, no build runs without it.
-job_sandbox = auto
 
 [architecturetargets]
 {notes}

@@ -58,7 +58,8 @@ class JobReport:
         if self.failed_task:
             logs = self.failed_task[1] / "stderr", self.failed_task[1] / "stdout"
         for path in [] if is_fine else dict.fromkeys(filter(None, logs)):
-            for cause in causes(path, Places(path.parent), was_killed=bool(self.ending))[:1]:
+            places = Places(path.parent, is_unconfined=True)
+            for cause in causes(path, places, was_killed=bool(self.ending))[:1]:
                 if cause.excerpts and (cause.line or not found):
                     found[path] = cause.excerpts[0].text
                 if cause.line:

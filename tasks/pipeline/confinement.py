@@ -1,15 +1,20 @@
 """What a pull request's code must not reach, and what its scripts may write."""
 
+import glob
 import os
 import re
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tools.config.model import Config
+from tools.config.repos import read_repositories
 from tools.container import Container
 from tools.jobdir.sandbox import JobSandbox
 
 _CREDENTIALS = ".ssh", ".aws", ".netrc", ".git-credentials"
+_COPY = re.compile(r"~|\.(bak|backup|old|orig|save)|[.-]\d[\d._-]*(\.(gz|xz|bz2|zst))?")
 _NAMING_KEYS = "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"
 
 
@@ -24,12 +29,23 @@ def key_paths(config: Config) -> list[Path]:
 
 
 def secret_paths(config: Config) -> list[Path]:
-    return [config.state_dir, *filter(None, [config.path]), *key_paths(config)]
+    files = [*filter(None, [config.path]), *key_paths(config)]
+    return [config.state_dir, *_with_copies(files)]
 
 
 def hidden_from_jobs(config: Config) -> list[Path]:
     logs = filter(None, (config.event_handler.log_path, config.job_manager.log_path))
-    return [*secret_paths(config), config.buildenv.jobs_base_dir, config.trash_bin_dir, *logs]
+    directories = config.buildenv.jobs_base_dir, config.trash_bin_dir
+    return [*secret_paths(config), *directories, *_with_copies(logs)]
+
+
+def _with_copies(paths: Iterable[Path]) -> Iterator[Path]:
+    """Editors, admins and logrotate leave copies beside a file."""
+    for path in paths:
+        yield path
+        with suppress(OSError):
+            copies = path.parent.glob(f"{glob.escape(path.name)}?*")
+            yield from (each for each in copies if _COPY.fullmatch(each.name[len(path.name) :]))
 
 
 def own_installation() -> list[Path]:
@@ -43,10 +59,14 @@ def shared_paths(config: Config) -> dict[str, str]:
 
 
 def writable_paths(config: Config, container: Container | None) -> list[str]:
-    paths = list(shared_paths(config).values())
-    if container:
-        paths += [container.cache_directory, *container.sources(read_only=False)]
-    return paths
+    """What all confined scripts share, because the site wants them to."""
+    binds = container.sources(read_only=False) if container else []
+    return [*filter(None, [config.buildenv.shared_fs_path]), *binds]
+
+
+def image_cache(config: Config) -> str:
+    site = config.buildenv
+    return site.container_cachedir or str(site.jobs_base_dir / ".containers")
 
 
 def trusted_paths(config: Config) -> list[Path]:
@@ -67,17 +87,24 @@ def trusted_paths(config: Config) -> list[Path]:
 
 
 def confines_scripts(config: Config) -> bool:
-    return config.buildenv.job_sandbox in ("auto", "required")
+    return config.buildenv.job_sandbox != "off"
 
 
 def script_sandbox(config: Config, container: Container | None) -> JobSandbox | None:
     if not confines_scripts(config):
         return None
+    site, images = config.buildenv, f"{image_cache(config)}/images"
     read_only = container.sources(read_only=True) if container else []
+    sections = (read_repositories(config).sections or {}).values()
+    read_only += [each.get("container", "") for each in sections]
     return JobSandbox(
-        config.buildenv.job_sandbox == "required",
-        tuple(map(str, hidden_from_jobs(config))),
-        tuple(writable_paths(config, container)),
-        (*map(str, trusted_paths(config)), *read_only),
-        config.buildenv.local_tmp,
+        is_required=site.job_sandbox == "required",
+        hidden=tuple(map(str, hidden_from_jobs(config))),
+        writable=tuple(writable_paths(config, container)),
+        protected=(*map(str, trusted_paths(config)), *read_only, images),
+        local_tmp=site.local_tmp,
+        cache=site.container_cachedir,
+        logs=site.build_logs_dir,
+        images=images,
+        site_scripts=(site.site_config_script,),
     )

@@ -20,6 +20,11 @@ def has_run(build: Build) -> bool:
     return record is None or not is_final(record.state) or bool(record.node_list)
 
 
+def why_refused(build: Build) -> str:
+    """Why the node had no sandbox, if that kept the scripts from running."""
+    return " ".join(safe_files.read_tail(build.files.refused, 500).split())
+
+
 def final_record(build: Build) -> JobRecord:
     """The scheduler's record. Without accounting it has gaps, which the job's own files fill."""
     record = build.record or JobRecord(build.files.job_id)

@@ -41,7 +41,7 @@ def search_of(bot: Bot) -> Search:
         robot_paths_of(bot.config().easybuild.robot_paths),
         bot.store.directory / "easyconfigs.json",
         tries_sandbox=site.submit_opts_sandbox != "off",
-        may_run_unconfined=site.allow_update_submit_opts and site.submit_opts_sandbox != "required",
+        may_run_unconfined=site.allow_update_submit_opts and site.submit_opts_sandbox == "off",
         hidden=(bot.store.directory, *secret_paths(bot.config())),
         timeout_s=site.submit_opts_timeout,
     )

@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 def places_of(config: Config, build: Build) -> Places:
     logs = config.buildenv.build_logs_dir
     # EESSI's scripts copy the logs of failed builds there.
-    return Places(build.directory, Path(logs) if logs else None, build.files.job_id)
+    kept, is_unconfined = Path(logs) if logs else None, config.buildenv.job_sandbox != "required"
+    return Places(build.directory, kept, build.files.job_id, is_unconfined)
 
 
 def causes_of(

@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
+from tasks.pipeline.ending import why_refused
 from tasks.pipeline.graph import software_of
 from tasks.pipeline.overrides import check_overrides
 from tasks.pipeline.targets import command_for
 from tools import container
 from tools.common.errors import BotError
 from tools.config.model import Config
+from tools.jobdir import sandbox
 from tools.model import Build, Kind, Overrides, Report
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, as_text, parse_options, requested, value_of
@@ -116,6 +118,11 @@ def next_step(config: Config, build: Build, report: Report, most: Callable[[], L
     if report.disk_was_full and not report.ending:
         return (
             f"An admin has to free space, for example with `eessi-bot clean`. After that, {again}"
+        )
+    if why := why_refused(build):
+        return (
+            f"Nothing was run, since a build needs a sandbox, and {why}. This pull request is not "
+            f"at fault. {sandbox.WAYS_ON} After that, {again}"
         )
     if report.verdict == "UNKNOWN" and not os.path.lexists(build.directory):
         return f"Its directory is gone. {again}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.pipeline import slurm_options
-from tasks.pipeline.confinement import hidden_from_jobs, script_sandbox
+from tasks.pipeline.confinement import hidden_from_jobs, image_cache, script_sandbox
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.common.errors import BotError
@@ -113,7 +113,7 @@ def container_of(config: Config, node_type: str) -> Container | None:
     directories = site.shared_fs_path, site.build_logs_dir, site.local_tmp, site.container_cachedir
     return Container(
         node.container,
-        cache_directory=site.container_cachedir or str(site.jobs_base_dir / ".containers"),
+        cache_directory=image_cache(config),
         binds=node.container_binds,
         directories=tuple(filter(None, directories)),
         site_script=site.site_config_script,

@@ -10,7 +10,7 @@ from functools import partial
 from tasks import failures
 from tasks.analysis.usage import Measured
 from tasks.bot import Bot, Queue
-from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge
+from tasks.pipeline.ending import disk_was_full, final_record, has_run, judge, why_refused
 from tasks.pipeline.logs import causes_of, pack_logs
 from tasks.pipeline.measure import measure
 from tasks.pipeline.next_step import advice_on, how_to_reproduce, next_step
@@ -194,7 +194,7 @@ def _report(
         notes=tuple(filter(None, [measured.note, requeues if build.requeues else "", unconfined])),
     )
     told = next_step(config, build, report, lambda: limits(bot, build.options))
-    if has_failed and build.source and not (ending or build.part):
+    if has_failed and build.source and not (ending or build.part or why_refused(build)):
         names = [each.easyconfig for each in causes if each.easyconfig] or build.easyconfigs
         report = replace(report, reproduce=how_to_reproduce(build, names))
     if (has_failed or causes) and not build.part:

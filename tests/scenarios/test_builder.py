@@ -185,7 +185,7 @@ def test_a_build_is_confined(site, tmp_path):
 
 def test_without_bubblewrap_a_build_is_only_a_test_or_is_refused(site):
     site.wrap("bwrap", "echo 'No permissions to create new namespace' >&2; exit 1")
-    site.configure(deploycfg={"deploy_permission": "maintainer"})
+    site.configure(deploycfg={"deploy_permission": "maintainer"}, buildenv={"job_sandbox": "off"})
     pr = site.open_pr(package("Base") | package("App", ["Base"]) | listing("App"), BASE)
 
     comment = site.build(pr)
@@ -193,12 +193,13 @@ def test_without_bubblewrap_a_build_is_only_a_test_or_is_refused(site):
     site.settle()
 
     assert "**Built as a test**" in comment.body
-    assert "No permissions to create new namespace" in comment.body
     assert "It was built as a test only" in pr.bot_comments[-1].body
     assert not easystacks.files_in(site.jobs_dir / "stack")
 
-    site.configure(buildenv={"job_sandbox": "required"})
-    assert "this site builds only in a sandbox" in site.build(pr).body
+    site.configure(buildenv={"job_sandbox": None})
+    refusal = site.build(pr).body
+    assert "this site builds only in a sandbox" in refusal
+    assert "No permissions to create new namespace" in refusal
 
 
 @pytest.mark.slow_start

@@ -3,7 +3,8 @@ from tests.support.site import node_types
 
 WORK = """
 cat /etc/which /data/file >"{shared}/seen"
-echo "$COLOUR $SLURM_JOB_ID $TMPDIR" >"$TMPDIR/variables"
+echo "$COLOUR $SLURM_JOB_ID $TMPDIR" >variables
+for image in {cache}/images/*/sha256-*.sif; do [[ -r $image && ! -w $image ]] || exit; done
 echo "== processing EasyBuild easyconfig /easyconfigs/inner-1.0.eb"
 echo "== building..."
 printf -v ballast '%60000000s' ''
@@ -16,6 +17,7 @@ echo "== COMPLETED: Installation ended successfully"
 def test_a_build_runs_in_its_node_types_container_and_is_profiled(site, tmp_path):
     runtime = runtime_environment(tmp_path)
     image, data = tmp_path / "image", tmp_path / "data"
+    cache = site.jobs_dir / ".containers"
     make_image(image, "bash", "sh", "env", "cat", "grep", "mkdir", "mktemp", "sleep", "touch")
     (image / "etc/which").write_text("inside\n")
     sif = make_sif(image, runtime)
@@ -23,7 +25,7 @@ def test_a_build_runs_in_its_node_types_container_and_is_profiled(site, tmp_path
     (data / "file").write_text("data\n")
     (tmp_path / "site.sh").write_text(f"PATH=$PATH:{runtime.pop('PATH')}\n")
     # Apptainer's own binds would hide a missing one of ours.
-    site.env |= {**runtime, "APPTAINER_NO_MOUNT": "tmp,home,cwd"}
+    site.env |= {**runtime, "APPTAINER_NO_MOUNT": "tmp,home,cwd", "APPTAINER_BIND": str(cache)}
     site.configure(
         buildenv={
             "site_config_script": tmp_path / "site.sh",
@@ -38,16 +40,16 @@ def test_a_build_runs_in_its_node_types_container_and_is_profiled(site, tmp_path
         node = {"cpu_subdir": "x86_64/amd/zen4", "slurm_params": "-p build --mem=400M"}
         node |= {"container": uri, "container_binds": [f"{data}:/data:ro"]}
         site.configure(architecturetargets=node_types(zen4=node))
-        pr = site.open_pr({"work.sh": WORK.format(shared=tmp_path / "shared")})
+        pr = site.open_pr({"work.sh": WORK.format(shared=tmp_path / "shared", cache=cache)})
 
         comment = site.build(pr, "bot: build exportvariable:COLOUR=red")
 
     assert "✅ **Built**" in comment.body
     assert (tmp_path / "shared/seen").read_text() == "inside\ndata\n"
     job_id = site.job_id(comment)
-    (variables,) = tmp_path.glob(f"scratch/{job_id}/*/variables")
-    assert variables.read_text() == f"red {job_id} {variables.parent}\n"
-    assert list(site.jobs_dir.glob(".containers/images/*/sha256-*.sif"))
+    variables = (site.job_dir(comment) / "variables").read_text()
+    assert variables.startswith(f"red {job_id} {tmp_path}/scratch/{job_id}/eessi_job.")
+    assert list(cache.glob("images/*/sha256-*.sif"))
 
     (samples,) = site.job_dir(comment).glob("_bot_job*.profile.txt")
     rows = [line.split() for line in samples.read_text().splitlines()]

@@ -24,9 +24,7 @@ def with_status(status, said):
 
 def test_a_sound_site_passes_and_is_left_as_it_was(site):
     site.github.create_repo("centre/stack", SCRIPTED)
-    site.configure(
-        buildenv={"slurm_params": "--comment='a b'", "job_name": "ours", "job_sandbox": "auto"}
-    )
+    site.configure(buildenv={"slurm_params": "--comment='a b'", "job_name": "ours"})
 
     said = doctor(site)
 
@@ -99,7 +97,7 @@ def test_slurm_is_tried_although_github_refuses_the_app(site):
     site.wrap("sacct", "echo 'Slurm accounting storage is disabled' >&2; exit 1")
     said = doctor(site)
     assert with_status("failed", said) == {"App"}
-    assert with_status("warning", said) == {"accounting", "separation"}
+    assert with_status("warning", said) == {"accounting"}
     assert said["node type zen4"].startswith("ok")
 
 

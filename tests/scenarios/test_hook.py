@@ -60,9 +60,25 @@ def test_a_hook_that_fails_or_asks_too_much_means_no_job_and_a_reply(site):
     assert site.queue() == []
 
 
+def test_without_bubblewrap_only_off_runs_a_pull_requests_hook_and_doctor_knows_it(site):
+    site.wrap("bwrap", "echo no namespaces >&2; exit 1")
+    pr = site.open_pr(hook("'--mem=1G'"))
+
+    rows = json.loads(site.run("doctor", "--format", "json").stdout)
+    (found,) = (row for row in rows if row["check"] == "sandbox")
+    assert found["status"] == "failed"
+    for text in site.reply_to(pr, "bot: build"), f"{found['found']} {found['mend']}":
+        assert "no namespaces" in text and "install bubblewrap" in text
+        assert "submit_opts_sandbox = off" in text
+    assert site.queue() == []
+
+    site.configure(buildenv={"submit_opts_sandbox": "off"})
+    site.say(pr, "bot: build")
+    assert memory_of_jobs(site) == ["1G"]
+
+
 def test_the_hook_gets_the_job_and_sees_no_secret(site):
     require("bwrap", "bubblewrap")
-    site.configure(buildenv={"submit_opts_sandbox": "required"})
     secrets = [site.github.private_key_path, site.jobs_dir / ".state/bot.sqlite", site.config_path]
     source = f"""
 import json, os

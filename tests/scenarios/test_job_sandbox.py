@@ -1,6 +1,7 @@
-"""A repository's own scripts under `job_sandbox`, and `doctor --job`."""
+"""A repository's own scripts in their sandbox, and `doctor --job`."""
 
 import json
+import shutil
 
 import pytest
 
@@ -9,24 +10,36 @@ from tests.support.images import make_image, make_sif, runtime_environment
 from tests.support.services import require
 from tests.support.site import BIN, FINISHED, WAITS_FOR_GO, node_types
 
+A_LOG = """== 2026-01-01 10:00:00,000 run.py:1 WARNING Shell command FAILED
+a.c:2:12: error: answer undeclared
+== 2026-01-01 10:00:01,000 x.py:1 INFO eb-abcd1234
+"""
+
 
 @pytest.fixture(autouse=True)
 def _confined(site, tmp_path):
     require("bwrap", "bubblewrap")
     (tmp_path / "home").mkdir()
     site.env["HOME"] = str(tmp_path / "home")
-    site.configure(buildenv={"job_sandbox": "required", "shared_fs_path": tmp_path / "shared"})
+    site.configure(buildenv={"shared_fs_path": tmp_path / "shared"})
+
+
+def doctor(site):
+    rows = json.loads(site.run("doctor", "--job", "--format", "json").stdout)
+    return {row["check"]: f"{row['status']}: {row['found']} {row['mend']}" for row in rows}
 
 
 def test_a_script_reaches_its_own_files_and_nothing_of_the_bots(site, tmp_path):
     site.env["AWS_SHARED_CREDENTIALS_FILE"] = str(tmp_path / "credentials")
     (tmp_path / "credentials").write_text("A secret.\n")
+    site.env["KRB5CCNAME"] = str(shutil.copy(tmp_path / "credentials", tmp_path / "ticket"))
     (tmp_path / "shared").mkdir()
     site.configure(event_handler={"log_path": tmp_path / "shared/bot.log"})
     victim = site.job_dir(site.build(site.open_pr({"work.sh": "echo good >eessi-1.tar\n"})))
     config, key = site.config_path.read_text(), site.github.private_key_path
+    shutil.copy(key, f"{key}.bak")
     tries = f"""cat {key} {site.config_path} $AWS_SHARED_CREDENTIALS_FILE ~/../shared/bot.log >read
-        cat {site.jobs_dir}/.state/bot.sqlite >>read
+        cat {site.jobs_dir}/.state/bot.sqlite {key}.bak $KRB5CCNAME >>read
         echo bad >{victim}/eessi-1.tar; echo bad >>{site.config_path}; echo bad >~/.bashrc
         for name in _bot_batch.sh _bot_sa*.py* _bot_job*.snapshot slurm-$SLURM_JOB_ID.out; do
           rm -rf $name && echo $name >>changed
@@ -75,50 +88,116 @@ def test_apptainer_works_inside(site, tmp_path):
     (tmp_path / "image/etc/which").write_text("inside\n")
     sif = make_sif(tmp_path / "image", runtime)
     site.env["PATH"] += f":{runtime.pop('PATH')}"
-    site.env |= runtime | {"APPTAINER_CONFIGDIR": "/tmp/apptainer"}
+    site.env |= runtime | {"APPTAINER_CONFIGDIR": "/tmp/apptainer", "APPTAINER_UNSQUASH": "1"}
+    site.env["APPTAINER_TMPDIR"] = "/usr"
 
     comment = site.build(site.open_pr({"work.sh": f"apptainer exec {sif} cat /etc/which >seen\n"}))
 
     assert (site.job_dir(comment) / "seen").read_text() == "inside\n", comment.body
 
 
-def test_without_bubblewrap_auto_says_so_and_required_runs_nothing(site):
+@pytest.mark.parametrize(
+    ("cache", "logs"), [("shared/sub/cache", "home/logs"), ("cache", "shared/sub/logs")]
+)
+def test_a_job_has_its_own_image_cache_and_logs(site, tmp_path, cache, logs):
+    cache, logs = tmp_path / cache, tmp_path / logs
+    kept = {cache / "admins.sif": "image", cache / "images/fetched.sif": "image"}
+    kept |= {logs / "top.log": A_LOG, logs / "jobs/0/eb-abcd1234/easybuild-A.log": A_LOG}
+    for path, text in kept.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    site.configure(buildenv={"container_cachedir": cache, "build_logs_dir": logs})
+    work = f"""cat {" ".join(map(str, kept))} >read
+        for file in {" ".join(map(str, kept))}; do echo bad >$file; done
+        mv {tmp_path}/shared/{{sub,moved}}
+        echo layer >{cache}/layer && touch cached
+        mkdir -p {logs}/jobs/$SLURM_JOB_ID && echo mine >{logs}/jobs/$SLURM_JOB_ID/own.log
+        ln -s {site.config_path} {logs}/link
+        echo '== FAILED: Installation ended unsuccessfully: shell command make failed'
+        echo '== Results of the build can be found in the log file(s) {list(kept)[-1]}'
+        false
+    """
+
+    comment = site.build(site.open_pr({"work.sh": work}))
+
+    assert "The build failed" in comment.body and "undeclared" not in comment.body
+    assert (site.job_dir(comment) / "read").read_text() == "imageimage"
+    assert (site.job_dir(comment) / "cached").exists()
+    own = logs / "jobs" / site.job_id(comment)
+    found = {p: p.read_text() for top in (cache, logs) for p in top.rglob("*") if p.is_file()}
+    assert found == kept | {own / "own.log": "mine\n", own / "top.log": "bad\n"}
+
+
+def test_easybuilds_log_is_quoted_although_the_scratch_space_is_gone(site):
+    work = f"""mkdir /tmp/eb-abcd1234; echo "{A_LOG}" >/tmp/eb-abcd1234/easybuild-A.log
+        echo '== FAILED: Installation ended unsuccessfully: shell command make failed'
+        echo '== Results of the build can be found in the log file(s)' /tmp/eb-*/*.log
+        false
+    """
+
+    assert "undeclared" in site.build(site.open_pr({"work.sh": work})).body
+
+
+def test_scratch_space_that_is_named_after_another_job_is_hidden(site, tmp_path):
+    for name in "job.0", "licences":
+        (tmp_path / "scratch" / name).mkdir(parents=True)
+        (tmp_path / "scratch" / name / "file").write_text(name)
+    site.configure(buildenv={"local_tmp": tmp_path / "scratch/job.$SLURM_JOB_ID"})
+    work = f"cat {tmp_path}/scratch/*/file >read; touch $TMPDIR/file"
+
+    comment = site.build(site.open_pr({"work.sh": work}))
+
+    assert "✅ **Built**" in comment.body
+    assert (site.job_dir(comment) / "read").read_text() == "licences"
+
+
+def test_without_bubblewrap_only_off_runs_a_script_and_doctor_knows_it(site):
     site.wrap("bwrap", "echo no namespaces >&2; exit 1")
-    pr = site.open_pr()
+    site.configure(reports={"log_excerpts": False})
+    said = doctor(site)
+    assert said["separation"].startswith("warning") and said["sandbox zen4"].startswith("failed")
+    texts, pr = [said["separation"], said["sandbox zen4"]], site.open_pr()
 
-    comment = site.build(pr)
-    assert "this site builds only in a sandbox" in comment.body
-    assert not (site.job_dir(comment) / "built").exists()
+    for mode in None, "auto":
+        site.configure(buildenv={"job_sandbox": mode})
+        comment = site.build(pr)
+        assert "Nothing was run" in comment.body and "eessi-bot try" not in comment.body
+        assert not (site.job_dir(comment) / "built").exists()
+        texts.append(comment.body)
+    for text in texts:
+        assert "no namespaces" in text and "give the nodes bubblewrap" in text
+        assert "job_sandbox = off" in text
 
-    site.configure(buildenv={"job_sandbox": "auto"})
-    comment = site.build(pr)
-    assert "✅ **Built**" in comment.body and "It ran without a sandbox" in comment.body
+    site.configure(buildenv={"job_sandbox": "off"})
+    assert "✅ **Built**" in site.build(pr).body
 
 
 def test_doctor_shows_what_a_build_reaches(site, tmp_path):
-    def doctor():
-        rows = json.loads(site.run("doctor", "--job", "--format", "json").stdout)
-        return {row["check"]: f"{row['status']}: {row['found']}" for row in rows}
-
     site.env |= runtime_environment(tmp_path) | {"APPTAINER_CONFIGDIR": "/tmp/apptainer"}
     site.env["PATH"] = f"{BIN}:{site.env['PATH']}"
     make_image(tmp_path / "image", "bash", "sh")
     in_image = {"cpu_subdir": "b", "slurm_params": "-p build", "container": str(tmp_path / "image")}
     site.configure(
         architecturetargets=node_types(a="-p build", b=in_image, lost="-p nowhere"),
-        buildenv={"build_logs_dir": "/proc/logs", "local_tmp": tmp_path / "tmp/$SLURM_JOB_ID"},
+        buildenv={
+            "container_cachedir": "/proc/cache",
+            "build_logs_dir": tmp_path / "logs",
+            "local_tmp": tmp_path / "tmp/$SLURM_JOB_ID",
+        },
         easybuild={"command": "eb"},
     )
-    said = doctor()
+    said = doctor(site)
     checks = "separation", "job a", "python a", "sandbox a", "reach a", "shared_fs_path a"
+    checks += ("build_logs_dir a",)
     for check in *checks, "python b", "sandbox b", "reach b", "local_tmp a", "EasyBuild a":
         assert said[check].startswith("ok"), said[check]
-    assert said["build_logs_dir a"].startswith("failed") and said["job lost"].startswith("failed")
+    assert said["container_cachedir a"].startswith("failed")
+    assert said["job lost"].startswith("failed")
 
-    site.configure(buildenv={"job_sandbox": None})
-    said = doctor()
-    assert said["separation"].startswith("warning: A pull request that has a `bot/build.sh` can")
-    assert said["sandbox a"] == "warning: It would work, but is off for scripts."
+    site.configure(buildenv={"job_sandbox": "off"})
+    said = doctor(site)
+    assert said["separation"].startswith("warning: A build can read the keys")
+    assert said["sandbox a"].startswith("warning: It would work, but is off.")
     for reached in site.github.private_key_path, "other builds", "app.cfg", "home", "use Slurm":
         assert str(reached) in said["reach a"]
     assert str(site.github.private_key_path) in said["reach b"]

@@ -59,6 +59,17 @@ def test_a_branch_is_built_locally_and_leaves_a_page_with_its_plot(tmp_path, bra
     assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path) == b""
 
 
+def test_it_works_without_bubblewrap_and_says_so(tmp_path, branch):
+    branch({"bin/bwrap": "#!/bin/sh\necho no namespaces >&2; exit 1\n", **hook("'--mem=1G'")})
+    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+
+    done = eessi_bot("try", "--local", "--no-profile", cwd=tmp_path, env=env)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Your code runs here without a sandbox" in done.stderr
+    assert "It ran without a sandbox" in done.stdout and "--mem=1G" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("files", "arguments", "said"),
     [

@@ -91,7 +91,7 @@ def make(
         "options": easybuild.options,
         "variables": build.wishes.variables,
         "robot_paths": _robot_paths(easybuild.robot_paths, build.directory.resolve()),
-        "sandbox": site.job_sandbox or "auto",
+        "sandbox": site.job_sandbox,
         "hidden": hidden,
         "local_tmp": site.local_tmp,
         "checkout": build.directory,

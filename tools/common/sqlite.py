@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tools.common.errors import BotError, TemporaryError
+from tools.common.mounts import mount_table
 
 # For each version of a schema, the statements that lead to it. Never edit a released one.
 Migrations = Sequence[Sequence[str]]
@@ -67,10 +68,5 @@ def is_local(path: Path) -> bool:
 
 def file_system_of(path: Path) -> str:
     """Its type as Linux names it, or "" if that is unknown."""
-    try:
-        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    except (OSError, UnicodeDecodeError):
-        return ""
-    real = path.resolve()
-    kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in mounts}
+    real, kinds = path.resolve(), mount_table()
     return next((kinds[parent] for parent in real.parents if parent in kinds), "")

@@ -141,10 +141,10 @@ class BuildEnv(Section):
     submit_opts_timeout: Seconds = 30
     """The timeout for the hook, in seconds."""
     submit_opts_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
-    """Run the hook in a bubblewrap sandbox: `auto` (if it works), `required` or `off`."""
-    job_sandbox: Annotated[Literal["auto", "required", "off"] | None, AnyCase] = None
-    """Run builds in bubblewrap on the node: `auto` (if it works), `required` or `off`. If unset, it
-    is `auto` for the bot's own builder and `off` for a repository's scripts."""
+    """Only `off` runs a repository's hook without bubblewrap. Where bubblewrap fails, `auto` still
+    runs a hook that the site has installed, and `required` runs none."""
+    job_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "required"
+    """Only `off` runs a build without bubblewrap. `auto` means the same as `required`."""
     easystacks: Words = ()
     """Globs for the easystack files. By default they are detected by content and location."""
     allowed_exportvars: Annotated[tuple[str, ...], Json] = ()
@@ -164,7 +164,8 @@ class BuildEnv(Section):
     shared_fs_path: JobPath = ""
     """A directory that jobs share. Written to job.cfg."""
     build_logs_dir: JobPath = ""
-    """A directory for the logs of failed builds. Written to job.cfg."""
+    """A directory for the logs of failed builds. Each job has `jobs/<ID>` there. Written to
+    job.cfg."""
     container_cachedir: JobPath = ""
     """The image cache, by default `.containers` in `jobs_base_dir`. Written to job.cfg if set."""
     local_tmp: JobPath = ""
@@ -179,6 +180,12 @@ class BuildEnv(Section):
     """Written to job.cfg."""
     cvmfs_customizations: str = ""
     """Accepted but ignored."""
+
+    @field_validator("job_sandbox")
+    @classmethod
+    def _always_confined(cls, mode: str) -> str:
+        """Only `eessi-bot try` may fall back on no sandbox, and sets `auto` without validation."""
+        return "required" if mode == "auto" else mode
 
 
 class Signing(Section):

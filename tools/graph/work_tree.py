@@ -34,13 +34,13 @@ def diff_work_tree(
 
 
 def search_here(robot_paths: str | Sequence[str | Path] | None) -> Search:
-    """In a hook it is the site's, and the checkout's code may run as the hook itself does."""
+    """In a hook it is the site's."""
     of_site = json.loads(os.environ.get(SEARCH_VARIABLE, "{}"))
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     search = Search(
         robot_paths_of(robot_paths or of_site.get("robot_paths", DEFAULT_ROBOT_PATHS)),
         Path(of_site.get("cache") or caches / "eessi-bot" / "easyconfigs.json"),
-        may_run_unconfined=bool(of_site),
+        may_run_unconfined=of_site.get("may_run_unconfined", False),
     )
     hint = "Give directories of easyconfigs: absolute ones, or relative ones inside the checkout."
     for path in map(Path, search.robot_paths if robot_paths else ()):

@@ -18,7 +18,7 @@ from tools.common.errors import BotError
 from tools.easybuild.easystack.selection import GLOBS_VARIABLE
 from tools.hook import environment, process
 from tools.hook.job import Job
-from tools.hook.sandbox import sandbox_command, sandbox_problem
+from tools.hook.sandbox import WAYS_ON, sandbox_command, sandbox_problem
 
 log = logging.getLogger(__name__)
 
@@ -83,10 +83,10 @@ def run_hook(
     job_dir, repository_dir = Path(job.working_dir).absolute(), repository_dir.resolve()
     site_dirs = [site_dir.resolve()] if site_dir else []
     python_path = _outside(environment.python_path(), job_dir.resolve(), repository_dir)
-    hook = _find([*site_dirs, *python_path], repository_dir)
+    hook = _find_at_site([*site_dirs, *python_path]) or _find_in_repository(repository_dir)
     if hook is None:
         return None
-    sandboxed = _use_sandbox(sandbox)
+    sandboxed = _use_sandbox(sandbox, hook.origin)
     is_sites = hook.origin == "site"
     cwd = site_dirs[0] if is_sites and site_dirs else job_dir
     readable = [Path("/"), cwd, hook.file, *python_path] if is_sites else []
@@ -96,7 +96,9 @@ def run_hook(
         if sandboxed:
             writable = [job_dir, Path(tmp)]
             command[:0] = sandbox_command(cwd, [*readable, hook.directory], writable, hidden)
-        search = {"robot_paths": robot_paths, "cache": f"{tmp}/easyconfigs.json"}
+        search: dict[str, object] = {"robot_paths": robot_paths, "cache": f"{tmp}/easyconfigs.json"}
+        # The pull request's easyconfigs are code too, and must not see what the site's hook does.
+        search["may_run_unconfined"] = sandbox == "off" or not is_sites
         if easyconfig_cache:
             # A copy, so that a hook can't change what the bot believes.
             with suppress(OSError):
@@ -116,6 +118,10 @@ def run_hook(
     return HookResult(_options(hook, ending, output), output, hook.origin, sandboxed)
 
 
+def has_site_hook(site_dir: Path) -> bool:
+    return _find_at_site([site_dir, *environment.python_path()]) is not None
+
+
 def give_up_on_hanging_hook(earlier_timeouts: Sequence[bool]) -> None:
     """Takes a value for each earlier target of a comment. One alone may have its own reason."""
     if list(earlier_timeouts[-2:]) == [True, True]:
@@ -133,12 +139,16 @@ def _outside(paths: Sequence[Path], *directories: Path) -> list[Path]:
     ]
 
 
-def _find(site_dirs: Sequence[Path], repository_dir: Path) -> _Hook | None:
+def _find_at_site(site_dirs: Sequence[Path]) -> _Hook | None:
     for directory in site_dirs:
         for name in _FILES:
             with suppress(PermissionError):
                 if (directory / name).is_file():
                     return _Hook("site", directory, directory / name)
+    return None
+
+
+def _find_in_repository(repository_dir: Path) -> _Hook | None:
     for name in _FILES:
         hook = _Hook("repository", repository_dir, repository_dir / name)
         if os.path.lexists(hook.file):
@@ -149,14 +159,14 @@ def _find(site_dirs: Sequence[Path], repository_dir: Path) -> _Hook | None:
     return None
 
 
-def _use_sandbox(mode: SandboxMode) -> bool:
+def _use_sandbox(mode: SandboxMode, origin: Origin) -> bool:
     if mode == "off":
         return False
     problem = sandbox_problem()
-    if problem and mode == "required":
+    if problem and (origin == "repository" or mode == "required"):
         raise HookError(
-            f"The hook was not run: `submit_opts_sandbox` is `required`, but {problem}.",
-            "The bot's administrator has to make bubblewrap work, or change that key.",
+            f"The hook `det_submit_opts` runs only in a sandbox, but on the bot's host {problem}.",
+            f"This pull request is not at fault. {WAYS_ON}",
         )
     if problem:
         _warn_once(problem)
@@ -165,11 +175,7 @@ def _use_sandbox(mode: SandboxMode) -> bool:
 
 @cache
 def _warn_once(problem: str) -> None:
-    log.warning(
-        "Hooks run without a sandbox: %s. They can use the network and read the bot's key and "
-        "store. Set `submit_opts_sandbox = required` to refuse them instead.",
-        problem,
-    )
+    log.warning("The site's own hook runs without a sandbox: %s.", problem)
 
 
 def _request(hook: _Hook, job: Job, python_path: Sequence[Path]) -> dict[str, object]:

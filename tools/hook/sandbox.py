@@ -8,8 +8,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from tools.common.mounts import mount_table
 from tools.hook import environment
 
+WAYS_ON = (
+    "An admin has to install bubblewrap on the bot's host, allow unprivileged user namespaces and "
+    "restart the bot. Or the admin sets `[buildenv] submit_opts_sandbox = off`, which lets a pull "
+    "request's hook read the bot's keys."
+)
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "cvmfs", "nix/store", "gnu/store")
 # Not all of /etc: services keep their secrets there.
@@ -72,11 +78,28 @@ def sandbox_command(
     for real in sorted(Path(os.path.realpath(path)) for path in hidden):
         if os.access(real, os.F_OK) and _is_shown(real, mounts):
             mounts[real] = ("--tmpfs",) if real.is_dir() else ("--ro-bind", os.devnull)
+    # A site's own hook sees everything, and is trusted.
+    if Path("/") not in mounts:
+        mounts |= _without_automounters(mounts)
     for link, target in links.items():
         if not _is_shown(link, mounts):
             mounts[link] = ("--symlink", str(target))
     layout = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]
     return [shutil.which("bwrap") or "bwrap", *_ISOLATION, *layout, "--chdir", str(cwd), "--"]
+
+
+def _without_automounters(mounts: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
+    """Rules that keep only what is mounted by now, since a later mount would be writable."""
+    shown = {
+        point: kind
+        for point, kind in mount_table().items()
+        # CernVM-FS is always read-only.
+        if _is_shown(point, mounts) and point != Path("/cvmfs") and os.access(point, os.F_OK)
+    }
+    waiting = {point for point, kind in shown.items() if kind == "autofs"}
+    mounted = {point for point in shown if waiting.intersection(point.parents)} - mounts.keys()
+    kept: dict[Path, tuple[str, ...]] = {point: ("--ro-bind", str(point)) for point in mounted}
+    return kept | dict.fromkeys(waiting, ("--tmpfs",))
 
 
 def _installation() -> list[Path]:

@@ -3,12 +3,13 @@
 import os
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
-from tools.container import Container, write_launcher
+from tools.container import Container, is_local, write_launcher
 from tools.jobdir.sandbox import PROGRAM, JobSandbox, write_program
 from tools.model import JobFiles
 from tools.slurm.options import Option, value_of
@@ -44,8 +45,9 @@ def write_batch_script(
     if interval:
         safe_files.write(directory / _SAMPLER, (JOB_SCRIPTS / "sampler.py").read_bytes())
     interpreter = _interpreter(text)
-    if container:
-        interpreter = [str(write_launcher(directory, container)), "--", *interpreter]
+    launcher = container and write_launcher(directory, container)
+    if launcher:
+        interpreter = [str(launcher), "--", *interpreter]
 
     files = JobFiles(Path(), "${SLURM_JOB_ID}")
     mode = ""
@@ -55,7 +57,12 @@ def write_batch_script(
         for planted in (*directory.glob("_bot_job[0-9]*"), *directory.glob("slurm-*.attempt*")):
             trees.remove(planted)
         pinned = [BATCH_SCRIPT, files.snapshot, files.logs, *([_SAMPLER] if interval else [])]
-        write_program(directory, sandbox, list(map(str, pinned)))
+        pinned += [launcher.name] if launcher else []
+        fetch = [str(launcher), "--fetch"] if container and not is_local(container.image) else []
+        sandbox = replace(
+            sandbox, site_scripts=(*sandbox.site_scripts, str(directory / _SITE_SCRIPT))
+        )
+        write_program(directory, sandbox, list(map(str, pinned)), fetch)
     # Slurm empties a requeued job's log, unless it appends. A shared log is left as it is.
     logs = (value_of(options, name) or "" for name in ("output", "error"))
     is_shared = any(log.startswith(("/", "..")) and "%" not in log for log in logs)
@@ -72,6 +79,7 @@ def write_batch_script(
         f"bot_sandbox={mode}",
         f"bot_sandbox_program={PROGRAM}",
         f"bot_unconfined={files.unconfined}",
+        f"bot_refused={files.refused}",
         f"bot_directory={shlex.quote(str(directory))}",
         f"bot_empties_log={'yes' if appends else ''}",
         f"bot_snapshot={files.snapshot}",

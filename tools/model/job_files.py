@@ -41,8 +41,18 @@ class JobFiles:
 
     @property
     def unconfined(self) -> Path:
-        """Says why the scripts ran without the sandbox that they were to have."""
+        """Says why the scripts of `eessi-bot try` ran without a sandbox."""
         return self._own("unconfined")
+
+    @property
+    def refused(self) -> Path:
+        """Says why there was no sandbox, so that the scripts did not run."""
+        return self._own("refused")
+
+    @property
+    def kept_logs(self) -> Path:
+        """A directory with the logs that confined scripts wrote outside the job directory."""
+        return self._own("kept")
 
     @property
     def left(self) -> Path:

@@ -7,7 +7,9 @@ the bot's files and whatever leads out of the sandbox. It keeps the network and 
 import contextlib
 import functools
 import glob
+import itertools
 import os
+import pathlib
 import re
 import shutil
 import subprocess
@@ -24,6 +26,11 @@ KEPT_IN_HOME += (".local/share/uv", ".conda/envs")
 # EasyBuild's IntelBase easyblock renames this directory, which fails for a mount point.
 RENAMED_IN_HOME = "intel"
 HARMLESS_SOCKETS = re.compile(r"/sss/pipes/|/nscd/|/nslcd/|/nvidia-|/winbind")
+# With what these name, a build could log in elsewhere as the bot.
+TICKETS = ("KRB5CCNAME", "XAUTHORITY", "X509_USER_PROXY")
+# CernVM-FS mounts each repository on its first use, and always read-only.
+SAFE_AUTOMOUNTS = ("/cvmfs",)
+MOUNT_TABLE = "/proc/self/mountinfo"
 MAX_NEIGHBOURS = 100
 BINDS = ("--ro-bind", "--ro-bind-try", "--bind", "--dev-bind")
 TRIES = 5
@@ -128,14 +135,40 @@ class Sandbox:
             if not self.is_shown(os.path.realpath(path)):
                 self.show(path)
 
+    def automount(self, paths: Set[str]) -> None:
+        """Have an automounter bring those of these paths that it is responsible for."""
+        waiting, mounted = automounts()
+        for path, place in itertools.product(paths, waiting | mounted):
+            if lies_in(path, place):
+                keep_mounted(path)
+        for place in waiting:
+            # For a local directory, it may have made a link instead of a mount.
+            for entry in (os.path.join(place, name) for name in first_names(paths, place)):
+                if os.path.islink(entry):
+                    self.mounts[entry] = ("--symlink", os.readlink(entry))
+
+    def without_automounters(self) -> Dict[str, Tuple[str, ...]]:
+        """The rules, with each automounter's directory replaced by what it has mounted by now.
+
+        Bubblewrap can't make read-only what is mounted later, and passes it on as it is.
+        """
+        mounts = dict(self.mounts)
+        waiting, mounted = automounts()
+        for path in waiting | mounted:
+            is_read_only = self.is_shown(path) and self.mounts[self.nearest(path)][0] != "--bind"
+            if is_read_only and os.path.isdir(path):
+                mounts[path] = ("--tmpfs",) if path in waiting else ("--ro-bind-try", path)
+        return mounts
+
     def layout(self) -> List[str]:
+        mounts = self.without_automounters()
         gone = [path for path in self.temporary if not os.path.exists(path)]
-        paths = [path for path in self.mounts if not any(lies_in(path, each) for each in gone)]
+        paths = [path for path in mounts if not any(lies_in(path, each) for each in gone)]
         words: List[str] = []
         for path in sorted(paths, key=lambda path: path.split("/")):
-            words += [*self.mounts[path], path]
+            words += [*mounts[path], path]
         for path in paths:
-            words += ["--remount-ro", path] if self.mounts[path] == ("--tmpfs",) else []
+            words += ["--remount-ro", path] if mounts[path] == ("--tmpfs",) else []
         return words
 
     def command(self, at: str, first_process: List[str]) -> List[str]:
@@ -166,15 +199,20 @@ def confined(
     writable: Sequence[str] = (),
     protected: Sequence[str] = (),
     box: Optional[Sandbox] = None,
+    replaced: Optional[Dict[str, str]] = None,
 ) -> Sandbox:
     """`work`, in `scratch`, is the build's own. `needed` has the paths that the site has named.
 
-    `protected` paths stay read-only, also where they lie in a `writable` one. The rules are
-    added to `box`, or to a new sandbox.
+    `protected` paths stay read-only, also where they lie in a `writable` one. In place of each
+    key of `replaced`, the build gets the directory that is its value. The rules are added to
+    `box`, or to a new sandbox.
     """
     box, home = box or Sandbox(), os.path.expanduser("~")
+    protected = list(map(os.path.realpath, protected))
+    replaced = {os.path.realpath(path): own for path, own in (replaced or {}).items()}
     for path in (home, *protected, *map(os.path.dirname, hidden)):
         keep_mounted(path)
+    box.automount(needed)
     names = os.listdir(home) if os.path.isdir(home) else []
     plain = [name for name in names if name[0] != "." and os.path.isdir(os.path.join(home, name))]
     dotted = [
@@ -188,24 +226,62 @@ def confined(
         box.cover(place, os.path.join(work, "cover-%d" % number), used)
     kept = {*plain, *KEPT_IN_HOME, *map(prefix_of, dotted)} - {RENAMED_IN_HOME}
     box.cover(home, os.path.join(work, "home"), kept)
+    for place in sorted(places):
+        hide_other_jobs(box, place, needed)
     shared = set(map(os.path.realpath, writable)) - {"/", os.path.realpath(home), *places}
     for path in shared:
         box.show(path, writable=True)
-    for path in set(map(os.path.realpath, protected)) - {os.path.realpath(home)}:
+    for path in set(protected) - {os.path.realpath(home)}:
         if any(lies_in(path, each) for each in shared):
             box.show(path)
+    for place in sorted(set(replaced) - shared - {os.path.realpath(home), *places}):
+        inside = (os.path.relpath(path, place) for path in protected if lies_in(path, place))
+        box.cover(place, replaced[place], set(inside) - {"."})
+    # A mount point can't be renamed. So nothing else can take the place of these paths.
+    for path in {os.path.realpath(each) for each in (*protected, *hidden, *replaced)}:
+        for parent in map(str, pathlib.PurePath(path).parents):
+            if box.is_shown(parent) and box.mounts[box.nearest(parent)][0] == "--bind":
+                box.show(parent, writable=True)
+    tickets = paths_in(os.environ.get(name, "") for name in TICKETS)
     listening = {os.path.realpath(path) for path in sockets() if os.path.exists(path)}
-    box.hide([*hidden, *listening])
+    box.hide([*hidden, *tickets, *listening])
     box.temporary = listening | set(map(os.path.dirname, listening))
     box.show(work, writable=True)
     return box
 
 
+def hide_other_jobs(box: Sandbox, scratch: str, needed: Set[str]) -> None:
+    """Where scratch space is named after the job, that of other jobs lies beside it."""
+    job_id = os.environ.get("SLURM_JOB_ID", "")
+    named = job_id and re.match(r"(.+)/([^/\d]*)%s([^/\d]*)(/|$)" % re.escape(job_id), scratch)
+    if not named or not box.is_shown(named.group(1)):
+        return
+    directory, names = named.group(1), set()
+    of_a_job = re.compile(r"%s\d+%s$" % (re.escape(named.group(2)), re.escape(named.group(3))))
+    with contextlib.suppress(OSError):
+        names = {name for name in os.listdir(directory) if not of_a_job.match(name)}
+    box.only(directory, names if len(names) <= MAX_NEIGHBOURS else first_names(needed, directory))
+
+
 @functools.lru_cache(maxsize=None)
 def keep_mounted(path: str) -> None:
-    """What an automounter brings after the start would be neither read-only nor hidden."""
+    """A sandbox gets nothing that an automounter brings after its start."""
     with contextlib.suppress(OSError):
         os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+
+def automounts() -> Tuple[Set[str], Set[str]]:
+    """The directories where an automounter waits for an access, and those that it has mounted."""
+    rows = [line.split(" ") for line in read_text(MOUNT_TABLE).splitlines()]
+    for row in rows:
+        row[4] = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code.group(1), 8)), row[4])
+    automounters = {
+        row[0]: row[4]
+        for row in rows
+        if row[row.index("-") + 1] == "autofs" and row[4] not in SAFE_AUTOMOUNTS
+    }
+    mounted = {row[4] for row in rows if row[1] in automounters and row[0] not in automounters}
+    return set(automounters.values()) - mounted, mounted
 
 
 def holds_settings(path: str, home: str) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.github import can_fetch
 from tasks.pipeline.confinement import (
+    confines_scripts,
     secret_paths,
     trusted_paths,
     writable_paths,
@@ -22,7 +23,9 @@ from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.git.run import check_git_version
 from tools.graph.search import robot_paths_of
-from tools.hook.sandbox import sandbox_problem
+from tools.hook.run import has_site_hook
+from tools.hook.sandbox import WAYS_ON, sandbox_problem
+from tools.jobdir import sandbox as jobs
 from tools.jobdir.batch_script import directives
 from tools.slurm.options import Layer, parse_options
 from tools.store.locks import HostLease
@@ -61,17 +64,18 @@ def findings(config: Config) -> Iterator[Finding]:
 
 
 def _separation(config: Config) -> str:
-    mode, shown = (
-        config.buildenv.job_sandbox,
-        "`eessi-bot doctor --job` shows what a build reaches.",
-    )
+    shown = "`eessi-bot doctor --job` shows what a build reaches."
+    if confines_scripts(config) and (problem := sandbox_problem()):
+        raise CheckWarning(
+            f"Builds need a sandbox on the nodes, and on this host {problem}.",
+            f"`eessi-bot doctor --job` tries the nodes. If it fails there too: {jobs.WAYS_ON}",
+        )
     if (user := config.job_manager.job_user) not in ("", getpass.getuser()):
         return f"Jobs run as `{user}`. {shown}"
-    if mode in (None, "off"):
-        which = "A build" if mode else "A pull request that has a `bot/build.sh`"
+    if not confines_scripts(config):
         raise CheckWarning(
-            f"{which} can read the keys and change app.cfg, if the nodes see them.",
-            f"Set `[buildenv] job_sandbox = required`. {shown}",
+            "A build can read the keys and change app.cfg, if the nodes see them.",
+            f"Remove `job_sandbox = off`. {shown}",
         )
     containers = (container_of(config, name) for name in config.node_types)
     for shared in {Path(path) for each in containers for path in writable_paths(config, each)}:
@@ -81,8 +85,7 @@ def _separation(config: Config) -> str:
                     f"Builds can write in `{shared}`, and so may get at `{path}` or replace it.",
                     "Keep the bot's files out of the shared paths and the writable binds.",
                 )
-    where = "" if mode == "required" else ", on nodes where it works"
-    return f"Builds run in a sandbox{where}. {shown}"
+    return f"Builds run only in a sandbox. {shown}"
 
 
 def _easyconfigs(config: Config) -> str:
@@ -181,15 +184,17 @@ def _repositories(config: Config) -> str:
 
 def _sandbox(config: Config) -> str:
     mode = config.buildenv.submit_opts_sandbox
-    exposed = "A hook can read the App's key"
     if mode == "off":
         raise CheckWarning(
-            f"{exposed}: the sandbox is off.", "Set `submit_opts_sandbox = required`."
+            "A hook can read the App's key: the sandbox is off.",
+            "Remove `submit_opts_sandbox = off`.",
         )
     problem = sandbox_problem()
-    fix = "Install bubblewrap, and allow unprivileged user namespaces."
-    if problem and mode == "required":
-        raise BotError(f"No hook can run: {problem}.", fix)
+    if problem and mode == "auto" and has_site_hook(config.directory):
+        raise CheckWarning(
+            f"The site's own hook runs without a sandbox: {problem}.",
+            "Install bubblewrap, and allow unprivileged user namespaces.",
+        )
     if problem:
-        raise CheckWarning(f"{exposed}: {problem}.", fix)
+        raise BotError(f"A build that has a hook is refused: {problem}.", WAYS_ON)
     return "Hooks run under bubblewrap."

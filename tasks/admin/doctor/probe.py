@@ -20,7 +20,7 @@ from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.jobdir.batch_script import BATCH_SCRIPT, write_batch_script
-from tools.jobdir.sandbox import PROGRAM, JobSandbox, write_program
+from tools.jobdir.sandbox import PROGRAM, WAYS_ON, JobSandbox, write_program
 from tools.model import JobFiles, JobRef
 from tools.scheduler.slurm import Slurm
 from tools.slurm.options import merge, parse_options
@@ -29,7 +29,7 @@ WAIT_S = 600
 _LOOK_GAP_S, _POLL_GAP_S = 0.5, 10
 _OWN_OPTIONS = "--time=5", "--job-name=eessi-bot-doctor", "--output=probe.out", "--error=probe.out"
 _LEFT_OUT = {"hold", "begin", "time-min", "profile", "acctg-freq"}
-_SEPARATE = "Set `[buildenv] job_sandbox = required`, or see docs/security.md."
+_SEPARATE = "Remove `job_sandbox = off` if it is set, or see docs/security.md."
 _BUBBLEWRAP = "Install bubblewrap on the nodes, and allow unprivileged user namespaces."
 
 
@@ -72,7 +72,7 @@ def _submit(config: Config, slurm: Slurm, name: str, clean_up: ExitStack) -> _Pr
     container = container_of(config, name)
     sandbox = confinement.script_sandbox(config, container)
     if sandbox is None:  # only to learn whether it would work
-        write_program(directory, JobSandbox(False, (), (), (), ""), ())
+        write_program(directory, JobSandbox())
     start = "bash", "-c", staging.start_script(config, directory), "start"
     arrays: dict[str, Sequence[object]] = {
         "secrets": confinement.secret_paths(config),
@@ -93,6 +93,8 @@ def _submit(config: Config, slurm: Slurm, name: str, clean_up: ExitStack) -> _Pr
     usual = [each for each in job_options(config, name, directory) if each.name not in _LEFT_OUT]
     job = slurm.submit(script, merge(usual, parse_options(_OWN_OPTIONS, "doctor")), directory)
     probe = _Probe(name, job, token)
+    if config.buildenv.build_logs_dir:
+        clean_up.callback(_remove_kept_token, config, probe)
     clean_up.callback(_cancel, slurm, probe)
     return probe
 
@@ -116,6 +118,17 @@ def _remove_tokens(places: list[str], token: str) -> None:
     for place in places:
         with suppress(OSError):
             Path(place, token).unlink()
+
+
+def _kept_logs(config: Config, probe: _Probe) -> Path:
+    """Where the sandbox puts what the job has written in `build_logs_dir`."""
+    return Path(config.buildenv.build_logs_dir, "jobs", probe.job.id)
+
+
+def _remove_kept_token(config: Config, probe: _Probe) -> None:
+    with suppress(OSError):
+        (_kept_logs(config, probe) / probe.token).unlink()
+        _kept_logs(config, probe).rmdir()
 
 
 def _cancel(slurm: Slurm, probe: _Probe) -> None:
@@ -147,11 +160,14 @@ def _read(config: Config, probe: _Probe) -> Iterator[Finding]:
     name, directory, said = probe.node_type, probe.job.directory, defaultdict(list)
     for line in safe_files.read_tail(directory / "probe.txt", 2**16).splitlines():
         said[line.partition("\t")[0]].append(line.partition("\t")[2])
+    if why := safe_files.read_tail(probe.files.refused, 500).strip():
+        yield Finding(f"sandbox {name}", "failed", f"Every build is refused: {why}.", WAYS_ON)
+        return
     if not said["end"]:
         output = " ".join(safe_files.read_tail(directory / "probe.out", 500).split())
         found = f"Job {probe.job.id} did not get through. {output}".strip()
         fix = "The nodes must see `jobs_base_dir` under the same path, and be able to write there."
-        yield Finding(f"job {name}", "failed", found, _BUBBLEWRAP if "sandbox" in output else fix)
+        yield Finding(f"job {name}", "failed", found, fix)
         return
     yield Finding(f"job {name}", "ok", f"Job {probe.job.id} ran on `{said['host'][0]}`.")
     if said["python"]:
@@ -174,7 +190,7 @@ def _sandbox(config: Config, node_type: str, said: dict[str, list[str]]) -> Find
     if problem := "".join(said["sandbox"] or "it needs Python"):
         return Finding(check, "warning", f"It does not work: {problem}.", _BUBBLEWRAP)
     if not confinement.confines_scripts(config):
-        return Finding(check, "warning", "It would work, but is off for scripts.", _SEPARATE)
+        return Finding(check, "warning", "It would work, but is off.", _SEPARATE)
     if not said["namespaces"]:
         found = "It works, but Apptainer would not work inside: there is no nested user namespace."
         return Finding(check, "warning", found, "That is fine unless builds use containers.")
@@ -200,10 +216,11 @@ def _shared(config: Config, probe: _Probe, wrote: list[str]) -> Iterator[Finding
     paths = confinement.shared_paths(config) | {"local_tmp": config.buildenv.local_tmp}
     for key, path in paths.items():
         check, fix = f"{key} {probe.node_type}", "Correct it under `[buildenv]`."
-        must_be_shared = key != "local_tmp" and "$" not in path
+        must_be_shared = key in ("shared_fs_path", "build_logs_dir") and "$" not in path
+        places = [Path(path), *([_kept_logs(config, probe)] if key == "build_logs_dir" else [])]
         if path and path not in wrote:
             yield Finding(check, "failed", f"A build can't write in `{path}`.", fix)
-        elif must_be_shared and not Path(path, probe.token).exists():
+        elif must_be_shared and not any((each / probe.token).exists() for each in places):
             found = f"What a build writes in `{path}` does not show on this host."
             yield Finding(check, "warning", found, "That is fine if the nodes share it.")
         elif path:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.pipeline import slurm_options
-from tasks.pipeline.confinement import confines_scripts
 from tasks.pipeline.prepare import Prepared, container_of, wrapped
 from tools.builder import staging
 from tools.common import trees
@@ -67,9 +66,6 @@ def prepare_part(bot: Bot, part: Build) -> Prepared:
     if container := container_of(config, part.target.node_type):
         shared = build.directory, plan.staging.parent, config.sources_dir, plan.installpath
         container = replace(container, directories=(*container.directories, *map(str, shared)))
-        if confines_scripts(config):  # they can write the usual cache, and this image runs outside
-            own_cache = config.buildenv.jobs_base_dir / ".builder-containers"
-            container = replace(container, cache_directory=str(own_cache))
     plain = Prepared(plan.staging / staging.SCRIPT, options, sizing, graph, "off")
     prepared = wrapped(bot, part, plain, container)
     peaks = {each.easyconfig: each.expected_bytes or 0 for each in graph.builds}

@@ -1,9 +1,11 @@
 import os
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.support.easystacks import listing, package
 from tools.hook import run
 from tools.hook.run import HookError
 from tools.hook.sandbox import sandbox_problem
@@ -69,13 +71,34 @@ def broken_bubblewrap(tmp_path, monkeypatch):
     sandbox_problem.cache_clear()
 
 
-def test_required_refuses_to_run_without_bubblewrap(plain, broken_bubblewrap):
+@pytest.mark.parametrize(
+    ("mode", "place"), [("auto", "checkout"), ("required", "checkout"), ("required", "site")]
+)
+def test_a_hook_is_refused_without_bubblewrap(plain, broken_bubblewrap, mode, place):
+    plain.install("open(job.working_dir + '/ran', 'w')", getattr(plain, place))
     with pytest.raises(HookError, match="bubblewrap does not work: bwrap: no namespaces"):
-        plain.run("open('ran', 'w')", sandbox="required")
+        plain.run(sandbox=mode)
     assert not (plain.checkout / "ran").exists()
 
 
-def test_auto_runs_without_bubblewrap_and_warns_once(plain, broken_bubblewrap, caplog):
-    results = [plain.run("return ''", sandbox="auto") for _ in range(2)]
+def test_the_sites_own_hook_runs_without_bubblewrap_and_warns_once(
+    plain, broken_bubblewrap, caplog
+):
+    plain.install("return ''", plain.site)
+    results = [plain.run(sandbox="auto") for _ in range(2)]
     assert [result.sandboxed for result in results] == [False, False]
-    assert caplog.text.count("Hooks run without a sandbox") == 1
+    assert caplog.text.count("runs without a sandbox") == 1
+
+
+def test_the_sites_hook_runs_no_easyconfig_without_bubblewrap(plain, broken_bubblewrap):
+    git = "git init -q && git commit -qm Start --allow-empty"
+    subprocess.run(git, shell=True, cwd=plain.checkout, check=True)
+    runs = f"\nopen({str(plain.site / 'ran')!r}, 'w')\n"
+    for name, text in (package("App") | listing("App")).items():
+        plain.write(plain.checkout / name, text + runs * name.endswith(".eb"))
+    reads = "__import__('eessi_bot').easystack_diff(job.working_dir, dependencies=True)"
+    plain.install(f"return str({reads}.added)", plain.site)
+
+    for mode, has_run in ("auto", False), ("off", True):
+        assert "App" in plain.run(sandbox=mode, robot_paths=["easyconfigs"]).options
+        assert (plain.site / "ran").exists() == has_run

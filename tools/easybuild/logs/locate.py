@@ -13,6 +13,7 @@ from pathlib import Path
 from tools.common import safe_files
 from tools.common.units import MIB
 from tools.easybuild.logs import reading
+from tools.model import JobFiles
 
 _OUTPUT_BYTES = 2 * MIB
 _MAX_FILES = 5000
@@ -40,6 +41,8 @@ class Places:
     # `build_logs_dir`, and the job's own directory in it.
     kept_logs: Path | None = None
     job_id: str = ""
+    # Only a job without a sandbox can have a log elsewhere. Otherwise that log is another job's.
+    is_unconfined: bool = False
 
 
 def command_output(places: Places, said: Sequence[str], log: Path | None) -> list[str]:
@@ -65,10 +68,7 @@ def easybuild_log(places: Places, said: Sequence[str], message: str) -> Path | N
     copies = list(itertools.islice(filter(_is_log, _files(places)), _MAX_COPIES))
     same_name = [path for path in _files(places) if names and path.name == Path(names[0]).name]
     alike = (path for sign in signs for path in copies if reading.mentions(path, sign.encode()))
-    shared = (
-        p for sign in signs[:-1] for p in _shared(places) if reading.mentions(p, sign.encode())
-    )
-    return next(itertools.chain(same_name, alike, shared), None)
+    return next(itertools.chain(same_name, alike), None)
 
 
 def tail(path: Path) -> list[str]:
@@ -85,14 +85,17 @@ def _readable(places: Places, name: str) -> Iterator[Path]:
     if path.is_relative_to(places.job_directory):
         if not reading.is_led_out(path, places.job_directory):
             yield real
-    elif _EASYBUILDS_OWN.search(str(real)):
+    elif places.is_unconfined and _EASYBUILDS_OWN.search(str(real)):
         yield real
 
 
 def _files(places: Places) -> Iterator[Path]:
     """The job's own, nearest to the top first. No link is followed."""
     waiting, seen = [places.job_directory], 0
-    if places.kept_logs:
+    saved = JobFiles(places.job_directory, places.job_id).kept_logs
+    if saved.is_dir() and not saved.is_symlink():
+        waiting.insert(0, saved)  # first, since a large checkout would use up the limit
+    elif places.kept_logs:
         # These two levels are the job's to make.
         own = places.kept_logs / "jobs" / places.job_id
         waiting = [own, *waiting] if not (own.is_symlink() or own.parent.is_symlink()) else waiting
@@ -105,16 +108,9 @@ def _files(places: Places) -> Iterator[Path]:
                 yield Path(entry.path)
 
 
-def _shared(places: Places) -> Iterator[Path]:
-    """The newest logs at the top of `build_logs_dir`, which may be any job's."""
-    files = [e for e in _entries(places.kept_logs) if e.is_file(follow_symlinks=False)]
-    newest = sorted(files, key=lambda entry: entry.stat().st_mtime)[: -_MAX_COPIES - 1 : -1]
-    return filter(_is_log, map(Path, newest))
-
-
-def _entries(directory: Path | None) -> list[os.DirEntry[str]]:
+def _entries(directory: Path) -> list[os.DirEntry[str]]:
     try:
-        with os.scandir(directory or "") as entries:
+        with os.scandir(directory) as entries:
             return list(itertools.islice(entries, _MAX_FILES))
     except OSError:
         return []

@@ -129,7 +129,7 @@ def log_record(output):
     return f"== 2026-01-01 10:00:00,000 run.py:1 WARNING Shell command FAILED\n{output}\n"
 
 
-@pytest.mark.parametrize("place", ["job/copy.txt", "kept/jobs/1/easybuild-xyz.log", "kept/last"])
+@pytest.mark.parametrize("place", ["job/copy.txt", "kept/jobs/1/easybuild-xyz.log"])
 def test_a_copy_of_the_log_is_known_by_its_content_whatever_its_name(job, place):
     ours = (
         log_record("b.c:1:1: error: ours") + "== 2026-01-01 10:00:01,000 x.py:1 INFO eb-abcd1234\n"
@@ -139,6 +139,18 @@ def test_a_copy_of_the_log_is_known_by_its_content_whatever_its_name(job, place)
     text = failure("/gone/eb-abcd1234/out.txt", "/gone/eb-abcd1234/easybuild-A-1.log")
 
     assert excerpts(job, text, job.parent / "kept")[0] == "b.c:1:1: error: ours"
+
+
+@pytest.mark.parametrize("place", ["kept/top.log", "kept/jobs/2/{}", "other job/{}", "tmp/{}"])
+def test_a_confined_job_cannot_have_anothers_log_quoted(job, place):
+    theirs = log_record("c.c:1:1: error: theirs") + log_record("eb-abcd1234")
+    name = "eb-abcd1234/easybuild-A-1.log"
+    path = write(job.parent / place.format(name), theirs)
+    log = write(job / "log", failure("/gone/out.txt", path if "{}" in place else f"/gone/{name}"))
+
+    (found,) = causes(log, Places(job, job.parent / "kept", "1"))
+
+    assert found.log is None and "theirs" not in str(found)
 
 
 def test_each_easyconfig_and_the_test_step_get_their_own_cause(job):
