@@ -24,7 +24,6 @@ from settings import SETTINGS
 NOT_STARTED = 125
 NAMES = "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "URG"
 SIGNALS = [getattr(signal, "SIG" + name) for name in NAMES]
-# What these name would be read-only.
 RUNTIME_DIRECTORIES = ["APPTAINER_TMPDIR", "APPTAINER_CACHEDIR"]
 RUNTIME_DIRECTORIES += ["SINGULARITY_TMPDIR", "SINGULARITY_CACHEDIR"]
 # Slurm signals all of a job's processes. Bubblewrap ignores that, or it would kill the script
@@ -68,6 +67,20 @@ def images_in(cache: str) -> List[str]:
     return list(filter(is_regular, paths))
 
 
+def allow_containers(box: sandbox.Sandbox, work: str) -> None:
+    # Apptainer and CernVM-FS mount with it.
+    if os.path.exists("/dev/fuse"):
+        box.mounts["/dev/fuse"] = ("--dev-bind", "/dev/fuse")
+    # What these name would be read-only.
+    for name in set(RUNTIME_DIRECTORIES) & set(os.environ):
+        os.environ[name] = tempfile.mkdtemp(dir=work, prefix="")
+    # For an account that is listed there, `--fakeroot` would need a setuid program.
+    nobody = os.path.join(work, "no-subordinate-ids")
+    open(nobody, "w").close()
+    for path in filter(os.path.exists, ("/etc/subuid", "/etc/subgid")):
+        box.show(nobody, at=path)
+
+
 def sandbox_for(scratch: str) -> sandbox.Sandbox:
     here, work = os.path.realpath("."), tempfile.mkdtemp(dir=scratch, prefix="")
     writable, protected = expanded(SETTINGS["writable"]), expanded(SETTINGS["protected"])
@@ -77,8 +90,6 @@ def sandbox_for(scratch: str) -> sandbox.Sandbox:
         protected += images_in(cache)
     own = {cache: os.path.join(work, "cache"), logs: kept_logs.written(own_file("kept_logs"))}
     own.pop("", None)
-    for name in set(RUNTIME_DIRECTORIES) & set(os.environ):
-        os.environ[name] = tempfile.mkdtemp(dir=work, prefix="")
     box = sandbox.Sandbox()
     box.automount(sandbox.paths_in(named_in_scripts()))
     named = [*os.environ.values(), *writable, *protected, *own, SETTINGS["directory"]]
@@ -87,9 +98,7 @@ def sandbox_for(scratch: str) -> sandbox.Sandbox:
     if images:
         box.show(images)
     box.show(here, writable=True)
-    # Apptainer and CernVM-FS mount with it.
-    if os.path.exists("/dev/fuse"):
-        box.mounts["/dev/fuse"] = ("--dev-bind", "/dev/fuse")
+    allow_containers(box, work)
     # These are run or opened outside, also after a requeue. What is mounted can't be replaced.
     for name in map(os.path.expandvars, SETTINGS["pinned"]):
         if not is_regular(name):

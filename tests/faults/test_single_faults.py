@@ -139,6 +139,7 @@ case $PWD in
 esac"""
     pr = site.open_pr({"bot/check-build.sh": Executable(check)})
     site.configure(job_manager={"poll_interval": 2}, profiling={"mode": "off"})
+    site.configure(buildenv={"job_sandbox": "off"})  # it would prevent some of these
     targets = ("cut", "huge", "link", "pipe", "gone")
 
     site.say(pr, "\n".join(f"bot: build on:arch=zen4 for:arch={each}" for each in targets))

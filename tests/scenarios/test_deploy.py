@@ -166,12 +166,12 @@ def test_the_bots_own_builder_installs_and_uploads_a_signed_tarball(site, s3, bu
         assert {"software/App/1.0/bin/App", "modules/all/App/1.0.lua"} <= {*archive.getnames()}
 
 
-def test_an_artefact_that_another_build_has_replaced_is_not_uploaded(site, s3, bucket):
+def test_an_artefact_that_was_replaced_is_not_uploaded(site, s3, bucket):
     pr = site.open_pr(WORK)
     comment = site.build(pr)
     checksum = hashlib.sha256(bytes(9_000_000)).hexdigest()
     assert f"SHA-256 of `{NAME}`: `{checksum}`" in comment.body
-    site.build(site.open_pr({"work.sh": f"echo other >{site.job_dir(comment) / NAME}\n"}))
+    (site.job_dir(comment) / NAME).write_text("other\n")
 
     label(site, pr)
 

@@ -30,7 +30,8 @@ def test_a_waiting_job_tells_why_and_when_and_one_that_cannot_start_says_so(site
 def test_a_running_job_tells_where_it_is_and_gives_its_profile_so_far(site):
     require(LMOD, "lmod")
     site.configure(job_manager={"poll_interval": 1})
-    gate = site.directory / "gate"
+    gate = site.directory / "shared/gate"
+    site.configure(buildenv={"shared_fs_path": gate.parent})
     waits = f"sleep 3; touch {gate}.reached; until [ -e {gate} ]; do sleep 0.2; done"
     pr = site.open_pr(stacks.adding("Slow-1.0", "true", test_command=waits), example_stack())
     assert "No such job is running" in site.reply_to(pr, "bot: profile")

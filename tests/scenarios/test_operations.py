@@ -22,7 +22,7 @@ from eessi_bot.service import workers
 from eessi_bot.service.health import WatchedWorkers, heartbeat_file
 from eessi_bot.web import metrics
 from tasks.admin.doctor import host
-from tests.support.site import FINISHED, visible_text
+from tests.support.site import FINISHED, WAITS_FOR_GO, visible_text
 from tools.common import meters
 from tools.common.errors import BotError
 from tools.common.log_lines import LineFormatter, about
@@ -112,11 +112,11 @@ def test_two_programs_share_their_metrics_and_logs_follow_logrotate(site):
     site.start("event-handler")
     site.wait_until(lambda: "following jobs" in site.log, "the manager")
     rotated = log_file.rename(log_file.with_suffix(".1"))
-    pr = site.open_pr({"work.sh": f"until [[ -e {site.directory}/go ]]; do sleep 0.1; done\n"})
+    pr = site.open_pr({"work.sh": WAITS_FOR_GO})
     site.github.fail_next("PATCH", "/comments/", 502)
 
     site.say(pr, "bot: build")
-    (site.directory / "go").touch()
+    next(site.jobs_dir.glob("*/pr_*/[0-9]*")).joinpath("go").touch()
     job_id = site.job_id(site.wait_for(site.job_comments(pr)[0], FINISHED))
     site.wait_until(lambda: scrape(site)["comment_to_sbatch_seconds_count"], "the handler's part")
     site.wait_until(lambda: scrape(site)["job_end_to_result_seconds_count"], "the latency")

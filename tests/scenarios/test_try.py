@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -113,8 +115,13 @@ def test_the_wheel_runs_the_example_outside_the_checkout_without_slurm_or_lmod(t
 
 @pytest.mark.parametrize("where", [[], ["--local"]])
 def test_it_fails_at_once_when_its_directory_is_removed(branch, slurm, tmp_path, where):
-    branch({"work.sh": f"rm -rf {tmp_path}/eessi-bot-try; sleep 600\n"})
+    branch({"work.sh": "touch started; sleep 600\n"})
 
-    done = eessi_bot("try", *where, cwd=tmp_path, env=slurm.env)
+    with ThreadPoolExecutor() as pool:
+        trial = pool.submit(eessi_bot, "try", *where, cwd=tmp_path, env=slurm.env)
+        while not (trial.done() or any(tmp_path.rglob("started"))):
+            time.sleep(0.1)
+        (tmp_path / "eessi-bot-try").rename(tmp_path / "removed")
 
-    assert done.returncode == 1 and "was removed during the build" in done.stderr
+    assert trial.result().returncode == 1
+    assert "was removed during the build" in trial.result().stderr

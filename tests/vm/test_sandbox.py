@@ -15,7 +15,7 @@ work=$(mktemp -d)
 mkdir $work/{lower,upper,overlay}
 export SINGULARITY_HOME=$PWD:/eessi_bot_job SINGULARITY_BIND=$work:/tmp
 singularity -q build $work/image.sif /opt/apptainer/image
-overlay="fuse-overlayfs -o lowerdir=/tmp/lower,upperdir=/tmp/upper,workdir=/tmp/overlay"
+overlay="fuse-overlayfs -o lowerdir=/tmp/lower -o upperdir=/tmp/upper -o workdir=/tmp/overlay"
 for option in --contain --fakeroot; do
   singularity -q exec $option --fusemount "container:$overlay /cvmfs/stack" $work/image.sif \
     sh -c "echo installed >/cvmfs/stack/with$option"
@@ -84,11 +84,11 @@ def left(vm, tmp_path_factory):
         cd ${started%/*}; cat /auto/later/name /direct/later/name; touch go
         wait $!; cat slurm-*.out
         find /srv/nfs -name written >written
-        cp installed read written hook /share/confined""")
+        cp installed read written hook /share""")
 
     assert "without a sandbox" not in said
     names = "installed", "read", "written", "hook"
-    return {name: (vm.share / "confined" / name).read_text().splitlines() for name in names}
+    return {name: (vm.share / name).read_text().splitlines() for name in names}
 
 
 def test_a_script_installs_through_apptainer_and_a_fuse_overlay(left):
