@@ -85,7 +85,8 @@ def sandbox_for(scratch: str) -> sandbox.Sandbox:
     here, work = os.path.realpath("."), tempfile.mkdtemp(dir=scratch, prefix="")
     writable, protected = expanded(SETTINGS["writable"]), expanded(SETTINGS["protected"])
     cache, logs, images = on_node("cache"), on_node("logs"), on_node("images")
-    make_directories([*writable, cache, logs])
+    # Only what exists can be made read-only.
+    make_directories([*writable, cache, cache and images, logs])
     with contextlib.suppress(OSError):
         protected += images_in(cache)
     own = {cache: os.path.join(work, "cache"), logs: kept_logs.written(own_file("kept_logs"))}

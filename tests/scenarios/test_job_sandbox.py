@@ -88,10 +88,11 @@ def test_apptainer_works_inside(site, tmp_path):
     (tmp_path / "image/etc/which").write_text("inside\n")
     sif = make_sif(tmp_path / "image", runtime)
     site.env["PATH"] += f":{runtime.pop('PATH')}"
-    site.env |= runtime | {"APPTAINER_CONFIGDIR": "/tmp/apptainer", "APPTAINER_UNSQUASH": "1"}
+    site.env |= runtime | {"APPTAINER_CONFIGDIR": "/tmp/apptainer"}
     site.env["APPTAINER_TMPDIR"] = "/usr"
+    work = f"touch $APPTAINER_TMPDIR/file && apptainer exec {sif} cat /etc/which >seen"
 
-    comment = site.build(site.open_pr({"work.sh": f"apptainer exec {sif} cat /etc/which >seen\n"}))
+    comment = site.build(site.open_pr({"work.sh": work}))
 
     assert (site.job_dir(comment) / "seen").read_text() == "inside\n", comment.body
 

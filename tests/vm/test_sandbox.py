@@ -16,7 +16,7 @@ mkdir $work/{lower,upper,overlay}
 export SINGULARITY_HOME=$PWD:/eessi_bot_job SINGULARITY_BIND=$work:/tmp
 singularity -q build $work/image.sif /opt/apptainer/image
 overlay="fuse-overlayfs -o lowerdir=/tmp/lower -o upperdir=/tmp/upper -o workdir=/tmp/overlay"
-for option in --contain --fakeroot; do
+for option in --containall --fakeroot --unsquash; do
   singularity -q exec $option --fusemount "container:$overlay /cvmfs/stack" $work/image.sif \
     sh -c "echo installed >/cvmfs/stack/with$option"
 done
@@ -92,7 +92,7 @@ def left(vm, tmp_path_factory):
 
 
 def test_a_script_installs_through_apptainer_and_a_fuse_overlay(left):
-    assert left["installed"] == ["with--contain", "with--fakeroot"]
+    assert left["installed"] == ["with--containall", "with--fakeroot", "with--unsquash"]
 
 
 def test_an_automounter_brings_what_is_named_and_nothing_to_write_in(left):
