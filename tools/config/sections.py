@@ -222,6 +222,8 @@ class DeployCfg(Section):
     """Which artefacts are uploaded: `all`, `latest`, `once` or `none`."""
     require_all_targets: bool = False
     """Deploy only when every target that the pull request concerns is built."""
+    require_tests: bool = True
+    """A failed test makes the commit status red, and holds the label back."""
     artefact_upload_script: Command = ()
     """Your own upload script. If unset or `eessi-upload-to-staging`, the built-in one is used."""
     endpoint_url: Url | None = None
@@ -363,7 +365,10 @@ class Dashboard(Section):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """If set, `serve` also runs the dashboard and `/metrics` on this port. Needs a restart."""
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    """The address that the dashboard listens on. The dashboard has no login."""
+    """The address that the dashboard listens on."""
+    require_token: bool = True
+    """Show pages only after the link that `eessi-bot dashboard` prints. Turn off only behind the
+    site's own login."""
 
 
 class History(Section):
@@ -396,7 +401,8 @@ class EasyBuild(Section):
     first."""
     installpath: Annotated[HostPath, AfterValidator(_installpath)] | None = None
     """The live stack. It can use `{arch}`, `{accelerator}` and `{repo_id}`. By default a directory
-    for each target in `stack` in `jobs_base_dir`."""
+    for each target in `stack` in `jobs_base_dir`. Node types with different CPUs or accelerators
+    cannot share one."""
     options: Annotated[tuple[str, ...], from_text(_eb_options)] = ()
     """More options for `eb`. A relative path lies in the checkout."""
     max_jobs: Annotated[int, Field(ge=1, le=1000)] = 50
