@@ -36,6 +36,8 @@ build_with_easybuild() {
   [[ $tmp =~ ^[[:alnum:]_/.-]+$ ]] || tmp=${TMPDIR:-/tmp}
   local options=(
     --prefix="$work" --tmpdir="$tmp" --sourcepath="$PWD/sources" --robot="$PWD/easyconfigs"
+    # A site may have set these, and the sandbox would not let EasyBuild write there.
+    --installpath="$work" --buildpath="$work/build" --repositorypath="$work/ebfiles_repo"
     --parallel="$BUILD_CORES"
     # With Rich installed, the default style breaks lines at 80 columns, also inside paths.
     --output-style=no_color
