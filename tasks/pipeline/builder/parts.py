@@ -5,7 +5,6 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.pipeline import slurm_options
-from tasks.pipeline.confinement import confines_scripts
 from tasks.pipeline.prepare import Prepared, container_of, wrapped
 from tools.builder import staging
 from tools.common import trees
@@ -69,9 +68,6 @@ def prepare_part(bot: Bot, part: Build) -> Prepared:
         stack = [each for each in (plan.installpath, *map(Path, plan.present)) if each.is_dir()]
         shared = build.directory, plan.staging.parent, config.sources_dir, *stack
         container = replace(container, directories=(*container.directories, *map(str, shared)))
-        if confines_scripts(config):  # they can write the usual cache, and this image runs outside
-            own_cache = config.buildenv.jobs_base_dir / ".builder-containers"
-            container = replace(container, cache_directory=str(own_cache))
     plain = Prepared(plan.staging / staging.SCRIPT, options, sizing, graph, "off")
     prepared = wrapped(bot, part, plain, container)
     peaks = {each.easyconfig: each.expected_bytes or 0 for each in graph.builds}
