@@ -47,9 +47,9 @@ def test_with_easybuild_4(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["aliases", "reach"])
 def test_with_environment_modules(name, tmp_path):
-    require(str(TOOLS / "conda/libexec/modulecmd.tcl"), "that .ci/run installs")
+    require(str(TOOLS / "environment-modules/libexec/modulecmd.tcl"), "that .ci/run installs")
     variables = {
-        "MODULESHOME": str(TOOLS / "conda"),
+        "MODULESHOME": str(TOOLS / "environment-modules"),
         "EASYBUILD_MODULES_TOOL": "EnvironmentModules",
         "EASYBUILD_MODULE_SYNTAX": "Tcl",
     }

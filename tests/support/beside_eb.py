@@ -33,7 +33,7 @@ EB = Path(sys.executable).with_name("eb")
 _TIME = r"\d{8}[.-]?\d{6}(_\d+)?"
 # These have times, or the paths of build directories. Their names and permissions still count.
 _OF_ONE_RUN = re.compile(
-    r"/easybuild/(.*\.log(\.bz2)?|.*_test_report\.md|.*-devel|reprod/.*\.env)$"
+    r"/easybuild/(.*\.log(\.bz2|\.gz)?|.*_test_report\.md|.*-devel|reprod/.*\.env)$"
 )
 
 
@@ -141,7 +141,7 @@ def listing(top, checkout):
     first_names, found = {}, {}
     for path in paths:
         name, status = re.sub(_TIME, "TIME", str(path.relative_to(top))), path.lstat()
-        if re.search(r"\.bak_TIME", name):
+        if re.search(r"\.bak_TIME|__pycache__", name):
             continue
         facts = [stat.filemode(status.st_mode), f"group {status.st_gid}"]
         if path.is_symlink():

@@ -34,7 +34,13 @@ class Installer:
             raise BotError(f"It was built as a test only, since {plan.test_only}.")
         file = self._journal_file(plan)
         with _as_one_sentence(plan.installpath), _locked(file):
-            self._take_up(file)
+            try:
+                self._take_up(file)
+            except UnfinishedError as error:
+                if build_id in unfinished(self.state_dir):
+                    raise
+                hint = "An admin has to correct that. Then set the label again."
+                raise BotError(error.message, hint) from error
             mounted.check(self.state_dir, plan.installpath, plan.present)
             if first_format.is_of(plan):
                 everything = first_format.read(plan, with_live_ones=bool(packed))

@@ -86,7 +86,7 @@ class Changes:
             return True
         directory, name = os.path.split(target)
         is_to_module = directory in places.module_directories and self.is_own_name(name)
-        return is_to_module and parent in places.module_directories
+        return is_to_module and places.may_link_to_module(parent)
 
     def has_only_added_lines(self, path: str, place: str, was: Optional[int]) -> bool:
         if os.path.basename(path) not in SHARED[:2] or was not in (None, stat.S_IFREG):

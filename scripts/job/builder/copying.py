@@ -45,7 +45,7 @@ def copy(
         if kind != stat.S_IFDIR and status.st_nlink > 1:
             first = first_names.setdefault((status.st_dev, status.st_ino), name)
             if first != name:
-                digest.update(ascii((name, first)).encode())
+                digest.update(ascii((os.fsencode(name), os.fsencode(first))).encode())
                 if target:
                     os.link(destination + first, target, follow_symlinks=False)
                 continue
@@ -53,7 +53,7 @@ def copy(
         if kind == stat.S_IFREG:
             content = copy_bytes(path, status, target)
         elif kind == stat.S_IFDIR:
-            waiting += [name + "/" + each for each in sorted(os.listdir(path))]
+            waiting += [name + "/" + each for each in sorted(os.listdir(path), key=os.fsencode)]
             if target:
                 os.mkdir(target, 0o700)
                 if not (inherits or name):
@@ -65,7 +65,10 @@ def copy(
                 os.symlink(content, target)
         elif target:
             os.mknod(target, kind | 0o600)
-        digest.update(ascii((name, status.st_mode, status.st_gid, own, content)).encode())
+        # As bytes, because the node's Python may decode names in another way than the host's.
+        texts = [os.fsencode(each) for each in (name, content, *dict(own))]
+        values = [value for _, value in own]
+        digest.update(ascii((texts, values, status.st_mode, status.st_gid)).encode())
         if target and kind != stat.S_IFDIR:
             set_status(target, status, attributes, on_lost_group)
     # Last, because a directory may be read-only, and the top one keeps everybody out until now.

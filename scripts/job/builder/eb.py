@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -11,12 +12,14 @@ from typing import IO, Dict, List, Optional, Sequence
 
 import sandbox
 from files import Json, SiteProblem, remove
+from stack import group_name
 from view_sandbox import NODE, ViewSandbox
 
 # With these, `mpirun` would start its ranks through srun, which does not work in the sandbox.
 OF_THE_JOB = re.compile(r"SLURMD?_|SRUN_|(I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER)|\w+_MCA_plm_slurm")
 # These start nothing, and a site's hooks may go by them.
 KEPT = "SLURM_CONF", "SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION"
+GROUPS = '#!/bin/sh\n[ $# = 0 ] || exec %s "$@"\necho %s\n'
 
 
 class Eb:
@@ -65,6 +68,7 @@ class Eb:
         """`roots` are the site's own directories of the stack, which may lie anywhere."""
         # As root, tar would try to keep the owners, which the sandbox does not allow.
         self.environment.setdefault("TAR_OPTIONS", "--no-same-owner")
+        self.tell_real_groups()
         live = [self.settings["installpath"], *roots]
         needed = self.needed | sandbox.paths_in(roots)
         self.box = sandbox.confined(
@@ -73,6 +77,16 @@ class Eb:
         for path in (self.settings["checkout"], self.fetched, *live):
             if not self.box.is_shown(os.path.realpath(path)):
                 self.box.show(path)
+
+    def tell_real_groups(self) -> None:
+        """Lmod runs `groups` before it loads licensed software, and a sandbox knows only one."""
+        names = " ".join(map(group_name, sorted({os.getegid(), *os.getgroups()})))
+        real, own = shutil.which("groups"), os.path.join(self.directory("bin"), "groups")
+        if real:
+            with open(own, "w") as file:
+                file.write(GROUPS % (shlex.quote(real), shlex.quote(names)))
+            os.chmod(own, 0o755)
+            self.environment["PATH"] = "%s:%s" % (os.path.dirname(own), self.environment["PATH"])
 
     @property
     def fetched(self) -> str:

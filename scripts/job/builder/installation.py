@@ -165,6 +165,7 @@ class Installation:
             self.logs.explain()
             self.record(state="failed", end=time.time())
             return
+        self.logs.check_success()
         changes = self.collect(rests_on)
         changes.update(rests_on=rests_on, also_used=also_used, before=self.build["before"])
         changes["after"] = {path: self.state_after(path, changes) for path in self.build["before"]}
@@ -217,6 +218,9 @@ class Installation:
         """The states of what it has loaded from the live stack, and of all else that it used."""
         noted = read_untrusted_json(os.path.join(self.eb.work, "observer", "used.json"))
         ours = {*self.build["before"], *(path for e in self.below for path in e["before"])}
+        ours |= {i["path"] for e in self.below for i in Staged(e["directory"]).changes["items"]} - {
+            ""
+        }
         checkout = os.path.realpath(self.settings["checkout"])
         staging, rests_on, also_used = os.path.dirname(self.settings["staging"]), {}, {}
         for kind in "loaded", "read":

@@ -30,9 +30,10 @@ def state_of(path: str) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
-def names_in(directory: str) -> List[str]:
+def names_in(directory: str) -> List[bytes]:
+    names = os.listdir(os.fsencode(directory)) if os.path.isdir(directory) else []
     # Python writes its cache wherever it may.
-    return sorted(set(os.listdir(directory)) - {"__pycache__"}) if os.path.isdir(directory) else []
+    return sorted(set(names) - {b"__pycache__"})
 
 
 def with_added_lines(present: bytes, written: bytes, base_bytes: int) -> bytes:

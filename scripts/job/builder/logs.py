@@ -17,8 +17,11 @@ STEPS = re.compile(
     rb"^== (?:processing EasyBuild easyconfig .*|[a-z ]+\.\.\.|\w+: Installation )", re.M
 )
 OTHER_GROUP = re.compile(
-    rb"(?:changing (?:group|ownership) of|setfacl:) .*Invalid argument|operations failed \(more"
+    rb"(?:changing (?:group|ownership) of|setfacl:) .*(?:Invalid argument|not permitted)"
+    rb"|operations failed \(more"
 )
+# Python's words, so it was EasyBuild or a hook, and not a command of the easyconfig.
+READ_ONLY = re.compile(rb"\[Errno 30\] Read-only file system: (?:'[^']*' -> )?'([^']*)'")
 TAIL_BYTES = 2**12
 
 
@@ -72,11 +75,27 @@ class Logs:
         """Raises for a failure that plain `eb` would not have had."""
         outputs = glob.glob(glob.escape(self.directory) + "/eb-*/run-shell-cmd-output/*/out.txt")
         named = [path for path in outputs if os.fsencode(path) in tail(self.output)]
-        if any(OTHER_GROUP.search(tail(path)) for path in (self.output, *named[-1:])):
+        refuse_other_group(b"".join(map(tail, (self.output, *named[-1:]))))
+        for path in READ_ONLY.findall(tail(self.output))[-1:] if not self.group else ():
             raise SiteProblem(
-                "it tried to give files to another user or group, which the sandbox can't do. An "
-                "admin has to set `group` for it in a parse hook, or a default ACL on the stack"
+                "`%s` is not a part of its own installation, so it can't be written. If the site's "
+                "hooks or settings write there, an admin has to change them"
+                % path.decode(errors="replace")
             )
+
+    def check_success(self) -> None:
+        """A hook may not notice that its `chgrp` has failed."""
+        with open(self.output, "rb") as file:
+            for line in iter(lambda: file.readline(2**20), b""):
+                refuse_other_group(line)
+
+
+def refuse_other_group(said: bytes) -> None:
+    if OTHER_GROUP.search(said):
+        raise SiteProblem(
+            "it tried to give files to another user or group, which the sandbox can't do. An "
+            "admin has to set `group` for it in a parse hook, or a default ACL on the stack"
+        )
 
 
 def tail(path: str) -> bytes:

@@ -5,12 +5,13 @@ the site's and leaves no trace in the installation. It writes `used.json` beside
 """
 
 import atexit
+import contextlib
 import json
 import os
 import runpy
 import sys
 import sysconfig
-from typing import Any, Dict
+from typing import Any, Dict, Iterator
 
 from easybuild.tools.modules import ModulesTool
 
@@ -25,12 +26,24 @@ run_module = ModulesTool.run_module
 def run_module_and_note(*arguments: Any, **options: Any) -> Any:
     result = run_module(*arguments, **options)
     roots = [value for name, value in os.environ.items() if name.startswith("EBROOT")]
-    paths = {*os.environ.get("_LMFILES_", "").split(":"), *roots} - set(loaded)
+    modules = set(os.environ.get("_LMFILES_", "").split(":")) - set(loaded)
+    aliases = [path for module in modules for path in files_with_an_alias_for(module)]
+    paths = {*modules, *aliases, *roots} - set(loaded)
     news = {path: state_of(path) for path in paths if path.startswith("/")}
     if news:
         loaded.update(news)
         save({})
     return result
+
+
+def files_with_an_alias_for(module: str) -> Iterator[str]:
+    """The modules tool does not say whether it came by way of one."""
+    directory, name = os.path.split(module)
+    version = os.fsencode(name[: -len(".lua")] if name.endswith(".lua") else name)
+    for each in ".modulerc", ".modulerc.lua", ".version":
+        with contextlib.suppress(OSError), open(os.path.join(directory, each), "rb") as file:
+            if version in file.read():
+                yield file.name
 
 
 def note_what_hooks_open(event: str, arguments: tuple) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from typing import Dict, List, Tuple
 
 import asking
@@ -18,7 +19,7 @@ KINDS = "software", "modules", "data", "archive", "locks"
 # EasyBuild applies these to the named easyconfig only, and not to its dependencies.
 NOT_FOR_DEPENDENCIES = ["--disable-set-default-module"]
 OF_THE_BUILD = "path checksum software module kind subdir classes levels first_levels hidden loads"
-OF_THE_BUILD += " absent code has_known_inputs group"
+OF_THE_BUILD += " absent code has_known_inputs group is_alias"
 OF_THE_OPTIONS = "configuration site_code defaults robot_paths naming_schemes elsewhere sourcepaths"
 OF_THE_OPTIONS += " directory_mode has_parallel takes_lock"
 
@@ -168,17 +169,41 @@ def connect(settings: Json, scratch: str, plan: Json, builds: Dict[str, Json]) -
 def loaded_with_installed(
     settings: Json, scratch: str, plan: Json, builds: Dict[str, Json]
 ) -> Dict[str, List[str]]:
-    """An installed dependency may load a module that is rebuilt here, or be an alias for one."""
+    """By easyconfig, the modules of the others that its installed dependencies may load.
+
+    They may load one that is rebuilt here, one that somebody has removed, or an alias that moves.
+    """
     ours = {build["module"] for build in builds.values()}
-    replacing = {name for name, build in builds.items() if build.get("replaces")}
     follow = {
         name: [build["first_levels"], [each for each in build["loads"] if each[0] not in ours]]
         for name, build in builds.items()
-        if replacing - {name} and any(module not in ours for module, _ in build["loads"])
+        if any(module not in ours for module, _ in build["loads"])
     }
-    if not follow:
+    if not follow or len(builds) == 1 or not may_be_loaded(plan, builds):
         return {}
-    return asking.survey(settings, scratch, (), {"follow": follow}, not plan["test_only"])["loaded"]
+    loaded = asking.survey(settings, scratch, (), {"follow": follow}, not plan["test_only"])[
+        "loaded"
+    ]
+    found, earlier = {}, []
+    for name, build in builds.items():
+        modules = loaded.get(name, [])
+        if modules is None:
+            found[name] = [each["module"] for each in earlier]
+        else:
+            directories = set(map(os.path.dirname, modules))
+            aliases = [each["module"] for each in earlier if each["is_alias"]]
+            found[name] = modules + [e for e in aliases if os.path.dirname(e) in directories]
+        earlier += [] if "problem" in build else [build]
+    return found
+
+
+def may_be_loaded(plan: Json, builds: Dict[str, Json]) -> bool:
+    """Asking the modules tool takes seconds for each build, and no module names most new ones."""
+    if any(each.get("replaces") for each in builds.values()):
+        return True
+    names = ["/".join(each["module"].split("/")[-2:]) for each in builds.values() if each["module"]]
+    grep = ["grep", "-rqsF", "-f", "-", os.path.join(plan["roots"]["modules"], plan["suffix"], "")]
+    return subprocess.run(grep, input="\n".join(names).encode()).returncode == 0
 
 
 def in_order(builds: Dict[str, Json]) -> List[Json]:

@@ -15,7 +15,9 @@ class Places:
 
     def __init__(self, settings: Json, plan: Json, build: Json) -> None:
         self.roots: Dict[str, str] = plan["roots"]
-        self.is_to_be_installed: bool = settings["is_to_be_installed"]
+        # Under a second account, the job can't tell what the bot's own may write.
+        is_bot = settings["bot_uid"] == os.geteuid()
+        self.is_to_be_installed: bool = settings["is_to_be_installed"] and is_bot
         self.group: str = build["group"]
         self.directory_mode: int = build["directory_mode"]
         self.installation = os.path.join(self.roots[build["kind"]], build["subdir"])
@@ -37,10 +39,29 @@ class Places:
         self.lock = os.path.join(self.roots["locks"], self.installation.replace("/", "_") + ".lock")
 
         # Directories that have to be there when EasyBuild starts, and those that it may make.
-        self.required = [self.parent, self.all_modules, self.roots["archive"]]
+        self.required = [self.parent, self.all_modules]
         self.required += [self.roots["locks"]] if build["takes_lock"] else []
         levels = [os.path.join(self.all_modules, each) for each in build["levels"]]
-        self.writable = [*self.module_directories, *levels, self.archive]
+        self.writable = [*self.module_directories, *levels]
+        # EasyBuild goes on if it can't write in its archive.
+        if not is_closed(self.archive):
+            self.required.append(self.roots["archive"])
+            self.writable.append(self.archive)
+        self.module_parent = os.path.dirname(build["module"])
+
+    def other_trees(self) -> List[str]:
+        """Where a site's hook may link to the module, as EasyBuild does for its class."""
+        top = self.roots["modules"]
+        names = os.listdir(top) if top != self.all_modules and os.path.isdir(top) else []
+        trees = filter(os.path.isdir, (os.path.join(top, name) for name in names))
+        found = (os.path.normpath(os.path.join(each, self.module_parent)) for each in trees)
+        return [each for each in found if not is_closed(each)]
+
+    def may_link_to_module(self, directory: str) -> bool:
+        below = os.path.relpath(directory, self.roots["modules"]).partition("/")[2]
+        is_beside = lies_in(directory, self.roots["modules"]) and below == self.module_parent
+        is_other_tree = is_beside and not lies_in(directory, self.all_modules)
+        return is_other_tree or directory in self.module_directories
 
     def root_of(self, path: str) -> str:
         return max(
@@ -82,6 +103,13 @@ class Places:
                 "`%s` is a link, so it can't be rebuilt. An admin has to remove it, or put the "
                 "directory itself there" % self.installation
             )
+        own = self.parent, self.installation, *self.module_directories
+        for path in filter(is_closed, own if self.is_to_be_installed else ()):
+            if path != self.installation or os.stat(nearest_directory(path)).st_uid != os.geteuid():
+                raise SiteProblem(
+                    "the bot's account can't write in `%s`. An admin has to allow that"
+                    % nearest_directory(path)
+                )
         for path in [*self.required, *self.writable] if self.is_to_be_installed else ():
             status = os.stat(nearest_directory(path))
             if status.st_mode & stat.S_ISGID and not is_member(status.st_gid):
@@ -101,6 +129,16 @@ def nearest_directory(path: str) -> str:
     while not os.path.isdir(path):
         path = os.path.dirname(path)
     return path
+
+
+def is_closed(path: str) -> bool:
+    """By its permissions. A node may also mount read-only what the bot's host can write."""
+    directory = nearest_directory(path)
+    status = os.stat(directory)
+    is_owner, is_in_group = status.st_uid == os.geteuid(), is_member(status.st_gid)
+    bit = stat.S_IWUSR if is_owner else stat.S_IWGRP if is_in_group else stat.S_IWOTH
+    is_read_only = os.statvfs(directory).f_flag & os.ST_RDONLY
+    return not (status.st_mode & bit or is_read_only or os.access(directory, os.W_OK))
 
 
 def group_name(gid: int) -> str:

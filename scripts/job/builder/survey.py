@@ -17,7 +17,7 @@ import stat
 import sys
 import tempfile
 import traceback
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Optional, Set
 
 from easybuild.framework import easyblock as easyblocks
 from easybuild.framework.easyconfig import easyconfig as easyconfigs
@@ -223,7 +223,7 @@ class Survey:
         }
 
     def follow(self) -> Json:
-        """Which modules come with each build's installed dependencies, by loading them."""
+        """Which modules come with each build's installed dependencies. None if they don't load."""
         environment, known = dict(os.environ), {}
         for loads in map(json.dumps, self.question["follow"].values()):
             if loads not in known:
@@ -231,18 +231,14 @@ class Survey:
                 restore_env(environment)
         return {"loaded": {n: known[json.dumps(e)] for n, e in self.question["follow"].items()}}
 
-    def loaded_with(self, levels: List[str], modules: List[List[str]]) -> List[str]:
+    def loaded_with(self, levels: List[str], modules: List[List[str]]) -> Optional[List[str]]:
         levels = [*levels, *(full[: -len(short)] for full, short in modules)]
         paths = [os.path.normpath(os.path.join(self.all_modules, each)) for each in levels]
         os.environ["MODULEPATH"] = ":".join([*reversed(paths), os.environ["MODULEPATH"]])
-        names = [short for _, short in modules]
         try:
-            self.modules.run_module("load", *names)
+            self.modules.run_module("load", *(short for _, short in modules))
         except Exception:
-            # One of them may need a module that is not built yet.
-            for name in names:
-                with contextlib.suppress(Exception):
-                    self.modules.run_module("load", name)
+            return None
         files = os.environ.get("_LMFILES_", "").split(":")
         return [re.sub(r"\.lua$", "", os.path.relpath(e, self.all_modules)) for e in files if e]
 
@@ -313,7 +309,8 @@ def easyblock_facts(ec: Any) -> Json:
                 app.close_log()
             facts["has_known_inputs"] = each is easyblock
             break
-    return dict(facts, group=groups[0] if groups else "")
+    is_alias = "ModuleRC" in [each.__name__ for each in easyblock.__mro__]
+    return dict(facts, group=groups[0] if groups else "", is_alias=is_alias)
 
 
 def is_fetched(path: str) -> bool:

@@ -80,7 +80,7 @@ class View:
         staged = (each["path"] for each in self.staged_directories.values())
         for named in (*self.places.required, *filter(self.places.root_of, staged)):
             self.want(named)
-        for named in self.places.writable:
+        for named in (*self.places.writable, *self.places.other_trees()):
             while not os.path.isdir(named) and os.path.realpath(named) not in self.named:
                 named = os.path.dirname(named)
             self.want(named)

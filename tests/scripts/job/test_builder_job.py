@@ -1,6 +1,8 @@
 """What a job of the bot's own builder refuses, and what it gives EasyBuild."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ from tests.support import builder_job
 from tests.support.builder_job import run_job
 from tests.support.easystacks import package
 from tests.support.services import LMOD, require
+from tools.builder import staged
+from tools.common.bundled import JOB_SCRIPTS
 
 
 @pytest.fixture(autouse=True)
@@ -121,3 +125,47 @@ def test_an_easyconfig_that_never_finishes_parsing_is_refused(tmp_path):
     names = written(tmp_path, package("App", more="__import__('time').sleep(600)"))
 
     assert run_job(tmp_path, names).problem.startswith("`App-1.0.eb` was still being read after")
+
+
+@pytest.mark.parametrize(
+    ("action", "said"),
+    [
+        ("os.system('chgrp games ' + self.installdir)", "tried to give files to another"),
+        ("open(self.installdir + '/../../../installed.log', 'a')", "hooks or settings write there"),
+    ],
+)
+def test_a_hook_of_the_site_that_cannot_work_here_is_for_the_admin(tmp_path, action, said):
+    (tmp_path / "live").mkdir()
+    (tmp_path / "hooks.py").write_text(f"import os\ndef post_module_hook(self):\n    {action}\n")
+    names = written(tmp_path, package("App"))
+
+    (app,) = run_job(
+        tmp_path, names, builds=True, options=f"--hooks={tmp_path}/hooks.py"
+    ).installations
+
+    assert (app.stage, said in app.problem) == ("failed", True)
+
+
+def test_an_alias_that_led_to_a_dependency_is_among_what_it_rests_on(tmp_path):
+    modules = tmp_path / "live/modules/all"
+    files = {"java/11.1.lua": "", "java/.modulerc.lua": 'module_version("java/11.1", "11")\n'}
+    files |= {"Tool/1.0.lua": 'load("java/11")\nsetenv("EBROOTTOOL", "/usr")\n'}
+    for name, text in files.items():
+        (modules / name).parent.mkdir(parents=True, exist_ok=True)
+        (modules / name).write_text(text)
+    names = written(tmp_path, package("App", more="dependencies = [('Tool', '1.0')]"))
+
+    (app,) = run_job(tmp_path, names, builds=True).installations
+
+    assert set(staged.read(app).changes.rests_on) == {modules / name for name in files}
+
+
+def test_a_digest_does_not_depend_on_how_python_decodes_names(tmp_path):
+    (tmp_path / "größe").symlink_to("é")
+    code = "import sys, copying, live; print(copying.copy(sys.argv[1]), live.state_of(sys.argv[1]))"
+    env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-B", "-c", code, tmp_path]
+
+    said = subprocess.check_output(command, cwd=JOB_SCRIPTS / "builder", env=env, text=True)
+
+    assert said.split() == [staged.copy(tmp_path), staged.state_of(tmp_path)]

@@ -238,6 +238,8 @@ def test_a_stack_that_goes_away_halfway_is_finished_when_it_is_back(tmp_path, mo
         stack.install()
     stack.installer.finish_interrupted()
     assert (unfinished(tmp_path / "state"), stack.told, stack.everything()) == ([7], [], [])
+    with pytest.raises(BotError, match="Then set the label again"):
+        stack.installer.install(stack.plan, 8)
 
     (tmp_path / "away").rename(stack.live)
     stack.installer.finish_interrupted()
