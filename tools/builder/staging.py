@@ -52,6 +52,7 @@ class _Planned(BaseModel):
 
 class _Survey(BaseModel):
     problem: str = ""
+    kind: str = ""
     builds: list[_Planned] = []
     installed: tuple[str, ...] = ()
     test_only: str = ""
@@ -177,6 +178,7 @@ def read_survey(plan: Plan) -> None:
     except ValidationError:
         found = _Survey(problem="EasyBuild's list of what is missing can't be read")
     plan.is_surveyed, plan.problem, plan.test_only = True, found.problem, found.test_only
+    plan.needs_admin = found.kind == "SITE"
     plan.installed, plan.against = found.installed, found.against
     plan.roots, plan.modules_suffix, plan.present = found.roots, found.suffix, found.present
     plan.software_dir, plan.modules_dir = found.software_dir, found.modules_dir

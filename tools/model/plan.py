@@ -148,6 +148,8 @@ class Plan:
     # Plain text: why it can't be installed; why there is no graph.
     test_only: str = ""
     problem: str = ""
+    # That problem says what an admin has to change.
+    needs_admin: bool = False
 
     parts_made: int = 0
     open_parts: list[int] = field(default_factory=list)

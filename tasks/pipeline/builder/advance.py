@@ -112,7 +112,8 @@ def _read(bot: Bot, build: Build, plan: Plan, part: Build) -> None:
     results.take_in(bot, plan, part, was_withdrawn=was_withdrawn)
     if part.part.surveys and (plan.problem or not plan.is_surveyed) and not part.part.retry:
         plan.problem = plan.problem or results.cause_of(part)
-        plan.failures.append(results.failure_of(part))
+        # No log or plot would add anything to a refusal.
+        plan.failures += [] if plan.needs_admin else [results.failure_of(part)]
 
 
 def _note_expectations(bot: Bot, build: Build, plan: Plan) -> None:

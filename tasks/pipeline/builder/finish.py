@@ -58,7 +58,7 @@ def finish(bot: Bot, build: Build) -> None:
         charts=time_line.gantt(plan, build.submitted_at) if is_drawn else "",
         plot_wanted=is_drawn and _draw(build, plan) and config.profiling.plots == "image",
     )
-    if verdict == "FAILURE" and not was_cancelled:
+    if verdict == "FAILURE" and not (was_cancelled or plan.needs_admin):
         failed = [each.easyconfig for each in plan.in_stage("failed")]
         parts = dict.fromkeys(each.part for each in plan.failures)
         report = replace(report, reproduce=how_to_reproduce(build, failed))
@@ -124,6 +124,8 @@ def _next_step(build: Build, plan: Plan, verdict: Verdict, was_cancelled: bool) 
     is_kept = any(each.is_staged for each in plan.installations)
     what = "only what failed or changed" if is_kept else "it again"
     again = f"`{command_for(build.target, 'retry')}` builds {what}."
+    if plan.needs_admin:
+        return f"After that, {again}"
     is_no_fault = plan.failures and all(f.was_killed or f.kind in _NO_FAULT for f in plan.failures)
     return (
         again

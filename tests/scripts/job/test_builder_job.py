@@ -169,3 +169,20 @@ def test_a_digest_does_not_depend_on_how_python_decodes_names(tmp_path):
     said = subprocess.check_output(command, cwd=JOB_SCRIPTS / "builder", env=env, text=True)
 
     assert said.split() == [staged.copy(tmp_path), staged.state_of(tmp_path)]
+
+
+def test_the_sites_easyblocks_and_configuration_belong_to_the_key(tmp_path):
+    names = written(tmp_path, package("App"))
+    block, settings = tmp_path / "bundle.py", tmp_path / "home/.config/easybuild/config.cfg"
+    settings.parent.mkdir(parents=True)
+    settings.write_text(f"[config]\ninclude-easyblocks = {block}\n")
+    block.write_text(
+        "from easybuild.framework.easyblock import EasyBlock\nclass Bundle(EasyBlock): pass\n"
+    )
+    keys = []
+    for file, line in (block, ""), (block, ""), (block, "# new"), (settings, "[override]\nrpath=0"):
+        file.write_text(file.read_text() + line)
+        keys.append(run_job(tmp_path, names).installations[0].key)
+
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == 3

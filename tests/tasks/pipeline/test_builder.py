@@ -335,3 +335,17 @@ def test_a_build_for_another_cpu_stays_out_of_a_shared_stack(graph, tmp_path):
 
     assert "would go into the stack of the node type" in graph.comments[-1]
     assert not graph.scheduler.jobs
+
+
+def test_a_refusal_for_the_admin_comes_without_logs_or_blame(graph):
+    graph.comment("bot: build")
+    graph.go()
+    refusal = {"problem": "An admin has to add it", "kind": "SITE"}
+    (graph.build.plan.staging / "plan.json").write_text(json.dumps(refusal))
+    graph.end(graph.live[""], "FAILED")
+    graph.go()
+
+    (comment,) = graph.comments
+    assert "An admin has to add it" in comment
+    assert "After that, `bot: retry" in comment
+    assert "Reproduce" not in comment
