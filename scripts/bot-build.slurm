@@ -95,7 +95,7 @@ fi
 
 if [[ -f bot/check-test.sh ]]; then
   bot_step check-test.sh || true
-  [[ -s $bot_files.test ]] && exit "$bot_build_status"
+  grep -qsE '^\s*status\s*[=:]\s*(SUCCESS|FAILURE)\s*$' "$bot_files.test" && exit "$bot_build_status"
 fi
 
 # No script has judged the tests, so their exit status is all that is known.

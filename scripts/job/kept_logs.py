@@ -4,6 +4,7 @@ A script's `build_logs_dir` is a directory of its own job, so it can't read or c
 This runs outside the sandbox, once all processes in it have ended, and follows no link.
 """
 
+import itertools
 import os
 import re
 import shutil
@@ -29,7 +30,10 @@ def collect(kept: str, scratch: str, build_logs_dir: str) -> None:
     jobs, job_id = os.path.join(build_logs_dir, "jobs"), os.environ.get("SLURM_JOB_ID", "")
     for path in files_in(written(kept)) if build_logs_dir else ():
         name = re.sub("^jobs/%s/" % job_id, "", os.path.relpath(path, written(kept)))
-        copy(path, os.path.join(os.path.realpath(jobs), job_id, name))
+        destination = os.path.join(os.path.realpath(jobs), job_id, name)
+        # Packed builds share a job.
+        names = ("%s.%d" % (destination, number) for number in itertools.count(1))
+        copy(path, next(e for e in itertools.chain([destination], names) if not os.path.lexists(e)))
 
 
 def files_in(top: str, depth: Optional[int] = None) -> Iterator[str]:

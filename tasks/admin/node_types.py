@@ -65,6 +65,8 @@ def propose(groups: Sequence[NodeGroup], machine: str) -> Proposal:
             nodes[name]["accel"] = accel
         origin = f"from the name `{clue}`" if clue else "from this host; sinfo gave no clue"
         notes.append(f"{name}: cpu_subdir `{cpu}` is a guess {origin}.")
+        if cpu.endswith("/generic"):
+            notes.append(f"{name}: with `/generic`, its software is not optimised for its CPU.")
         if group.gpu is not None:
             gpus = f"accel `{accel}` is a guess too" if accel else "its GPUs are unknown and unused"
             notes.append(f"{name}: {gpus}.")

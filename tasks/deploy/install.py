@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.deploy.policy import artefact_name
+from tools.builder import mounted
 from tools.builder.install import Installer, UnfinishedError, unfinished
 from tools.builder.journal import Journal
 from tools.builder.tarball import Tarball
@@ -82,6 +83,8 @@ def _install(bot: Bot, build: Build) -> None:
     if checksum := installer(bot).install(build.plan, build.id, tarball):
         with bot.store.builds.edit(build.id) as stored:
             stored.report = stored.report and replace(stored.report, checksums={name: checksum})
+    roots = [build.plan.roots[kind] for kind in ("software", "modules") if build.plan.roots]
+    mounted.remember(bot.store.directory, build.plan.installpath, roots, build.target.accelerator)
 
 
 def _add_row(bot: Bot, build_id: int, status: str, since: float, text: str = "") -> None:

@@ -89,6 +89,7 @@ def test_missing_checks_leave_unknown_results(job):
         ("exit 0", None, "UNKNOWN"),
         ("exit 3", None, "FAILURE"),
         ("exit 3", "exit 1", "FAILURE"),
+        ("exit 3", "printf '[TEST]\\ncomment_description = 3 failed' >_bot_job7.test", "FAILURE"),
         ("exit 3", "printf '[TEST]\\nstatus = SUCCESS' >_bot_job7.test", "SUCCESS"),
     ],
 )

@@ -52,7 +52,6 @@ class Installer:
                 checksum = tarball.pack(plan, everything, packed) if packed else ""
             if wanted:
                 self._bring_in(plan, wanted, Journal(build_id=build_id), file)
-            mounted.remember(self.state_dir, plan.installpath, _live_roots(plan))
         return checksum
 
     def finish_interrupted(self) -> None:
@@ -181,7 +180,3 @@ def _describe(journal: Journal, wanted: Sequence[Staged], items: Sequence[Item])
         draft = item.path.with_name(journal.hidden_name(number))
         step = Step(path=item.path, draft=draft, how=item.how, base_bytes=item.base_bytes)
         journal.steps.append(step)
-
-
-def _live_roots(plan: Plan) -> list[str]:
-    return [plan.roots[kind] for kind in ("software", "modules") if kind in plan.roots]

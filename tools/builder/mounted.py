@@ -20,6 +20,8 @@ class Seen(BaseModel):
 
     directories: list[str] = []
     mount_point: str = "/"
+    # Of the last target with one that was installed there.
+    accelerator: str = ""
 
 
 def file_for(state_dir: Path, installpath: Path) -> Path:
@@ -27,33 +29,36 @@ def file_for(state_dir: Path, installpath: Path) -> Path:
 
 
 def check(state_dir: Path, installpath: Path, expected: Iterable[str] = ()) -> None:
-    seen, software = _seen(state_dir, installpath), installpath / "software"
-    known = [*expected, *seen.directories]
+    last, software = seen(state_dir, installpath), installpath / "software"
+    known = [*expected, *last.directories]
     for path in known:
         if not Path(path).is_dir():
             raise _not_mounted(f"`{path}` was there, and is missing now", path)
     real = installpath.resolve()
-    for path in () if known or software.is_dir() else (seen.mount_point, *_in_fstab()):
+    for path in () if known or software.is_dir() else (last.mount_point, *_in_fstab()):
         if real.is_relative_to(path) and not os.path.ismount(path):
             raise _not_mounted(f"nothing is mounted on `{path}`", str(software))
 
 
-def remember(state_dir: Path, installpath: Path, directories: Iterable[str] = ()) -> list[str]:
+def remember(
+    state_dir: Path, installpath: Path, directories: Iterable[str] = (), accelerator: str = ""
+) -> list[str]:
     """Returns the directories that the stack is now known to have."""
-    usual = (str(installpath / name) for name in ("software", "modules"))
-    named = {*_seen(state_dir, installpath).directories, *directories, *usual}
+    last, usual = seen(state_dir, installpath), (installpath / "software", installpath / "modules")
+    named = {*last.directories, *directories, *map(str, usual)}
     nearest = trees.nearest_directory(installpath.resolve())
-    seen = Seen(
+    now = Seen(
         directories=sorted(each for each in named if Path(each).is_dir()),
         mount_point=str(next(filter(os.path.ismount, (nearest, *nearest.parents)))),
+        accelerator=accelerator or last.accelerator,
     )
     file = file_for(state_dir, installpath)
     file.parent.mkdir(exist_ok=True)
-    safe_files.write(file, seen.model_dump_json().encode())
-    return seen.directories
+    safe_files.write(file, now.model_dump_json().encode())
+    return now.directories
 
 
-def _seen(state_dir: Path, installpath: Path) -> Seen:
+def seen(state_dir: Path, installpath: Path) -> Seen:
     content = safe_files.read_whole(file_for(state_dir, installpath), MIB)
     return Seen.model_validate_json(content or "{}")
 

@@ -11,8 +11,8 @@ def sharing_stack(config: Config, target: Target) -> list[str]:
     """The node types with another CPU or accelerator whose own stack this target would be in."""
     if config.buildenv.build_job_script:
         return []
-    path, platform = config.installpath(target), _platform(config, target)
-    others = (each for each in _native_targets(config) if _platform(config, each) != platform)
+    path = config.installpath(target)
+    others = (each for each in _native_targets(config) if _clash(config, each, target))
     return list(dict.fromkeys(t.node_type for t in others if config.installpath(t) == path))
 
 
@@ -34,8 +34,10 @@ def _native_targets(config: Config) -> Iterator[Target]:
             yield Target(name, repo_id, node.cpu_subdir, real_accelerator(node))
 
 
-def _platform(config: Config, target: Target) -> tuple[str, str]:
-    """What the code is made for. With a generic `optarch`, that is the whole family of CPUs."""
+def _clash(config: Config, *targets: Target) -> bool:
+    """Software for one accelerator can share a stack with software that needs none."""
+    # With a generic `optarch`, the code is for the whole family of CPUs.
     is_generic = "--optarch=GENERIC" in config.easybuild.options
-    arch = target.arch.partition("/")[0] if is_generic else target.arch
-    return arch, target.accelerator.replace("=", "/")
+    cpus = {each.arch.partition("/")[0] if is_generic else each.arch for each in targets}
+    accelerators = {each.accelerator.replace("=", "/") for each in targets} - {""}
+    return len(cpus) > 1 or len(accelerators) > 1

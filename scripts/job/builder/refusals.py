@@ -22,7 +22,8 @@ def check_options(settings: Json, answer: Json, is_test: bool) -> None:
     if settings["other_cpu"] and not answer["has_optarch"]:
         raise SiteProblem(
             "%s would get code for this node's own CPU. An admin has to set `--optarch` for it in "
-            "`[easybuild] options`, or add a node type with that CPU" % settings["other_cpu"]
+            "`[easybuild] options`, also for GCC, or add a node type with that CPU"
+            % settings["other_cpu"]
         )
     if answer["repository"] != "FileRepository" and not is_test:
         raise SiteProblem(

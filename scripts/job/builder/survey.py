@@ -60,7 +60,8 @@ class Survey:
         for name, value in self.question["defaults"].items():
             if not getattr(self.configured.options, name, True):
                 config.update_build_option(name, value)
-                words.append("--%s=%s" % (name.replace("_", "-"), "".join(value)))
+                text = value if isinstance(value, str) else ",".join(value)
+                words.append("--%s=%s" % (name.replace("_", "-"), text))
         return words
 
     def missing_among(self, modules: List[str]) -> Set[str]:
@@ -216,7 +217,7 @@ class Survey:
             },
             "directory_mode": directory_mode(),
             "has_parallel": chosen.parallel is not None,
-            "has_optarch": bool(chosen.optarch),
+            "has_optarch": has_optarch(),
             "takes_lock": not chosen.ignore_locks,
             "repository": chosen.repository,
             "makes_packages": bool(chosen.package),
@@ -264,6 +265,12 @@ def roots_of(chosen: Any) -> Dict[str, str]:
     roots["archive"] = archive if isinstance(archive, str) else os.path.join(*archive)
     roots["locks"] = chosen.locks_dir or os.path.join(roots["software"], ".locks")
     return {kind: os.path.abspath(path) for kind, path in roots.items()}
+
+
+def has_optarch() -> bool:
+    """It may be set for single compilers, and every toolchain builds a part with GCC."""
+    optarch = config.build_option("optarch")
+    return "GCC" in optarch if isinstance(optarch, dict) else bool(optarch)
 
 
 def kind_of(ec: Any) -> str:

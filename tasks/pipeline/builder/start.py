@@ -9,12 +9,13 @@ from tasks.pipeline.builder.parts import PARTS, add_part, max_jobs
 from tasks.pipeline.confinement import hidden_from_jobs
 from tasks.pipeline.graph import changes_by_repository
 from tasks.pipeline.prepare import Prepared
-from tools.builder import grouping, mounted, staging
+from tools.builder import grouping, mounted, staging, target_options
 from tools.common import trees
 from tools.common.errors import BotError
+from tools.config.model import real_accelerator
 from tools.config.stacks import sharing_stack
 from tools.graph.summary import MAX_EASYCONFIGS, Changes
-from tools.model import Build, Graph, Part, Plan, State
+from tools.model import Build, Graph, Installation, Part, Plan, State
 from tools.slurm.options import Layer
 
 _WAITS_COUNT, _WAITS_AGE_S = 9, 7 * 86400
@@ -27,11 +28,7 @@ class NothingToBuildError(BotError):
 
 def start(bot: Bot, build: Build, prepared: Prepared) -> None:
     config, changes = bot.config(), buildable_changes(bot, build)
-    if others := sharing_stack(config, build.target):
-        raise BotError(
-            f"Code for `{build.target}` would go into the stack of the node type `{others[0]}`.",
-            "An admin has to end `[easybuild] installpath` with `/{arch}/{accelerator}`.",
-        )
+    _check_target(bot, build, changes)
     plan = Plan(
         staging.pull_directory(config, build.pr) / build.token,
         config.installpath(build.target),
@@ -39,18 +36,12 @@ def start(bot: Bot, build: Build, prepared: Prepared) -> None:
         prepared.hook_removed,
         queue_wait_s(bot, build),
     )
-    reusable = [
-        each
-        for earlier in bot.store.builds.of(build.pr)
-        if earlier.plan and earlier.target == build.target and not build.wishes.is_fresh
-        for each in earlier.plan.in_stage("built", "reused")
-    ]
     # The hook or the pull request may have put links there.
     for name in PARTS, staging.LOGS:
         trees.remove(build.directory / name)
     mounted.check(bot.store.directory, plan.installpath)
     present = mounted.remember(bot.store.directory, plan.installpath)
-    entries, edited = changes.entries, changes.edited
+    entries, edited, reusable = changes.entries, changes.edited, _reusable(bot, build)
     staging.make(config, build, plan, entries, edited, reusable, _hidden(bot), present)
 
     is_parallel = max_jobs(bot) == 1
@@ -67,6 +58,29 @@ def start(bot: Bot, build: Build, prepared: Prepared) -> None:
         first = Part(build.id, surveys=True, builds_all=builds_all, is_parallel=is_parallel)
         add_part(bot, build, first, prepared.graph if builds_all else Graph())
         bot.show_status(build)
+
+
+def _check_target(bot: Bot, build: Build, changes: Changes) -> None:
+    config, target = bot.config(), build.target
+    node = config.node_types[target.node_type]
+    target_options.check(target, node.cpu_subdir, changes.entries)
+    hint = "An admin has to end `[easybuild] installpath` with `/{arch}/{accelerator}`."
+    if others := sharing_stack(config, target):
+        what = f"Code for `{target}` would go into the stack of the node type `{others[0]}`."
+        raise BotError(what, hint)
+    has = mounted.seen(bot.store.directory, config.installpath(target)).accelerator
+    if has and target.accelerator not in ("", has, real_accelerator(node)):
+        raise BotError(f"Code for `{target}` would go into a stack for `{has}`.", hint)
+
+
+def _reusable(bot: Bot, build: Build) -> list[Installation]:
+    """What `fresh:on` has once rejected stays rejected."""
+    found: list[Installation] = []
+    for each in bot.store.builds.of(build.pr):
+        if each.target == build.target and each.id <= build.id:
+            found = [] if each.wishes.is_fresh else found
+            found += each.plan.in_stage("built", "reused") if each.plan else []
+    return found
 
 
 def buildable_changes(bot: Bot, build: Build) -> Changes:

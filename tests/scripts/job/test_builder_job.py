@@ -77,7 +77,7 @@ def test_a_write_that_cannot_be_its_own_fails_the_build_and_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("arch", "options", "expected"),
     [
-        ("x86_64/generic nvidia/cc80", "", ["GENERIC", ["8.0"], None]),
+        ("x86_64/generic nvidia/cc70+nvidia/cc80", "", ["GENERIC", ["7.0", "8.0"], None]),
         (
             "x86_64/generic amd/gfx90a",
             "--optarch=march=x86-64-v2",
@@ -107,6 +107,7 @@ def test_a_target_gets_code_for_that_target(tmp_path, arch, options, expected):
     [
         ("group = 'no-such-group'", {}, "is not in such a group"),
         ("", {"arch": "x86_64/intel/haswell"}, "would get code for this node's own CPU"),
+        ("", {"arch": "x86_64/generic", "options": "--optarch=Intel:xAVX"}, "also for GCC"),
         ("", {"options": "--configfiles=own.cfg"}, "outside the install path"),
     ],
 )

@@ -9,6 +9,7 @@ from tasks.intake.events import event_queue
 from tasks.pipeline.builder.advance import graph_queue
 from tests.support.bench import Bench
 from tests.support.easystacks import listing
+from tools.builder import mounted
 from tools.common.errors import BotError
 from tools.forge.events import Closed
 from tools.model import State
@@ -349,3 +350,28 @@ def test_a_refusal_for_the_admin_comes_without_logs_or_blame(graph):
     assert "An admin has to add it" in comment
     assert "After that, `bot: retry" in comment
     assert "Reproduce" not in comment
+
+
+def test_a_second_accelerator_stays_out_of_the_stack_of_the_first(graph, tmp_path):
+    graph.configure(easybuild={"installpath": tmp_path / "{arch}"})
+    mounted.remember(graph.store.directory, tmp_path / "x86_64/generic", (), "nvidia/cc80")
+
+    graph.comment("bot: build on:arch=zen for:arch=x86_64/generic,accel=nvidia/cc90")
+    graph.go()
+
+    assert "would go into a stack for `nvidia/cc80`" in graph.comments[-1]
+
+
+def test_what_a_fresh_build_has_rejected_is_not_reused_later(graph):
+    def offered(command):
+        graph.comment(command)
+        graph.go()
+        return list(
+            json.loads((graph.build.plan.staging / "settings.json").read_text())["reusable"]
+        )
+
+    graph.survey({"App": []})
+    graph.finish("App")
+
+    assert offered("bot: build") == ["App"]
+    assert offered("bot: build fresh:on") == offered("bot: build") == []

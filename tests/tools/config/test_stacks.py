@@ -18,7 +18,7 @@ REPOS = {"repo_targets": "repos_cfg_dir = /repos"}
 
 
 def site(installpath, other):
-    nodes = json.dumps({"zen4": ZEN4, "other": other})
+    nodes = json.dumps({"zen4": ZEN4 | {"accel": "nvidia/cc80"}, "other": other})
     return {
         "architecturetargets": f"node_type_map = {nodes}",
         "easybuild": f"installpath = {installpath}",
@@ -46,6 +46,7 @@ def test_different_nodes_in_one_stack_are_an_error(write, installpath, other):
         ("", ICELAKE, {}),
         ("/apps/{arch}", ICELAKE, {}),
         ("/apps/{arch}/{accelerator}", GPU, {}),
+        ("/apps/{arch}", ZEN4, {}),
         ("/apps", ZEN4 | {"slurm_params": "-p large", "accel": "None"}, {}),
         (GENERIC, ICELAKE, {}),
         ("/apps", ICELAKE, {"buildenv": "build_job_script = /own.slurm"}),
@@ -63,7 +64,7 @@ def test_these_mix_nothing(write, installpath, other, more):
         ("/apps", "x86_64/amd/zen4", "", []),
         ("/apps", "x86_64/generic", "", ["zen4"]),
         ("/apps/{arch}", "x86_64/generic", "", []),
-        ("/apps/{arch}", "x86_64/amd/zen4", "nvidia/cc80", ["zen4"]),
+        ("/apps/{arch}", "x86_64/amd/zen4", "nvidia/cc80", []),
         ("", "x86_64/amd/zen4", "nvidia/cc80", []),
     ],
 )
