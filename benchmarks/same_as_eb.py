@@ -49,6 +49,7 @@ def cases(*files):
 
 def seeds(first, last):
     with directory() as top:
+        top.chmod(0o755)  # for the ordinary user
         shutil.copy(PROJECT / "tests/same_as_eb/cases/lib.sh", top)
         for seed in range(int(first), int(last) + 1):
             (top / f"{seed}.sh").write_text(random_stacks.case(seed))
