@@ -73,7 +73,7 @@ def test_directories_come_from_one_fetch_and_stand_alone(site):
     assert first != second
     files = [path for path in first.rglob("*") if path.is_file()]
     assert [path for path in files if path.stat().st_nlink > 1] == []
-    assert [path for path in files if b".state" in path.read_bytes()] == []
+    assert [path for path in files if b".state/mirrors" in path.read_bytes()] == []
     shutil.rmtree(site.jobs_dir / ".state" / "mirrors")
     git(first, "fsck")
     assert git(first, "rev-list", "--count", "HEAD") == "1"

@@ -10,9 +10,10 @@ FILES = 1500
 
 class Graphs:
     def __init__(self, site, count, kill):
-        self._site, self._kill, self._live = site, kill, site.directory / "live"
+        self._site, self._kill, self._live = site, kill, site.directory / "live/graph"
         site.configure(
-            easybuild={"installpath": self._live}, deploycfg={"deploy_permission": "maintainer"}
+            easybuild={"installpath": self._live.with_name("{arch}")},
+            deploycfg={"deploy_permission": "maintainer"},
         )
         repo = site.github.create_repo("centre/plain", BASE)
         self._unasked = [(f"G{n}", repo.open_pr(_graph(f"G{n}"))) for n in range(count)]
