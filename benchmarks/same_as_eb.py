@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support import builder_job, random_stacks
 from tests.support.beside_eb import differences
-from tests.support.builder_job import run_job
+from tests.support.builder_job import run_job, written
 from tests.support.easystacks import package
 from tests.support.paths import PROJECT
 from tools.builder.install import Installer
@@ -83,10 +83,7 @@ def problems_among(top, paths):
 
 
 def built(top, files, **options):
-    for name, text in files.items():
-        (top / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / "repo" / name).write_text(text)
-    plan = run_job(top, ["App-1.0.eb"], builds=True, **options)
+    plan = run_job(top, written(top, files), builds=True, **options)
     assert plan.in_stage("built"), (top / "job.out").read_text()[-3000:]
     return plan
 

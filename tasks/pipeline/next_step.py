@@ -46,7 +46,6 @@ STEPS_BY_KIND: dict[Kind | None, tuple[str, str]] = {
         "Another build may be installing it. If none is, an admin has to remove the lock.",
         "After that,",
     ),
-    Kind.SITE: ("", "After that,"),
     Kind.REPLACED: ("This pull request is not at fault.", "Now"),
     Kind.RATE_LIMIT: ("This pull request is not at fault.", "In an hour or so,"),
 }

@@ -20,6 +20,7 @@ from eessi_bot.service.trial import _work_until_done
 from tasks.bot import Bot
 from tasks.deploy.install import install_newest
 from tests.support import ordinary_user
+from tests.support.builder_job import EB
 from tests.support.paths import PROJECT
 from tests.support.services import LMOD, NO_DOWNLOADS
 from tools.common import trees
@@ -29,7 +30,6 @@ from tools.forge.local import LocalBranch
 from tools.scheduler.local import LocalProcesses
 from tools.store.store import Store
 
-EB = Path(sys.executable).with_name("eb")
 _TIME = r"\d{8}[.-]?\d{6}(_\d+)?"
 # These have times, or the paths of build directories. Their names and permissions still count.
 _OF_ONE_RUN = re.compile(

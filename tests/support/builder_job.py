@@ -23,6 +23,14 @@ def environment(top):
     return own | {"LMOD_CMD": LMOD, "EB_PYTHON": sys.executable, **NO_DOWNLOADS}
 
 
+def written(top, files):
+    """The names of the easyconfigs."""
+    for name, text in files.items():
+        (top / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / "repo" / name).write_text(text)
+    return [Path(name).name for name in files]
+
+
 def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easybuild):
     """The plan after the first job. The checkout is `top/repo`, and the stack `top/live`."""
     (top / "repo").mkdir(parents=True, exist_ok=True)

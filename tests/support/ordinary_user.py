@@ -30,8 +30,8 @@ def command_for(command, home: Path):
     own = {"passwd": f"x:{UID}:{UID}::{home}:/bin/sh", "group": f"x:{UID}:", "gshadow": "!::"}
     lines = ["set -e"]
     for name, entry in own.items():
-        rows = map(_with_member, Path("/etc", name).read_text().splitlines())
-        rows = Path("/etc", name).read_text().splitlines() if name == "passwd" else rows
+        rows = Path("/etc", name).read_text().splitlines()
+        rows = rows if name == "passwd" else map(_with_member, rows)
         (accounts / name).touch(0o600 if name == "gshadow" else 0o644)
         (accounts / name).write_text("\n".join([*rows, f"{NAME}:{entry}", ""]))
         lines.append(f"mount --bind {shlex.quote(str(accounts / name))} /etc/{name}")

@@ -39,8 +39,7 @@ class Installer:
             except UnfinishedError as error:
                 if build_id in unfinished(self.state_dir):
                     raise
-                hint = "An admin has to correct that. Then set the label again."
-                raise BotError(error.message, hint) from error
+                raise BotError(error.message, obstacles.ASK_ADMIN) from error
             mounted.check(self.state_dir, plan.installpath, plan.present)
             if first_format.is_of(plan):
                 everything = first_format.read(plan, with_live_ones=bool(packed))
@@ -48,8 +47,10 @@ class Installer:
                 everything = [staged.read(each) for each in plan.installations]
             wanted = [each for each in everything if not each.is_live()]
             obstacles.check(plan, wanted)
-            with _as_one_sentence(packed.path.parent if packed else plan.installpath):
-                checksum = tarball.pack(plan, everything, packed) if packed else ""
+            checksum = ""
+            if packed:
+                with _as_one_sentence(packed.path.parent):
+                    checksum = tarball.pack(plan, everything, packed)
             if wanted:
                 self._bring_in(plan, wanted, Journal(build_id=build_id), file)
         return checksum

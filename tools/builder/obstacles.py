@@ -12,7 +12,7 @@ from tools.common import trees
 from tools.common.errors import BotError
 from tools.model import Plan
 
-_ASK_ADMIN = "An admin has to correct that. Then set the label again."
+ASK_ADMIN = "An admin has to correct that. Then set the label again."
 _MAX_NAMED = 5
 
 
@@ -70,22 +70,22 @@ def _check_permissions(one: Staged) -> None:
     for path in (*paths, *([Path(changes.lock)] if changes.lock else [])):
         parent = trees.nearest_directory(path.parent)
         if not os.access(parent, os.W_OK | os.X_OK):
-            raise BotError(f"The bot's account can't write in `{parent}`.", _ASK_ADMIN)
+            raise BotError(f"The bot's account can't write in `{parent}`.", ASK_ADMIN)
     for path in filter(_is_foreign, paths):
         is_kept = path.parent.stat().st_mode & stat.S_ISVTX and _is_foreign(path.parent)
         if is_kept or not (path.is_symlink() or os.access(path, os.W_OK)):
-            raise BotError(f"`{path}` belongs to another account.", _ASK_ADMIN)
+            raise BotError(f"`{path}` belongs to another account.", ASK_ADMIN)
     for each in changes.directories:
         if each.is_changed and _is_foreign(each.path):
             status = each.path.stat()
             if (stat.S_IMODE(status.st_mode), status.st_gid) != (each.mode, each.gid):
-                raise BotError(f"`{each.path}` belongs to another account.", _ASK_ADMIN)
+                raise BotError(f"`{each.path}` belongs to another account.", ASK_ADMIN)
     for item in changes.items:
         is_written_in = item.how != "replace" and item.path.exists()
         if is_written_in and not os.access(item.path, os.W_OK):
-            raise BotError(f"The bot's account can't write `{item.path}`.", _ASK_ADMIN)
+            raise BotError(f"The bot's account can't write `{item.path}`.", ASK_ADMIN)
         if item.how == "replace" and os.path.ismount(item.path):
-            raise BotError(f"`{item.path}` is a mount point, which can't be replaced.", _ASK_ADMIN)
+            raise BotError(f"`{item.path}` is a mount point, which can't be replaced.", ASK_ADMIN)
 
 
 def _is_foreign(path: Path) -> bool:

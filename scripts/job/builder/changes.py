@@ -10,8 +10,9 @@ from files import Json, Problem, is_regular, lies_in
 from staged import Staged
 from view import Signature, View, permissions, read_bytes
 
+MODULERC = ".modulerc", ".modulerc.lua"
 # All versions of a software share these.
-SHARED = ".modulerc", ".modulerc.lua", ".version", "default"
+SHARED = (*MODULERC, ".version", "default")
 RUNS_AS_GROUP = stat.S_ISGID | stat.S_IXGRP
 
 
@@ -27,7 +28,7 @@ class Changes:
         for path, place, before in self.view.differences():
             self.add(path, place, before)
         paths = {item["path"] for item in self.items}
-        aliases = {os.path.join(self.places.module_directories[0], name) for name in SHARED[:2]}
+        aliases = {os.path.join(self.places.module_directories[0], name) for name in MODULERC}
         if not any(map(os.path.exists, self.places.module_files)):
             paths |= aliases & set(self.view.aliases)  # a rebuilt alias has its line already
         has_module = paths & {*self.places.module_files, *aliases}
@@ -89,7 +90,7 @@ class Changes:
         return is_to_module and places.may_link_to_module(parent)
 
     def has_only_added_lines(self, path: str, place: str, was: Optional[int]) -> bool:
-        if os.path.basename(path) not in SHARED[:2] or was not in (None, stat.S_IFREG):
+        if os.path.basename(path) not in MODULERC or was not in (None, stat.S_IFREG):
             return False
         is_among_modules = lies_in(path, self.places.roots["modules"])
         return is_among_modules and read_bytes(place).startswith(self.view.aliases.get(path, b""))
@@ -115,7 +116,7 @@ class Changes:
     def rewritten(self) -> List[str]:
         """The shared files that it has replaced as a whole, which nobody may edit meanwhile."""
         paths = (item["path"] for item in self.items if item["how"] == "replace")
-        shared = [path for path in paths if os.path.basename(path) in SHARED[:2]]
+        shared = [path for path in paths if os.path.basename(path) in MODULERC]
         return [path for path in shared if is_regular(self.staged.path_of(path))]
 
 

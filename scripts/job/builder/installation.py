@@ -34,6 +34,7 @@ class Installation:
     ) -> None:
         self.settings, self.plan, self.build, self.below = settings, plan, build, below
         self.places, self.staged = Places(settings, plan, build), Staged(build["directory"])
+        self.staged_below = {each["easyconfig"]: Staged(each["directory"]) for each in below}
         self.logs = Logs(build["easyconfig"], build["group"])
         self.outcome: Json = {"state": "building", "start": time.time(), "part": part}
         self.sampler: Optional[subprocess.Popen[bytes]] = None
@@ -84,8 +85,7 @@ class Installation:
         ]
 
     def use_view(self) -> List[str]:
-        below = [Staged(each["directory"]) for each in self.below]
-        self.view = View(self.scratch, self.places, self.staged, below)
+        self.view = View(self.scratch, self.places, self.staged, list(self.staged_below.values()))
         self.view.make()
         self.copy_installed()
         box = ViewSandbox(self.eb.work, self.build["group"])
@@ -95,8 +95,7 @@ class Installation:
 
     def use_private_prefix(self) -> List[str]:
         """Without a sandbox it can't be built at its final path, so it is only a test."""
-        staged = [Staged(each["directory"]) for each in reversed(self.below)]
-        trees = [each.path_of(self.places.all_modules) for each in staged]
+        trees = [each.path_of(self.places.all_modules) for each in self.staged_below.values()][::-1]
         levels = [
             full[: -len(short)] for e in (self.build, *self.below) for full, short in e["loads"]
         ]
@@ -169,12 +168,7 @@ class Installation:
         changes = self.collect(rests_on)
         changes.update(rests_on=rests_on, also_used=also_used, before=self.build["before"])
         changes["after"] = {path: self.state_after(path, changes) for path in self.build["before"]}
-        changes["needs"] = [
-            Staged(each["directory"]).digest
-            for name in self.build["needs"]
-            for each in self.below
-            if each["easyconfig"] == name
-        ]
+        changes["needs"] = [self.staged_below[name].digest for name in self.build["needs"]]
         changes["lock"] = self.places.lock if self.build["takes_lock"] else ""
         self.staged.write(changes)
         if os.geteuid() != self.settings["bot_uid"]:
@@ -218,9 +212,8 @@ class Installation:
         """The states of what it has loaded from the live stack, and of all else that it used."""
         noted = read_untrusted_json(os.path.join(self.eb.work, "observer", "used.json"))
         ours = {*self.build["before"], *(path for e in self.below for path in e["before"])}
-        ours |= {i["path"] for e in self.below for i in Staged(e["directory"]).changes["items"]} - {
-            ""
-        }
+        items = (item for each in self.staged_below.values() for item in each.changes["items"])
+        ours |= {item["path"] for item in items if item["path"]}
         checkout = os.path.realpath(self.settings["checkout"])
         staging, rests_on, also_used = os.path.dirname(self.settings["staging"]), {}, {}
         for kind in "loaded", "read":

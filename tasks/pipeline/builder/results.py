@@ -41,13 +41,15 @@ def take_in(bot: Bot, plan: Plan, part: Build, *, was_withdrawn: bool) -> None:
     _add_to_totals(plan, part, report)
     own = [each for each in plan.installations if each.part == part.id]
     stopped = {name for name in outcomes if outcomes[name].state == "building"}
+    failed = {name for name in outcomes if outcomes[name].state == "failed"}
     if report.ending is Ending.OUT_OF_MEMORY and not stopped:
         # The kernel killed a compiler, and the job went on.
-        stopped = {name for name in outcomes if outcomes[name].state == "failed"}
+        stopped = failed
     if part.succeeded or not (outcomes or was_withdrawn):
         # Without any progress, another job would only do the same again.
-        waiting = [each.easyconfig for each in own if each.is_open]
-        waiting = [e for e in waiting if e not in outcomes or outcomes[e].state != "failed"]
+        waiting = [
+            each.easyconfig for each in own if each.is_open and each.easyconfig not in failed
+        ]
         stopped = set(waiting[:1] if part.part.retry else waiting)
     for each in own:
         each.part = 0

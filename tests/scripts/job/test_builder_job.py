@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import builder_job
-from tests.support.builder_job import run_job
+from tests.support.builder_job import run_job, written
 from tests.support.easystacks import package
 from tests.support.services import LMOD, require
 from tools.builder import staged
@@ -19,14 +19,6 @@ from tools.common.bundled import JOB_SCRIPTS
 def _programs():
     require(LMOD, "lmod")
     require("bwrap", "bubblewrap")
-
-
-def written(top, files):
-    """The names of the easyconfigs."""
-    for name, text in files.items():
-        (top / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / "repo" / name).write_text(text)
-    return [Path(name).name for name in files]
 
 
 def test_one_upstream_easyconfig_of_each_easyblock_gets_through_the_first_job(tmp_path):
