@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?)")
@@ -44,3 +44,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     spellings = {each.lower(): each for each in known}
     close = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.7)
     return f"; did you mean `{spellings[close[0]]}`?" if close else ""
+
+
+def first_of(names: Sequence[str], most: int, total: int = 0) -> str:
+    """`a, b and 3 more`. Give `total` where `names` is only the start of a longer list."""
+    more = max(total, len(names)) - len(names[:most])
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")

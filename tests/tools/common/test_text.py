@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tools.common.text import decode
+from tools.common.text import decode, first_of
 from tools.config.ini import read_ini
 from tools.history.dump import read_dump
 
@@ -41,3 +41,9 @@ def test_one_line_in_latin_1_spoils_no_other(tmp_path):
 
     dump = "Übersicht\n".encode("latin-1") + "JobID|JobName\n1|café\n".encode()
     assert [job.name for job in read_dump(io.BufferedReader(io.BytesIO(dump)), print)] == ["café"]
+
+
+def test_a_long_list_says_how_many_names_are_left_out():
+    assert first_of(["a", "b"], 2) == "a, b"
+    assert first_of(["a", "b", "c"], 2) == "a, b and 1 more"
+    assert first_of(["a"], 2, total=1500) == "a and 1,499 more"
