@@ -27,7 +27,7 @@ from tools.slurm.totals import efficiency_of
 
 COLUMNS = (
     *(*RECORD_FIELDS, *DERIVED_FIELDS, "outcome", "advice", "note", "requeues", "log", "plot"),
-    *("short_outcome", "error_log", "excerpt"),
+    *("headline", "error_log", "excerpt"),
 )
 _MAX_TASKS_SHOWN = 20
 
@@ -67,13 +67,12 @@ def print_report(
 
 def as_record(report: JobReport, drawn: Path | None) -> dict[str, object]:
     return flat_record(HistoryJob(report.usage)) | {
-        "outcome": str(report.headline),
+        "headline": str(report.headline),
         "advice": " ".join(each.text for each in report.advice) or None,
         "note": report.note or None,
         "requeues": report.part.requeues,
         "log": report.log,
         "plot": drawn,
-        "short_outcome": report.usage.outcome,
         "error_log": report.error_log,
         "excerpt": "\n".join(report.excerpts.values()) or None,
     }

@@ -28,7 +28,8 @@ def test_slurms_profile_is_plotted_and_kept(sbatch, slurm, tmp_path, monkeypatch
 
     [record] = json.loads(report(job_id, "--format=json"))
 
-    assert record["outcome"].endswith("(exit status 4).")
+    assert record["outcome"] == "failed"
+    assert record["headline"].endswith("(exit status 4).")
     assert record["note"] == "Profiled by Slurm."
     assert Path(record["plot"]).read_bytes().startswith(b"\x89PNG")
     assert set(tmp_path.iterdir()) - before == {tmp_path / "scratch"}

@@ -54,7 +54,7 @@ def test_a_kill_that_only_the_error_file_shows_is_known_everywhere(sbatch, tmp_p
     assert "2 jobs: 1 failed, 1 out of memory." in both.stdout and "--mem=256M" in both.stdout
     assert "Slurm knows no job 4000000" in both.stderr
     filtered = invoke("report", "--since=1h", "--name", recent["name"], "--format=json")
-    assert [each["short_outcome"] for each in json.loads(filtered.stdout)] == [
+    assert [each["outcome"] for each in json.loads(filtered.stdout)] == [
         "failed",
         "out of memory",
     ]
