@@ -167,7 +167,7 @@ class SlurmJob:
         """Of a job of `eessi-bot run`, as `follow --format json` prints them now. Else empty."""
         from tools.runs.directory import Run
         from tools.runs.results import Results
-        from tools.runs.summary import task_record
+        from tools.runs.wording import task_record
 
         status = self._status()
         work_dir = next((part.record.work_dir for part in status.parts), None)

@@ -143,7 +143,7 @@ def run(
     or for 4,000.
     """
     from eessi_bot.terminal.start_run import start_run
-    from tasks.runs.plan import RunRequest, plan_run
+    from tasks.runs.prepare import RunRequest, prepare_run
     from tools.runs.parameters import Batch
 
     batch = batch_parameter, batch_range, batch_glob, batch_file, batch_table
@@ -178,4 +178,4 @@ def run(
         binds=bind or (),
         directory=directory,
     )
-    raise typer.Exit(start_run(plan_run(request), format, follow=follow, dry_run=dry_run))
+    raise typer.Exit(start_run(prepare_run(request), format, follow=follow, dry_run=dry_run))

@@ -17,8 +17,8 @@ from tools.common.errors import BotError
 from tools.common.text import visible
 from tools.runs.directory import Run
 from tools.runs.results import Results
-from tools.runs.summary import progress
 from tools.runs.task_list import Task
+from tools.runs.wording import progress
 
 INTERRUPTED = 130
 _SHORTEST_LINE_GAP_S = 2

@@ -17,7 +17,7 @@ from tools.common.text import visible
 from tools.profile import plot
 from tools.profile.model import Granted
 from tools.profile.samples_file import read_samples
-from tools.runs import summary, time_line
+from tools.runs import timeline, wording
 from tools.runs.directory import Run, Submission
 from tools.runs.results import Result, counts, output_of
 from tools.slurm.job_id import JobId
@@ -37,7 +37,7 @@ def print_job(job: JobId, status: Status, format: Format) -> None:
         records = ({c: getattr(each.usage, c) for c in _JOB_COLUMNS} for each in reports)
         print_records(records, _JOB_COLUMNS, format)
         return
-    say(summary.progress(f"Job {job}", status, ()))
+    say(wording.progress(f"Job {job}", status, ()))
     if not status.done or not reports:
         return
     for each in [each for each in reports if each.usage.state != "COMPLETED"][:_ROWS_SHOWN]:
@@ -53,7 +53,7 @@ def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) 
     status, results = last.status, last.results
     name = f"Job {submission.job_id}" if submission.job_id else "Local run"
     latest = [each for each in results if each.submission == submission.number]
-    picture = run.time_line(submission.number)
+    picture = run.timeline(submission.number)
     title = f"{name}{', a rerun. In all' if submission.number > 1 else ''}: {counts(results)}"
     has_plot = status.done and _draw(picture, latest, title)
     if format is not Format.TABLE:
@@ -63,20 +63,20 @@ def print_run(run: Run, submission: Submission, last: Snapshot, format: Format) 
     bad = [each for each in results if each.state in ("failed", "unfinished")]
     bad.sort(key=lambda each: (each.state != "failed", each.start is None))
     shown = results if len(results) <= _ROWS_SHOWN else bad[:_ROWS_SHOWN]
-    show_table(summary.TABLE_HEAD, [summary.task_row(each) for each in shown])
+    show_table(wording.TABLE_HEAD, [wording.task_row(each) for each in shown])
     for each in [each for each in bad if each.state == "failed"][:_FAILURES_QUOTED]:
         _quote(f"Task {each.task.number}", run.task_directory(each.task.number) / "stderr", most=3)
-    say(summary.progress(name, status, results))
+    say(wording.progress(name, status, results))
     if status.done:
         _explain_unfinished(run, submission, status, bad)
-        if use := summary.use_of_allocation(latest, [part.record for part in status.parts]):
+        if use := wording.use_of_allocation(latest, [part.record for part in status.parts]):
             say(use)
     where = shlex.quote(short_path(run.path))
     say(f"Output:    {short_path(run.path / 'tasks')}/N/stdout and stderr")
     if submission.compact:
         say(f"           {short_path(run.path / 'succeeded')}/*.stdout and *.stderr")
     if has_plot:
-        say(f"Time line: {short_path(picture)}")
+        say(f"Timeline: {short_path(picture)}")
     say(f"One task:  eessi-bot follow {where} --task {(bad or results)[0].task.number}")
     if len(shown) < len(results):
         say(f"All tasks: eessi-bot follow {where} --format csv")
@@ -111,8 +111,8 @@ def print_task(run: Run, result: Result, format: Format) -> None:
 
 
 def _print_tasks(run: Run, results: Sequence[Result], format: Format) -> None:
-    columns = list(summary.task_record(run, results[0]))
-    print_records((summary.task_record(run, each) for each in results), columns, format)
+    columns = list(wording.task_record(run, results[0]))
+    print_records((wording.task_record(run, each) for each in results), columns, format)
 
 
 def _explain_unfinished(
@@ -142,7 +142,7 @@ def _explain_unfinished(
 def _draw(path: Path, results: Sequence[Result], title: str) -> bool:
     if not any(each.elapsed_s is not None for each in results):
         return False
-    return _saved(path, time_line.png(results, title))
+    return _saved(path, timeline.png(results, title))
 
 
 def _saved(path: Path, content: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""Write a planned run to its directory, and hand it to Slurm or to local processes."""
+"""Write a prepared run to its directory, and hand it to Slurm or to local processes."""
 
 import contextlib
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from tasks.runs.plan import Plan
+from tasks.runs.prepare import PreparedRun
 from tools.common.environment import own_job_environment
 from tools.common.errors import BotError, TemporaryError
 from tools.container import write_launcher
@@ -20,16 +20,16 @@ from tools.slurm.job_id import JobId
 from tools.slurm.options import value_of
 
 
-def submit(plan: Plan) -> Run:
-    run, submission, script = _prepare(plan)
+def submit(prepared: PreparedRun) -> Run:
+    run, submission, script = _write_submission(prepared)
     scheduler, since = Slurm(lambda: Client(job_environment=_environment)), time.time()
     try:
-        job = scheduler.submit(script, plan.options, script.parent)
+        job = scheduler.submit(script, prepared.options, script.parent)
     except BotError as error:
         # Any failure may have come after Slurm took the job, which then needs its directory.
         found = None
         with contextlib.suppress(BotError):
-            found = scheduler.find(script.parent, plan.options, since)
+            found = scheduler.find(script.parent, prepared.options, since)
         if found is None and not isinstance(error, TemporaryError):
             _discard(run, submission)
             raise
@@ -46,10 +46,10 @@ def submit(plan: Plan) -> Run:
 
 
 @contextlib.contextmanager
-def run_locally(plan: Plan) -> Iterator[tuple[Run, "LocalRun"]]:
-    run, _, script = _prepare(plan)
+def run_locally(prepared: PreparedRun) -> Iterator[tuple[Run, "LocalRun"]]:
+    run, _, script = _write_submission(prepared)
     with run.running_locally():
-        processes = LocalRun(script, value_of(plan.options, "cpus-per-task") or "1")
+        processes = LocalRun(script, value_of(prepared.options, "cpus-per-task") or "1")
         try:
             yield run, processes
         finally:
@@ -82,20 +82,20 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in own_job_environment().items() if name not in moved}
 
 
-def _prepare(plan: Plan) -> tuple[Run, Submission, Path]:
-    submission = plan.submission
-    if submission.number > 1 and plan.directory:
-        run = Run.open(plan.directory)
+def _write_submission(prepared: PreparedRun) -> tuple[Run, Submission, Path]:
+    submission = prepared.submission
+    if submission.number > 1 and prepared.directory:
+        run = Run.open(prepared.directory)
     else:
-        run = Run.create(plan.directory, plan.tasks, submission.compact)
+        run = Run.create(prepared.directory, prepared.tasks, submission.compact)
     directory = run.submission_directory(submission.number)
     try:
         # Of two reruns at once, only one can make it.
         directory.mkdir()
-        if plan.container:
-            prefix = [str(write_launcher(directory, plan.container)), "--"]
-            submission = replace(submission, container=asdict(plan.container), prefix=prefix)
-        script = write_batch_script(directory, submission, plan.tasks, plan.slots or 1)
+        if prepared.container:
+            prefix = [str(write_launcher(directory, prepared.container)), "--"]
+            submission = replace(submission, container=asdict(prepared.container), prefix=prefix)
+        script = write_batch_script(directory, submission, prepared.tasks, prepared.slots or 1)
         run.save(submission)
     except FileExistsError as error:
         raise BotError(

@@ -115,7 +115,7 @@ class Run:
             if self.path.parent == DEFAULT_PARENT.resolve():
                 self.path.rmdir()
 
-    def time_line(self, submission: int) -> Path:
+    def timeline(self, submission: int) -> Path:
         return self.path / ("timeline.png" if submission == 1 else f"timeline.{submission}.png")
 
     def task_directory(self, number: int) -> Path:

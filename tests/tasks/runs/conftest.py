@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from eessi_bot import cli
 from tools.common.errors import BotError
-from tools.runs import time_line
+from tools.runs import timeline
 
 
 @dataclass
@@ -34,7 +34,7 @@ def bot(tmp_path, monkeypatch):
     monkeypatch.chdir(work)
     monkeypatch.setenv("SLURM_CONF", str(tmp_path / "none"))
     # Drawing costs more than all else, and has tests of its own.
-    monkeypatch.setattr(time_line, "png", lambda results, title: title.encode())
+    monkeypatch.setattr(timeline, "png", lambda results, title: title.encode())
 
     def bot(words, *more):
         done = CliRunner().invoke(cli.program(words.split()[0]), [*words.split(), *map(str, more)])

@@ -47,7 +47,7 @@ class RunRequest:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PreparedRun:
     tasks: Sequence[Task]
     submission: Submission
     # What sbatch gets, or would get if there were Slurm.
@@ -59,7 +59,7 @@ class Plan:
     notes: Sequence[str]
 
 
-def plan_run(request: RunRequest) -> Plan:
+def prepare_run(request: RunRequest) -> PreparedRun:
     """Refuses what contradicts itself, or could never start."""
     given = allocation.given_options(request.flags, request.slurm_params)
     directory = request.directory
@@ -111,7 +111,7 @@ def plan_run(request: RunRequest) -> Plan:
         retries=before.retries if request.retries is None else request.retries,
         fail_fast=before.fail_fast if request.fail_fast is None else request.fail_fast,
     )
-    return Plan(tasks, submission, options, image, directory, slots, notes)
+    return PreparedRun(tasks, submission, options, image, directory, slots, notes)
 
 
 def _new_tasks(request: RunRequest) -> tuple[list[Task], Submission]:
