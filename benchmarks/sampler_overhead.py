@@ -19,7 +19,9 @@ import tempfile
 import time
 from pathlib import Path
 
-SAMPLER = Path(__file__).resolve().parent.parent / "scripts" / "job" / "sampler.py"
+from tools.common.bundled import JOB_SCRIPTS
+from tools.jobdir.sampler import write_sampler
+
 NOISE = b"gcc -O2 -march=native -fPIC -Iinclude -c src/module.c -o build/module.o\n"
 
 
@@ -50,7 +52,9 @@ def idle(changing: bool) -> None:
 
 def overhead(python: str, path: Path, leader: int, seconds: float) -> tuple[float, int]:
     """The share of a core, and the number of samples taken."""
-    command = [python, "-IS", str(SAMPLER), str(path), "1", str(leader), "NO=MARK"]
+    program = path.with_name("sampler.py")
+    write_sampler(program)
+    command = [python, "-IS", str(program), str(path), "1", str(leader), "NO=MARK"]
     time.sleep(1)  # for the job to open its output
     with subprocess.Popen(command, stdin=subprocess.PIPE) as sampler:
         assert sampler.stdin
@@ -62,7 +66,7 @@ def overhead(python: str, path: Path, leader: int, seconds: float) -> tuple[floa
 
 def largest_file(path: Path, hours: int, easyconfigs: int) -> int:
     """Replay a busy build on a large GPU node through the sampler's own writer."""
-    sampler = runpy.run_path(str(SAMPLER))
+    sampler = runpy.run_path(str(JOB_SCRIPTS / "sampler" / "record.py"))
     record = sampler["Record"](str(path), time.time())
     largest = 0
     for second in range(1, hours * 3600 + 1):

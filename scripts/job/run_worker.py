@@ -24,7 +24,9 @@ from typing import Any, Callable, Dict, Iterator, List, Optional
 
 # Isolated mode leaves the script's directory out.
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
-import sampler
+from sampler.cgroup import cgroup_of
+from sampler.meter import Meter
+from sampler.record import Record, Sample
 
 Json = Dict[str, Any]
 
@@ -214,7 +216,7 @@ class Worker:
         self.fatal_bytes = mib * 2**20 * here if is_guarded else float("inf")
         # An array's worker is the only child of its batch script.
         is_array = self.submission["mode"] == "array"
-        self.cgroup = sampler.cgroup_of(os.getppid() if is_array else os.getpid())
+        self.cgroup = cgroup_of(os.getppid() if is_array else os.getpid())
         self.node = os.uname().nodename
         # Across the launcher's ssh, the variable is still the first node's.
         if self.submission["mode"] != "tacc":
@@ -339,18 +341,16 @@ class Worker:
                 err.write(raw("eessi-bot: can't start %s: %s\n" % (words[0], error)))
                 return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
         mark = raw(MARK) + b"=" + environment[raw(MARK)]
-        record = sampler.Record(directory + "/profile.txt", time.time(), self.cgroup)
+        record = Record(directory + "/profile.txt", time.time(), has_cgroup=bool(self.cgroup))
         measured = self.measure(child, record, mark)
         if self.cgroup and measured["exit_status"] and self.cgroup.oom_kills() > kills:
             measured["out_of_memory"] = True
         return measured
 
-    def measure(
-        self, child: "subprocess.Popen[bytes]", record: sampler.Record, mark: bytes
-    ) -> Json:
+    def measure(self, child: "subprocess.Popen[bytes]", record: Record, mark: bytes) -> Json:
         origin = time.monotonic()
         # It reads all of /proc, which a very short task is spared.
-        meter: Optional[sampler.Meter] = None
+        meter: Optional[Meter] = None
         due_s = FIRST_INTERVAL_S
         limit_s = self.submission["task_time_s"] or float("inf")
         warned = out_of_memory = timed_out = False
@@ -358,7 +358,7 @@ class Worker:
         while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             at_s = time.monotonic() - origin
             if at_s >= due_s:
-                meter = meter or sampler.Meter(INTERVAL_S, child.pid, mark, self.cgroup)
+                meter = meter or Meter(INTERVAL_S, child.pid, mark, self.cgroup)
                 meter.interval_s = min(INTERVAL_S, max(FIRST_INTERVAL_S, at_s / 4))
                 meter.sample(at_s, record, last=False)
                 due_s = meter.due_s
@@ -392,7 +392,7 @@ class Worker:
             mapped_files = self.cgroup.most_mapped if self.cgroup else 0
             peak_bytes = max(peak_bytes, usage.ru_maxrss * 1024 - mapped_files)
         if not meter:
-            whole = sampler.Sample(at_s, at_s, cpu_s, cpu_s / at_s, peak_bytes, 0, 0, None, None)
+            whole = Sample(at_s, at_s, cpu_s, cpu_s / at_s, peak_bytes, 0, 0, None, None)
             record.add(whole)
             record.close()
         return {

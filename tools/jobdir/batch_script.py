@@ -10,6 +10,7 @@ from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.container import Container, is_local, write_launcher
+from tools.jobdir.sampler import write_sampler
 from tools.jobdir.sandbox import PROGRAM, JobSandbox, write_program
 from tools.model import JobFiles
 from tools.slurm.options import Option, value_of
@@ -43,7 +44,7 @@ def write_batch_script(
     # A copy, as sbatch makes one: a compute node may not see the original.
     safe_files.write(directory / _SITE_SCRIPT, os.fsencode(text), 0o755)
     if interval:
-        safe_files.write(directory / _SAMPLER, (JOB_SCRIPTS / "sampler.py").read_bytes())
+        write_sampler(directory / _SAMPLER)
     interpreter = _interpreter(text)
     launcher = container and write_launcher(directory, container)
     if launcher:

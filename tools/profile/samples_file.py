@@ -1,4 +1,4 @@
-"""Reads the file that `scripts/job/sampler.py` writes, and describes."""
+"""Reads the file that `scripts/job/sampler/record.py` writes, and describes."""
 
 import re
 from itertools import islice

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tools.common import safe_files
 from tools.common.bundled import JOB_SCRIPTS
+from tools.jobdir.sampler import write_sampler
 from tools.runs.directory import Submission, write_tasks
 from tools.runs.task_list import Task
 from tools.slurm.options import parse_options, value_of
@@ -19,7 +20,8 @@ def write_batch_script(
     directory: Path, submission: Submission, tasks: Sequence[Task], local_slots: int
 ) -> Path:
     write_tasks(directory, tasks)
-    for name in ("run-worker.sh", "run_worker.py", "sampler.py"):
+    write_sampler(directory / "sampler.py")
+    for name in ("run-worker.sh", "run_worker.py"):
         safe_files.write(directory / name, (JOB_SCRIPTS / name).read_bytes())
     if submission.mode == "tacc":
         # The launcher evaluates its lines, so they hold nothing but a number.

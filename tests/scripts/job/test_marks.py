@@ -2,21 +2,20 @@
 
 import io
 import os
-import runpy
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
+from sampler.output import CHUNK_BYTES, MAX_LINE_BYTES, Messages, Output
+from sampler.output import STEPS as STEP_NAMES
+from sampler.record import MAX_EASYCONFIGS, MAX_SAMPLES, MAX_STEPS, Mark, Record, Sample
 
-from tools.common.bundled import JOB_SCRIPTS
 from tools.common.units import MIB
 from tools.profile.model import STEPS
 from tools.profile.phases import by_easyconfig, position
 from tools.profile.samples_file import read_samples
 
-sampler = SimpleNamespace(**runpy.run_path(str(JOB_SCRIPTS / "sampler.py")))
 BEGIN = b"== processing EasyBuild easyconfig /ecs/%s.eb\n"
 COMPLETED = b"== COMPLETED: Installation ended successfully (took 2 secs)\n"
 LOG = (
@@ -38,7 +37,7 @@ LOG = (
 
 
 def found(*pieces):
-    messages = sampler.Messages()
+    messages = Messages()
     for piece in pieces:
         messages.feed(piece)
     return messages.found
@@ -58,7 +57,7 @@ def test_progress_is_found_however_the_output_is_cut(size):
 
 
 def test_the_reader_knows_the_samplers_steps():
-    assert set(sampler.STEPS.values()) == set(STEPS)
+    assert set(STEP_NAMES.values()) == set(STEPS)
 
 
 @pytest.mark.parametrize("colour", [False, True])
@@ -90,18 +89,18 @@ def test_a_killed_easybuild_ends_with_the_script_that_ran_it():
 
 
 def test_an_endless_line_takes_no_memory():
-    messages = sampler.Messages()
+    messages = Messages()
     for _ in range(100):
-        messages.feed(b"x" * sampler.CHUNK_BYTES)
+        messages.feed(b"x" * CHUNK_BYTES)
 
-    assert len(messages.rest) <= sampler.MAX_LINE_BYTES
+    assert len(messages.rest) <= MAX_LINE_BYTES
 
 
 @pytest.fixture
 def log(tmp_path):
     path = tmp_path / "log"
     path.touch()
-    output = sampler.Output(str(path), 0)
+    output = Output(str(path), 0)
     with path.open("ab", buffering=0) as file:
         yield file, output
     os.close(output.descriptor)
@@ -129,15 +128,15 @@ def test_an_output_that_was_emptied_is_read_from_its_start(log):
 
 def record_easyconfigs(path, count, seconds):
     """Each uses a byte less than the one before, so a peak that moves on shows."""
-    record, now = sampler.Record(str(path), 1e9), 0
+    record, now = Record(str(path), 1e9), 0
     for number in range(1, count + 1):
-        record.add_marks([sampler.Mark(now + 0.4, "easyconfig", f"P-{number}.eb")])
+        record.add_marks([Mark(now + 0.4, "easyconfig", f"P-{number}.eb")])
         for second in range(seconds(number)):
-            record.add_marks([sampler.Mark(now + 0.5, "step", STEPS[second % len(STEPS)])])
+            record.add_marks([Mark(now + 0.5, "step", STEPS[second % len(STEPS)])])
             now += 1
-            record.add(sampler.Sample(now, 1, 1, 1, 10**6 - number, 0, 0, None, None))
+            record.add(Sample(now, 1, 1, 1, 10**6 - number, 0, 0, None, None))
         if number < count:
-            record.add_marks([sampler.Mark(now + 0.3, "end", "completed")])
+            record.add_marks([Mark(now + 0.3, "end", "completed")])
     record.close()
 
 
@@ -145,8 +144,8 @@ def test_thinning_leaves_each_easyconfig_its_peak_and_its_last_step(tmp_path):
     record_easyconfigs(tmp_path / "samples", 500, lambda _: 21)
     profile = read_samples(tmp_path / "samples")
 
-    assert len(profile.samples) <= sampler.MAX_SAMPLES + 1000
-    assert len(profile.marks) <= sampler.MAX_STEPS + 1000
+    assert len(profile.samples) <= MAX_SAMPLES + 1000
+    assert len(profile.marks) <= MAX_STEPS + 1000
     for thinned in (profile, profile.thinned(50)):
         assert [(u.peak_rss_bytes, u.last_step) for u in by_easyconfig(thinned)] == [
             (10**6 - number, "testing") for number in range(1, 501)
@@ -158,17 +157,17 @@ def test_of_too_many_easyconfigs_the_long_ones_and_the_latest_stay(tmp_path):
     usages = by_easyconfig(read_samples(tmp_path / "samples"))
 
     assert (tmp_path / "samples").stat().st_size < MIB
-    assert len(usages) <= sampler.MAX_EASYCONFIGS
+    assert len(usages) <= MAX_EASYCONFIGS
     assert "P-7.eb" in [usage.easyconfig for usage in usages]
     assert all(u.easyconfig == f"P-{10**6 - u.peak_rss_bytes}.eb" for u in usages)
     assert position(tmp_path / "samples").easyconfig == "P-3000.eb"
 
 
 def test_the_jobs_end_does_not_carry_off_the_last_peak(tmp_path):
-    record = sampler.Record(str(tmp_path / "samples"), 1e9)
-    record.add_marks([sampler.Mark(0.1, "easyconfig", "A.eb")])
-    record.add(sampler.Sample(1, 1, 1, 1, 999, 0, 0, None, None))
-    record.add_marks([sampler.Mark(1.2, "end", "failed")])
-    record.finish(sampler.Sample(1.3, 0.3, 0, 0, 1, 0, 0, None, None))
+    record = Record(str(tmp_path / "samples"), 1e9)
+    record.add_marks([Mark(0.1, "easyconfig", "A.eb")])
+    record.add(Sample(1, 1, 1, 1, 999, 0, 0, None, None))
+    record.add_marks([Mark(1.2, "end", "failed")])
+    record.finish(Sample(1.3, 0.3, 0, 0, 1, 0, 0, None, None))
 
     assert by_easyconfig(read_samples(tmp_path / "samples"))[0].peak_rss_bytes == 999

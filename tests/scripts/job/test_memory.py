@@ -1,16 +1,15 @@
 """How the sampler counts memory. tests/vm has it on real cgroups."""
 
-import runpy
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
+from sampler.cgroup import Cgroup
+from sampler.pages import Pages
+from sampler.processes import Tree
 
-from tools.common.bundled import JOB_SCRIPTS
 from tools.common.units import MIB
 
-sampler = SimpleNamespace(**runpy.run_path(str(JOB_SCRIPTS / "sampler.py")))
 V2 = "0::/system.slice/slurmstepd.scope/"
 V1 = "5:cpu,cpuacct:/other\n4:memory:/slurm/uid_1000/"
 FORKS = """import os, sys
@@ -59,7 +58,7 @@ def test_a_cgroup_counts_anonymous_and_shared_memory_if_it_is_the_jobs_own(
     fill(top / path, anon=1)
     fill(top / (scope or path), anon=200, shmem=400, cache=1000)
 
-    cgroup = sampler.Cgroup.of_slurm_task(f"{own}{path}\n".encode(), str(tmp_path))
+    cgroup = Cgroup.of_slurm_task(f"{own}{path}\n".encode(), str(tmp_path))
 
     assert (cgroup and cgroup.measure(0) / MIB) == (scope and 600)
 
@@ -69,7 +68,7 @@ def test_a_peak_between_samples_counts_unless_it_may_have_been_page_cache(
     tmp_path, written, expected
 ):
     fill(tmp_path, anon=100, cache=50)
-    cgroup = sampler.Cgroup(str(tmp_path))
+    cgroup = Cgroup(str(tmp_path))
 
     fill(tmp_path, anon=100, cache=50, peak=900)
 
@@ -80,7 +79,7 @@ def test_a_peak_between_samples_counts_unless_it_may_have_been_page_cache(
 def test_without_a_cgroup_a_shared_page_counts_once(has_smaps):
     command = [sys.executable, "-IS", "-c", FORKS]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as job:
-        tree, pages = sampler.Tree(job.pid, b"NO=MARK"), sampler.Pages()
+        tree, pages = Tree(job.pid, b"NO=MARK"), Pages()
         pages.budget.has_credit = lambda: has_smaps
 
         def measure():
