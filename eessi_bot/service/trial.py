@@ -35,8 +35,8 @@ from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
 from tools.git.run import check_git_version, git
-from tools.hook.sandbox import sandbox_problem
 from tools.model import UNFINISHED, Build, State
+from tools.sandbox.bubblewrap import sandbox_problem
 from tools.scheduler.local import LocalProcesses
 from tools.scheduler.slurm import Slurm
 from tools.slurm.options import parse_options

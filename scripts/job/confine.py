@@ -4,7 +4,7 @@
     python3 -IS _bot_sandbox.pyz --check      prints why the sandbox does not work, if it does not
 
 tools/jobdir/sandbox.py makes that archive from this file, `settings`, `kept_logs` and the
-builder's modules.
+modules in common/.
 """
 
 import contextlib

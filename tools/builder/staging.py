@@ -103,7 +103,8 @@ def make(
     other_cpu = f"`{target.arch}`" if target_options.needs_optarch(target, node_arch) else ""
     trees.remove(plan.staging)
     unwanted = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(JOB_SCRIPTS / "builder", plan.staging / "builder", ignore=unwanted)
+    for modules in JOB_SCRIPTS / "builder", JOB_SCRIPTS / "common":
+        shutil.copytree(modules, plan.staging / "builder", ignore=unwanted, dirs_exist_ok=True)
     settings = {
         "command": eb_command(config),
         "options": easybuild.options,

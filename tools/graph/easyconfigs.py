@@ -15,8 +15,8 @@ from tools.easybuild.easystack.changes import is_blob, read_blobs
 from tools.graph.cache import Cache
 from tools.graph.parser import MAX_NAME, Answer, NoAnswerError, Parser
 from tools.graph.search import Search, lies_in
-from tools.hook.sandbox import sandbox_command, sandbox_problem
 from tools.model import Software
+from tools.sandbox.bubblewrap import sandbox_command, sandbox_problem
 
 MISSING = "no such easyconfig was found"
 # The bot waits two minutes for the collection and both commits, and then loses what was learned.

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tools.common import units
-from tools.hook import environment
 from tools.hook.run import MAX_FILE_BYTES, MAX_MEMORY_BYTES
+from tools.sandbox import environment
 
 MAX_FILE_S = 10
 MAX_NAME = 255

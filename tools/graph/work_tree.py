@@ -10,7 +10,7 @@ from tools.common.errors import BotError
 from tools.easybuild.easystack import changes, selection
 from tools.easybuild.easystack.diff import EasystackDiff, compare
 from tools.graph.search import DEFAULT_ROBOT_PATHS, Search, robot_paths_of
-from tools.hook.environment import SEARCH_VARIABLE
+from tools.sandbox.environment import SEARCH_VARIABLE
 
 
 def diff_work_tree(

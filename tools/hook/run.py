@@ -16,9 +16,10 @@ from typing import Literal
 from tools.common import units
 from tools.common.errors import BotError
 from tools.easybuild.easystack.selection import GLOBS_VARIABLE
-from tools.hook import environment, process
+from tools.hook import process
 from tools.hook.job import Job
-from tools.hook.sandbox import WAYS_ON, sandbox_command, sandbox_problem
+from tools.sandbox import environment
+from tools.sandbox.bubblewrap import sandbox_command, sandbox_problem
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,11 @@ MAX_MEMORY_BYTES = 2 * units.GIB
 MAX_FILE_BYTES = units.GIB
 MAX_OPTIONS_LENGTH = 16_384
 
+WAYS_ON = (
+    "An admin has to install bubblewrap on the bot's host, allow unprivileged user namespaces and "
+    "restart the bot. Or the admin sets `[buildenv] submit_opts_sandbox = off`, which lets a pull "
+    "request's hook read the bot's keys."
+)
 _CHILD = Path(__file__).resolve().with_name("child.py")
 _FILES = ("det_submit_opts/__init__.py", "det_submit_opts.py")  # in Python's own order
 _TAIL_LINES, _TAIL_LENGTH = 20, 2000

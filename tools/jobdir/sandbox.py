@@ -19,8 +19,8 @@ WAYS_ON = (
 _MODULES = {
     "__main__.py": "confine.py",
     "kept_logs.py": "kept_logs.py",
-    "sandbox.py": "builder/sandbox.py",
-    "files.py": "builder/files.py",
+    "sandbox.py": "common/sandbox.py",
+    "files.py": "common/files.py",
 }
 
 

@@ -3,7 +3,8 @@
     python3 -IS STAGING/builder
 
 It starts in the job's directory, whose `_bot_order.json` says what to do. All jobs of a build share
-STAGING, which no easyconfig can see. tools/builder/staging.py describes its files.
+STAGING, which no easyconfig can see. tools/builder/staging.py describes its files, and copies the
+modules of scripts/job/common in beside these.
 """
 
 import errno

@@ -23,10 +23,10 @@ from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.git.run import check_git_version
 from tools.graph.search import robot_paths_of
-from tools.hook.run import has_site_hook
-from tools.hook.sandbox import WAYS_ON, sandbox_problem
+from tools.hook.run import WAYS_ON, has_site_hook
 from tools.jobdir import sandbox as jobs
 from tools.jobdir.batch_script import directives
+from tools.sandbox.bubblewrap import sandbox_problem
 from tools.slurm.options import Layer, parse_options
 from tools.store.locks import HostLease
 from tools.store.overview import Overview

@@ -17,8 +17,8 @@ from tools.common.bundled import JOB_SCRIPTS
 @pytest.fixture
 def new_box(tmp_path, monkeypatch):
     require("bwrap", "bubblewrap")
-    monkeypatch.syspath_prepend(JOB_SCRIPTS / "builder")
-    confined = runpy.run_path(str(JOB_SCRIPTS / "builder" / "sandbox.py"))["confined"]
+    monkeypatch.syspath_prepend(JOB_SCRIPTS / "common")
+    confined = runpy.run_path(str(JOB_SCRIPTS / "common" / "sandbox.py"))["confined"]
     work = tmp_path / "scratch" / "work"
     work.mkdir(parents=True)
     return lambda *needed: confined(str(work), str(work.parent), [], set(needed))

@@ -11,8 +11,8 @@ from tests.support.repo import Repo, collection, easyconfig, stack
 from tools.graph import parser
 from tools.graph.search import Search, robot_paths_of
 from tools.graph.work_tree import diff_work_tree
-from tools.hook.sandbox import sandbox_problem
 from tools.model import Software
+from tools.sandbox.bubblewrap import sandbox_problem
 
 CHANGED = "{Lib-1: {options: {parallel: 2}}}"
 

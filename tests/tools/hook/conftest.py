@@ -4,7 +4,7 @@ import pytest
 
 from eessi_bot import Job
 from tools.hook.run import run_hook
-from tools.hook.sandbox import sandbox_problem
+from tools.sandbox.bubblewrap import sandbox_problem
 
 
 class Hooks:

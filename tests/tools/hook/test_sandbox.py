@@ -8,7 +8,7 @@ import pytest
 from tests.support.easystacks import listing, package
 from tools.hook import run
 from tools.hook.run import HookError
-from tools.hook.sandbox import sandbox_problem
+from tools.sandbox.bubblewrap import sandbox_problem
 
 
 def reading(*paths):

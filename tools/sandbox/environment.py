@@ -1,4 +1,4 @@
-"""What a hook inherits from the bot: its Python, and variables that hold no secrets."""
+"""What confined code inherits from the bot: its Python, and variables that hold no secrets."""
 
 import os
 import sys

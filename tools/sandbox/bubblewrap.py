@@ -1,4 +1,4 @@
-"""Bubblewrap: whether it works here, and the view of the machine that it gives a hook."""
+"""Bubblewrap: whether it works here, and the view of the machine that it gives confined code."""
 
 import os
 import shutil
@@ -9,13 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from tools.common.mounts import mount_table
-from tools.hook import environment
+from tools.sandbox import environment
 
-WAYS_ON = (
-    "An admin has to install bubblewrap on the bot's host, allow unprivileged user namespaces and "
-    "restart the bot. Or the admin sets `[buildenv] submit_opts_sandbox = off`, which lets a pull "
-    "request's hook read the bot's keys."
-)
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "cvmfs", "nix/store", "gnu/store")
 # Not all of /etc: services keep their secrets there.
@@ -35,7 +30,7 @@ _BINDS = ("--ro-bind", "--bind")
 
 @cache
 def sandbox_problem() -> str | None:
-    """Why hooks can't run under bubblewrap on this machine, or None if they can."""
+    """Why bubblewrap does not work on this machine, or None if it does."""
     if not shutil.which("bwrap"):
         return "bubblewrap (`bwrap`) is not installed"
     command = [*sandbox_command(Path("/")), *environment.PYTHON, "-c", "import ctypes"]
