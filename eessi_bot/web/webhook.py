@@ -10,7 +10,7 @@ from flask import Flask, Response, request
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
 from tools.common.units import MIB
-from tools.forge.events import is_signed, parse_webhook
+from tools.forge.webhooks import is_signed, parse_webhook
 from tools.store.inbox import Inbox
 
 log = logging.getLogger(__name__)

@@ -34,7 +34,8 @@ from tools.easybuild.easystack import document
 from tools.easybuild.easystack.parse import parse
 from tools.easybuild.logs.diagnostics import MAX_LINES
 from tools.forge.base import Comment
-from tools.forge.events import may_hold_command, parse_webhook
+from tools.forge.events import may_hold_command
+from tools.forge.webhooks import parse_webhook
 from tools.jobdir.result_file import read_result, read_section
 from tools.profile.hdf5 import read_hdf5
 from tools.slurm import queue
