@@ -15,11 +15,15 @@ StatusState = Literal["pending", "success", "failure", "error"]
 
 
 class RefusedError(BotError):
-    """For a reason that only `doctor` can find."""
+    """The forge refused a request. `eessi-bot doctor` can usually find out why."""
 
 
 class FinalRefusalError(RefusedError):
     """Asking again won't help, and GitHub may suspend an App that keeps asking."""
+
+
+class ForbiddenError(BotError):
+    """The bot lacks a permission, and the hint names it."""
 
 
 class NotFoundError(BotError):

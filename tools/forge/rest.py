@@ -1,7 +1,6 @@
 """What GitHub's API and Gitea's, which was modelled on it, have in common."""
 
 import base64
-import json
 import re
 import time
 from abc import ABC, abstractmethod
@@ -9,10 +8,6 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
 
-from requests.exceptions import ProxyError
-
-from tools.common.certificates import certificate_error
-from tools.common.errors import TemporaryError
 from tools.forge.base import (
     Comment,
     PolledComment,
@@ -162,31 +157,3 @@ def stamp(at: float) -> str:
 
 def basic_authorization(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
-def refusal(forge: str, request: str, status: int, reply: str) -> str:
-    try:
-        content = json.loads(reply)
-        said = str(content["message"])
-        if reasons := "; ".join(map(_reason, content.get("errors") or ())):
-            said += f" ({reasons})"
-    except (ValueError, KeyError, TypeError):
-        said = ""
-    return f"{forge} answered {request} with {status}" + (f": {said:.500}" if said else ".")
-
-
-def _reason(error: Any) -> str:
-    if not isinstance(error, dict):
-        return str(error)
-    return str(error.get("message") or f"{error.get('field')}: {error.get('code')}")
-
-
-def is_final(status: int, message: str) -> bool:
-    is_closed_to_writes = re.search(r"\b(locked|archived)\b", message.partition(": ")[2])
-    return status in (409, 413, 422, 423) or bool(status == 403 and is_closed_to_writes)
-
-
-def no_answer(forge: str, request: str, error: Exception) -> TemporaryError:
-    cause = "the proxy failed" if isinstance(error, ProxyError) else type(error).__name__
-    unanswered = TemporaryError(f"{forge} did not answer {request} ({cause}).")
-    return certificate_error(forge, error) or unanswered

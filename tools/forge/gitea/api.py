@@ -1,4 +1,4 @@
-"""Requests to Gitea or Forgejo as an ordinary user, and what each kind of failure means."""
+"""Requests to Gitea or Forgejo as an ordinary user."""
 
 import re
 import threading
@@ -11,26 +11,24 @@ import requests
 
 from tools.common.certificates import trusted_authorities
 from tools.common.environment import GITEA_TOKEN, take_gitea_token
-from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import Gitea as Settings
 from tools.forge.base import (
     CredentialsError,
-    FinalRefusalError,
     Notes,
-    NotFoundError,
-    RateLimitError,
-    RefusedError,
     clock_offset_s,
 )
+from tools.forge.failures import Failures
 from tools.forge.pauses import Pauses
-from tools.forge.rest import is_final, no_answer, refusal
 
 _PAGE_SIZE = 50
 _MAX_PAGES = 500
-
-
-class ForbiddenError(BotError):
-    pass
+_FAILURES = Failures(
+    "Gitea",
+    if_redirected="Set `[gitea] url` to the address that it redirects to.",
+    if_not_found="Check `[gitea] url`, and that the bot is a collaborator.",
+    if_forbidden="The token needs the scopes `write:repository`, `write:issue` and `read:user`.",
+    if_refused="`eessi-bot doctor` checks the bot's access.",
+)
 
 
 class GiteaApi:
@@ -108,34 +106,13 @@ class GiteaApi:
                 renamed = urljoin(api_url, reply.headers.get("location", ""))
                 if reply.is_redirect and renamed.startswith(f"{api_url}/repos/"):
                     reply = send(renamed)
+                if reply.status_code == 401:  # Gitea's own message may quote the token
+                    refused = f"Gitea refused the bot's token for {request}."
+                    raise CredentialsError(refused, "Generate a new one.")
                 if reply.status_code >= 300:
-                    raise _failure(request, reply)
+                    raise _FAILURES.of_reply(request, reply.status_code, reply.headers, reply.text)
             answer = reply.json() if reply.content else None
         except requests.RequestException as error:
-            raise no_answer("Gitea", request, error) from error
+            raise _FAILURES.of_no_reply(request, error) from error
         self.clock_offset_s = clock_offset_s(reply.headers.get("date"))
         return answer, reply.headers.get("x-total-count", "")
-
-
-def _failure(request: str, reply: requests.Response) -> BotError:
-    status = reply.status_code
-    message = refusal("Gitea", request, status, reply.text)
-    if status == 429 or status >= 500:
-        wait = reply.headers.get("retry-after", "")
-        failure = RateLimitError(message) if status == 429 or wait else TemporaryError(message)
-        failure.retry_after_s = float(wait) if wait.isdigit() else None
-        return failure
-    if status < 400:
-        return BotError(message, "Set `[gitea] url` to the address that it redirects to.")
-    if status == 401:
-        # Gitea's own message may quote the token.
-        refused = f"Gitea refused the bot's token for {request}."
-        return CredentialsError(refused, "Generate a new one.")
-    if is_final(status, message):
-        return FinalRefusalError(message)
-    if status == 403:
-        hint = "The token needs the scopes `write:repository`, `write:issue` and `read:user`."
-        return ForbiddenError(message, hint)
-    if status == 404:
-        return NotFoundError(message, "Check `[gitea] url`, and that the bot is a collaborator.")
-    return RefusedError(message, "`eessi-bot doctor` checks the bot's access.")

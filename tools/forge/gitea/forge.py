@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tools.config.values import is_listed
-from tools.forge.base import StatusState
-from tools.forge.gitea.api import ForbiddenError, GiteaApi
+from tools.forge.base import ForbiddenError, StatusState
+from tools.forge.gitea.api import GiteaApi
 from tools.forge.gitea.timeline import pushed_at, timeline
 from tools.forge.rest import RestForge, basic_authorization, login
 from tools.model import PullRef

@@ -1,8 +1,7 @@
-"""One request to GitHub, and what each kind of failure means."""
+"""One request to GitHub, sent through PyGithub."""
 
 import json
 import threading
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,17 +11,12 @@ import requests
 
 from tools.common import meters
 from tools.common.certificates import trusted_authorities
-from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import GitHub as Settings
 from tools.forge.base import (
-    CredentialsError,
-    FinalRefusalError,
-    NotFoundError,
-    RateLimitError,
     RefusedError,
     clock_offset_s,
 )
-from tools.forge.rest import is_final, no_answer, refusal
+from tools.forge.failures import Failures, rate_limit
 
 if TYPE_CHECKING:
     from github.Requester import Requester
@@ -30,6 +24,12 @@ if TYPE_CHECKING:
 API_VERSION = "2022-11-28"
 GRAPHQL = "/graphql"
 _MAX_REDIRECTS = 3
+_FAILURES = Failures(
+    "GitHub",
+    if_redirected="Check `api_url`.",
+    if_not_found="Check that the App is installed on the repository.",
+    if_refused="`eessi-bot doctor` checks the App's permissions.",
+)
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,17 @@ class Http:
                     break
             content = json.loads(text) if text and status < 300 else None
         except (requests.RequestException, json.JSONDecodeError) as error:
-            raise no_answer("GitHub", request, error) from error
+            raise _FAILURES.of_no_reply(request, error) from error
         except RuntimeError as error:  # PyGithub's, for a redirect that leaves the server
-            raise RefusedError(f"{error}.", "Check `api_url`.") from error
+            raise RefusedError(f"{error}.", _FAILURES.if_redirected) from error
         _note_rate_limit(path, authorization, answer)
         if status < 500:  # those may come from a proxy
             self.clock_offset_s = clock_offset_s(answer.get("date"))
         if status >= 300 and status != 304:
-            raise _failure(request, status, answer, text)
+            raise _FAILURES.of_reply(request, status, answer, text)
         errors = (content or {}).get("errors", ()) if path == GRAPHQL else ()
         if any(each.get("type") == "RATE_LIMITED" for each in errors):
-            raise _rate_limit("GitHub's rate limit for GraphQL is reached.", answer)
+            raise rate_limit("GitHub's rate limit for GraphQL is reached.", answer)
         return Reply(status, answer, content)
 
     def _requester(self) -> "Requester":
@@ -102,30 +102,3 @@ def _note_rate_limit(path: str, authorization: str, headers: Mapping[str, Any]) 
     remaining = str(headers.get("x-ratelimit-remaining", ""))
     if remaining.isdecimal() and path.startswith("/repos/") and authorization.startswith("token"):
         meters.gauge("rate_limit_remaining", int(remaining), owner=path.split("/")[2])
-
-
-def _failure(request: str, status: int, headers: Mapping[str, Any], reply: str) -> BotError:
-    message = refusal("GitHub", request, status, reply)
-    is_limit = "retry-after" in headers or "rate limit" in message.lower()
-    if status == 429 or (status == 403 and is_limit) or "submitted too quickly" in message:
-        return _rate_limit(message, headers)
-    if status >= 500:
-        return TemporaryError(message)
-    if status == 401:
-        return CredentialsError(message)
-    if status in (404, 410):
-        return NotFoundError(message, "Check that the App is installed on the repository.")
-    if is_final(status, message):
-        return FinalRefusalError(message)
-    return RefusedError(message, "`eessi-bot doctor` checks the App's permissions.")
-
-
-def _rate_limit(message: str, headers: Mapping[str, Any]) -> RateLimitError:
-    limit = RateLimitError(message)
-    if str(headers.get("retry-after", "")).isdigit():
-        limit.retry_after_s = max(1.0, float(headers["retry-after"]))
-    elif headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
-        now = time.time() + clock_offset_s(headers.get("date"))
-        limit.retry_after_s = max(1.0, float(headers["x-ratelimit-reset"]) - now)
-        limit.is_exact = True
-    return limit
