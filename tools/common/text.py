@@ -1,33 +1,26 @@
 """Text from other people and programs."""
 
 import difflib
-import math
 import re
 from collections.abc import Iterable, Sequence
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?)")
 
 
-def encoding_of(content: bytes) -> str:
-    """That of a file that a person saved: the first of `_ENCODINGS` in which it can be read."""
-    from charset_normalizer import from_bytes
-
-    # The threshold lets text be as odd as it likes.
-    found = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, language_threshold=1)
-    return min(
-        (each for match in found for each in match.could_be_from_charset), key=_ENCODINGS.index
-    )
-
-
-def is_utf16(start: bytes) -> bool:
-    """By its byte order mark alone, so it also serves for a stream or a damaged file."""
-    return encoding_of(start[:2]) == "utf_16"
-
-
 def decode(content: bytes) -> str:
-    encoding = "utf_16" if is_utf16(content) else encoding_of(content)
-    return content.decode(encoding, errors="replace").removeprefix("\ufeff")
+    """The text of a file that a person saved, or of several such files that were joined."""
+    return text_and_encoding(content)[0].replace("\ufeff", "")
+
+
+def text_and_encoding(content: bytes) -> tuple[str, str]:
+    """A byte order mark decides the encoding, or else the first of `_ENCODINGS` that fits."""
+    if content.isascii():  # the same result, without the library's import in each short command
+        return content.decode(), "utf-8"
+    from bs4 import UnicodeDammit
+
+    read = UnicodeDammit(content, user_encodings=_ENCODINGS)
+    return read.unicode_markup or "", read.original_encoding or ""
 
 
 def visible(text: str) -> str:

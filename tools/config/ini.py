@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tools.common.errors import BotError
-from tools.common.text import decode, is_utf16
+from tools.common.text import decode
 from tools.common.units import MIB
 
 _MAX_BYTES = MIB
@@ -80,9 +80,7 @@ def _read_text(path: Path) -> str:
         raise BotError(f"Cannot read `{path}`: {error.strerror}.") from error
     if len(content) > _MAX_BYTES:
         raise BotError(f"`{path}` is larger than 1 MiB.", "Is it the right file?")
-    # Line by line, so that one line in Latin-1 doesn't spoil the UTF-8 in another.
-    pieces = [content] if is_utf16(content) else content.splitlines()
-    text = "\n".join(each.decode() if each.isascii() else decode(each) for each in pieces)
+    text = decode(content)
     if "\0" in text:
         raise BotError(f"`{path}` is not a text file.", "Is it the right file? Save it as UTF-8.")
     return re.sub(r"\r\n?", "\n", text)

@@ -10,7 +10,6 @@ from functools import partial
 from itertools import chain, islice
 
 from tools.common.errors import BotError
-from tools.common.text import is_utf16
 from tools.slurm.record import JobRecord
 from tools.slurm.sacct.commas import rejoined
 from tools.slurm.sacct.parse import DELIMITER, parse_sacct
@@ -50,13 +49,16 @@ def read_dump(
 
 
 def _lines(source: io.BufferedReader, on_problem: Callable[[int, str], None]) -> Iterator[str]:
+    from bs4.dammit import EncodingDetector
+
     number = 0
     try:
         # A pipe may have only one byte to show yet. No text starts with gzip's first.
         data = gzip.GzipFile(fileobj=source) if source.peek(1)[:1] == b"\x1f" else source
-        # Not by its content: one odd job name must not decide how all others are read.
-        encoding = "utf-16" if is_utf16(data.peek(2)) else "utf-8"
-        text = io.TextIOWrapper(data, encoding, errors="replace")
+        # Only a byte order mark counts: one odd job name must not decide how the others are read.
+        rest, encoding = EncodingDetector.strip_byte_order_mark(start := data.peek(4))
+        data.read(len(start) - len(rest))
+        text = io.TextIOWrapper(data, encoding or "utf-8", errors="replace")
         for line in iter(partial(text.readline, _LONGEST_LINE), ""):
             number += 1
             yield line

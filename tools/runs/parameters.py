@@ -111,7 +111,7 @@ def _matched(name: str, pattern: str) -> list[str]:
 
 
 def _lines(name: str, path: str) -> list[str]:
-    stripped = (line.removeprefix("\ufeff").strip() for line in re.split("[\r\n]", _text(path)))
+    stripped = (line.strip() for line in re.split("[\r\n]", _text(path)))
     if values := [line for line in stripped if line and not line.startswith("#")]:
         return values
     raise BotError(f"`{path}` has no value for `{name}`.", "Write one on each line.")

@@ -1,16 +1,14 @@
 """The tasks of a run, from a command with parameters or from a launcher job file."""
 
-import codecs
 import itertools
 import math
-import os
 import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tools.common.errors import BotError
-from tools.common.text import decode, is_utf16
+from tools.common.text import decode
 from tools.runs.parameters import MAX_TASKS, SPLIT_HINT, Batch, axes_of
 
 # Linux starts no program with a longer argument.
@@ -72,20 +70,16 @@ def from_command(command: Sequence[str], batch: Batch) -> list[Task]:
 
 def from_job_file(content: bytes, name: str) -> list[Task]:
     """Numbered as TACC's launcher does it: a comment takes a number, an empty line does not."""
-    # In any other encoding the shell gets the bytes as they are, since they may name files.
-    if is_utf16(content):
-        content = decode(content).encode()
-    if b"\0" in content:
+    if "\0" in (text := decode(content)):
         raise BotError(f"The job file `{name}` is not plain text.", "Save it as UTF-8.")
     tasks, numbers = [], itertools.count(1)
-    for place, written in enumerate(content.splitlines(), start=1):
-        # Files that were joined have a byte order mark in the middle.
-        if not (written := written.removeprefix(codecs.BOM_UTF8)):
+    for place, written in enumerate(re.split(r"\r\n?|\n", text), start=1):
+        if not written:
             continue
-        number, line = next(numbers), os.fsdecode(written).lstrip()
+        number, line = next(numbers), written.lstrip()
         if not line or line.startswith("#"):
             continue
-        if len(written) > _MAX_LINE_BYTES:
+        if len(written.encode()) > _MAX_LINE_BYTES:
             raise BotError(f"Line {place} of `{name}` is over 128 KiB.", "Put it into a script.")
         if (len(line) - len(line.rstrip("\\"))) % 2:
             raise BotError(

@@ -128,7 +128,6 @@ def test_a_template_keeps_its_lines_even_those_that_look_like_a_section(write):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-16"),
         lambda text: text.encode("latin-1"),
-        lambda text: "# Bjørn\n".encode("latin-1") + text.encode(),
         lambda text: text.replace("[buildenv]", "[ BuildEnv ]").encode(),
     ],
 )

@@ -99,12 +99,13 @@ def test_an_arrays_waiting_range_shrinks_and_never_comes_back(history):
     [
         gzip.compress(DUMP.encode(), mtime=0),
         DUMP.replace("\n", "\r\n").encode("utf-16"),
+        DUMP.encode("utf-8-sig"),
         DUMP.replace("|", "^|~"),
         DUMP.replace("\n", "|\n"),
         f"$ sacct -P -o JobID,State\n{DUMP}",
         DUMP.replace("cpu=2,mem=1G", '"cpu=2,mem=1G"').replace("|", ","),
     ],
-    ids=["gzip", "utf-16", "delimiter", "trailing", "session", "spreadsheet"],
+    ids=["gzip", "utf-16", "bom", "delimiter", "trailing", "session", "spreadsheet"],
 )
 def test_each_way_to_save_a_dump(history, content):
     assert not history.load(content).stderr

@@ -31,6 +31,12 @@ def test_a_job_file_reads_the_same_however_it_was_saved(content):
     assert [(task.number, task.line) for task in tasks] == [(1, "one"), (2, "two 'a  b'")]
 
 
+def test_a_job_file_from_windows_keeps_its_letters():
+    assert [task.line for task in from_job_file("echo Zoë\r\n".encode("cp1252"), "jobs")] == [
+        "echo Zoë"
+    ]
+
+
 def test_a_comment_takes_a_number_as_in_the_launcher():
     assert [task.number for task in from_job_file(b"# head\na\n\n#b\nc # d\n", "jobs")] == [2, 4]
 

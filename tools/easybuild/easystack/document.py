@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from tools.common import units
-from tools.common.text import decode, encoding_of
+from tools.common.text import decode, text_and_encoding
 
 MAX_BYTES = 4 * units.MIB
 MAX_DEPTH = 32
@@ -139,8 +139,8 @@ def _mapping(children: list[Node]) -> dict[str, Node]:
 
 
 def _decode(content: bytes) -> str:
-    text = decode(content)
-    if not encoding_of(content).startswith("utf"):  # EasyBuild would fail on it
+    text, encoding = text_and_encoding(content)
+    if not encoding.startswith("utf"):  # EasyBuild would fail on it
         line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise Malformed(line, "the text is not UTF-8; save the file as UTF-8")
     if found := _UNPRINTABLE.search(text):

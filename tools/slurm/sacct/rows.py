@@ -43,7 +43,7 @@ class Table:
 
     def __init__(self, header: str, delimiter: str) -> None:
         self.delimiter = delimiter
-        self.titles = header.lstrip("\ufeff").rstrip("\r\n").split(delimiter)
+        self.titles = header.rstrip("\r\n").split(delimiter)
         self.width = len(self.titles)
         self.columns = {title.strip().lower(): at for at, title in enumerate(self.titles)}
         if "jobid" not in self.columns and "jobidraw" not in self.columns:
