@@ -1,4 +1,8 @@
-"""What is public stays. public.txt may only grow: add a line when something new becomes public."""
+"""public.txt holds the names that the manual shows, so that none of them goes by accident.
+
+Add a line when the manual shows a new name. Remove a line only together with an upgrade step in
+CHANGELOG.md. A member of a Python class that the manual does not show needs no line.
+"""
 
 import dataclasses
 import inspect
@@ -79,9 +83,11 @@ def present():
     }
 
 
-def test_all_that_was_public_still_is():
+def test_every_listed_name_exists():
     assert set(PUBLIC.read_text().splitlines()) - present() == set()
 
 
-def test_all_that_is_public_is_listed():
-    assert present() - set(PUBLIC.read_text().splitlines()) == set()
+def test_every_command_key_field_and_exported_name_is_listed():
+    shown = {line for line in present() if not line.startswith("python ")}
+    shown |= {f"python {name}" for name in eessi_bot.__all__}
+    assert shown - set(PUBLIC.read_text().splitlines()) == set()
