@@ -33,9 +33,10 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.7) -> str:
+    """The end of a sentence that suggests the closest known word. Empty if none is close enough."""
     spellings = {each.lower(): each for each in known}
-    close = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
     return f"; did you mean `{spellings[close[0]]}`?" if close else ""
 
 

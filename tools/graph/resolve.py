@@ -1,6 +1,5 @@
 """What a change's entries need, less what the base's easystacks of the same stack need."""
 
-import difflib
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from tools.common.text import did_you_mean
 from tools.common.units import count
 from tools.easybuild.easystack import changes, selection
 from tools.easybuild.easystack.changes import Change
@@ -217,20 +217,19 @@ def _builds(
         builds[name] = PlannedBuild(name, needs, reason, found.software, problem)
     missing = [each for each in builds.values() if each.problem == MISSING]
     for each in missing[:_MAX_SUGGESTIONS]:
-        if similar := _meant(each.easyconfig, easyconfigs.files):
-            problem = f"{MISSING}; did you mean `{similar}`?"
-            builds[each.easyconfig] = replace(each, problem=problem)
+        # File names share their toolchain and `.eb`, so they must be closer than other words.
+        guess = did_you_mean(each.easyconfig, _candidates(each.easyconfig, easyconfigs.files), 0.85)
+        builds[each.easyconfig] = replace(each, problem=MISSING + guess)
     return tuple(builds.values()), tuple(each for each in cycles if builds.keys() & set(each))
 
 
-def _meant(name: str, known: Iterable[str]) -> str | None:
+def _candidates(name: str, known: Iterable[str]) -> list[str]:
     # Comparing with a whole collection would take a second. A typo leaves one end or the other.
     lower = name.lower()
-    near = {
-        each.lower(): each
+    return [
+        each
         for each in known
         if abs(len(each) - len(name)) <= 3
         and each.isprintable()
         and (each[:2].lower() == lower[:2] or each.lower().endswith(lower[4:]))
-    }
-    return next((near[each] for each in difflib.get_close_matches(lower, near, 1, 0.85)), None)
+    ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from tools.common.errors import BotError
+from tools.common.text import did_you_mean
 from tools.slurm.record import MAY_HIDE_MEMORY_KILL, OUTCOMES, JobRecord
 
 
@@ -58,9 +59,6 @@ def flat_record(job: HistoryJob) -> dict[str, object]:
 
 
 def not_one_of(name: str, what: str, choices: Iterable[str]) -> BotError:
-    import difflib
-
     choices = list(choices)
-    close = difflib.get_close_matches(name, choices, n=1)
-    guess = f"Did you mean `{close[0]}`? " if close else ""
-    return BotError(f"`{name}` is not {what}.", f"{guess}Choose from: {', '.join(choices)}.")
+    guess = did_you_mean(name, choices) or "."
+    return BotError(f"`{name}` is not {what}{guess}", f"Choose from: {', '.join(choices)}.")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tools.common import units
+from tools.common.text import clipped
 from tools.runs.directory import Run
 from tools.runs.results import Result, counts, output_of
 from tools.slurm import reasons
@@ -76,7 +77,7 @@ def task_row(result: Result) -> list[str]:
         memory += f" ({units.percent(usage.mem_efficiency)})"
     return [
         str(result.task.number),
-        label if len(label) <= 40 else label[:39] + "…",
+        clipped(label, 40),
         result.outcome + (f", try {result.tries}" if result.tries > 1 else ""),
         result.node or "",
         "" if result.elapsed_s is None else seconds(result.elapsed_s),
