@@ -44,7 +44,7 @@ def dashboard(
 
 
 def _prints_to_journal() -> bool:
-    """As a systemd service. Other people can read the journal."""
+    """Whether standard output goes to systemd's journal, which other people can read."""
     stream = os.environ.get("JOURNAL_STREAM")
     status = os.fstat(sys.stdout.fileno()) if stream else None
     return status is not None and stream == f"{status.st_dev}:{status.st_ino}"

@@ -33,7 +33,8 @@ _MAX_TASKS_SHOWN = 20
 
 
 def status_of(job: SlurmJob, log: Path | None = None) -> Status:
-    """One moment's picture, however long the plots take. `log` is a file that the user named."""
+    """Poll the job once, so that all of a report is from one moment. `log` is a file that the user
+    named."""
     status = next(job.follow())
     if not status.parts:
         raise TemporaryError(
@@ -42,7 +43,7 @@ def status_of(job: SlurmJob, log: Path | None = None) -> Status:
             status.problem,
         )
     if log and len(status.parts) == 1 and not log_path(status.parts[0]):
-        # A pattern, in which `%` stands for something.
+        # `output` is one of Slurm's file name patterns, so a `%` must be doubled.
         part = replace(status.parts[0], output=str(log.absolute()).replace("%", "%%"))
         return replace(status, parts=(part,))
     return status

@@ -77,7 +77,8 @@ def print_reports(
 
 
 def _id_of(name: str, job_of: Callable[[str], SlurmJob]) -> str:
-    """Of several numbers in a file's name, it is that of the job which wrote such a file."""
+    """The job id for a name. Of several numbers in a file's name, it is the id of the job that
+    wrote such a file."""
     ids = ids_in_name(name)
     for job in list(map(job_of, ids)) if ids[1:] else ():
         with suppress(UnknownJobError):

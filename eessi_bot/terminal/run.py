@@ -146,7 +146,7 @@ def _draw(path: Path, results: Sequence[Result], title: str) -> bool:
 
 
 def _saved(path: Path, content: bytes) -> bool:
-    """Someone else's run can be followed, but not written to."""
+    """Write the file, or warn and return False: someone else's run may be read-only."""
     try:
         safe_files.write(path, content)
     except OSError as error:

@@ -31,7 +31,7 @@ def start_run(prepared: PreparedRun, format: Format, *, follow: bool, dry_run: b
     job_id, where = run.submission().job_id, short_path(run.path)
     submitted = f"Submitted job {job_id}: {_size(prepared)}. Results: {where}"
     if follow:
-        # Only now, so that the job is in the queue while this loads.
+        # Imported after the submission, so that the job already waits in the queue meanwhile.
         from eessi_bot.terminal import follow as following
 
         tell(submitted)

@@ -36,7 +36,7 @@ os.execvp(sys.argv[1], sys.argv[1:])
 
 
 def expanded(paths: List[str]) -> List[str]:
-    """Without those that need a variable which the job does not have."""
+    """The paths with their variables expanded, except those with a variable that is not set."""
     return [path for path in map(os.path.expandvars, paths) if re.match(r"/[^$]*$", path)]
 
 
@@ -62,7 +62,7 @@ def named_in_scripts() -> List[str]:
 
 
 def images_in(cache: str) -> List[str]:
-    """Those that an admin has put there."""
+    """The container images that an admin has put into the cache directory."""
     paths = (os.path.join(cache, name) for name in os.listdir(cache)) if cache else ()
     return list(filter(is_regular, paths))
 
@@ -71,7 +71,7 @@ def allow_containers(box: sandbox.Sandbox, work: str) -> None:
     # Apptainer and CernVM-FS mount with it.
     if os.path.exists("/dev/fuse"):
         box.mounts["/dev/fuse"] = ("--dev-bind", "/dev/fuse")
-    # What these name would be read-only.
+    # The directories that these variables name would be read-only in the sandbox.
     for name in set(RUNTIME_DIRECTORIES) & set(os.environ):
         os.environ[name] = tempfile.mkdtemp(dir=work, prefix="")
     # For an account that is listed there, `--fakeroot` would need a setuid program.
@@ -140,7 +140,7 @@ def run(command: List[str], scratch: str) -> int:
     for number in SIGNALS:
         signal.signal(number, forward)
     status = bwrap.wait()
-    # The report believes these, so a script must not be able to leave them.
+    # The report trusts these marker files, so remove any that a script has created.
     for key in "refused", "unconfined":
         remove(own_file(key))
     kept_logs.collect(kept, scratch, on_node("logs"))

@@ -254,7 +254,7 @@ class Worker:
             status = self.try_once(task, directory, tries)
             if status["state"] != "failed" or tries > self.submission["retries"]:
                 break
-            # In this order, or a follower would take the failure for the last word.
+            # Move the try aside before recording it, or `follow` would take its failure as final.
             self.record(status, set_aside(directory))
         if status["state"] == "failed" and self.submission["fail_fast"]:
             open(FAILED, "a").close()
@@ -349,7 +349,7 @@ class Worker:
 
     def measure(self, child: "subprocess.Popen[bytes]", record: Record, mark: bytes) -> Json:
         origin = time.monotonic()
-        # It reads all of /proc, which a very short task is spared.
+        # The meter reads all of /proc, so it is not created for a very short task.
         meter: Optional[Meter] = None
         due_s = FIRST_INTERVAL_S
         limit_s = self.submission["task_time_s"] or float("inf")

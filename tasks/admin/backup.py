@@ -34,7 +34,8 @@ def back_up(state_dir: Path, destination: Path) -> list[Path]:
                 _copy(source, Path(drafts, source.name))
             with ExitStack() as undo:
                 for source, path in copies.items():
-                    # Claims the name, which a rename alone would take from whoever has it by now.
+                    # Create the file first, since a rename would replace one that has appeared
+                    # meanwhile.
                     path.touch(0o600, exist_ok=False)
                     undo.callback(path.unlink)
                     Path(drafts, source.name).replace(path)
@@ -65,7 +66,7 @@ def _copy(source: Path, draft: Path) -> None:
             # So that it is one file, which can be read on any file system.
             copy.execute("PRAGMA journal_mode = DELETE")
             if source.name == _STORE:
-                # From these a restored bot would catch up, and build and upload everything again.
+                # With the poll's cursors, a restored bot would build and upload everything again.
                 copy.execute("DELETE FROM cursors")
             (verdict,) = copy.execute("PRAGMA integrity_check(1)").fetchone()
             if verdict != "ok":

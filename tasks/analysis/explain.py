@@ -44,7 +44,7 @@ class JobReport:
 
     @cached_property
     def failed_task(self) -> tuple[Result, Path] | None:
-        """Of a run that has failed: the first, with its directory."""
+        """The first failed task of a failed run, with its directory."""
         tries = tries_of_job(self.usage) if self.usage.state == "FAILED" else []
         failed = (each for each in tries if each[0].state == "failed" and each[1].name.isdecimal())
         return min(failed, key=lambda each: each[0].task.number, default=None)
@@ -70,7 +70,8 @@ class JobReport:
 def explain(
     status: Status, cluster: str, *, asks_slurm: bool = True, merges: bool = True
 ) -> list[JobReport]:
-    """One for each part. Unless it `asks_slurm` and `merges`, Slurm's own profile is not used."""
+    """A report for each task or component. Slurm's own profile is used only if both `asks_slurm`
+    and `merges` are true."""
     # A profile costs two processes, which is too much for each task of an array.
     find = partial(profile_of, cluster=cluster, asks_slurm=asks_slurm and merges)
     profiles = [None if status.is_array else find(part.record) for part in status.parts]

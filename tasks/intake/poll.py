@@ -64,7 +64,7 @@ class Poller:
         with _noting(failures):
             self._list_repositories(failures)
         for repo in self._repositories:
-            # One that is paused by a rate limit fails without a request.
+            # A repository that a rate limit has paused fails here without a request.
             with _noting(failures):
                 self._poll(repo)
                 has_heard = True
@@ -133,7 +133,7 @@ class Poller:
                 if pull.closed_at is None and pull not in self._reviewed.get(repo, ()):
                     timed += self._reviews_of(pull, max(start, since("pulls")))
             except BotError as error:
-                # It is asked about again, and holds up no other pull request meanwhile.
+                # The next poll asks about this pull request again, and the others go on meanwhile.
                 failure, seen["pulls"] = error, []
         with store.transaction():
             for _, (name, event) in sorted(timed, key=lambda each: each[0]):
@@ -144,7 +144,7 @@ class Poller:
                 store.cursors.advance(f"{repo} {name}", newest or since(name) + _OVERLAP_S)
         if failure:
             raise failure
-        # Within the second of a change, more can happen without a new time.
+        # Times have whole seconds, so a second change in the same second gets no new time.
         settled = time.time() + self._forge.clock_offset_s() - _SETTLES_S
         self._reviewed[repo] = [pull for pull in pulls if pull.updated_at < settled]
 
@@ -164,7 +164,7 @@ class Poller:
             arrived = HeadArrived(
                 pull.pr, pull.author, pull.head_sha, pull.updated_at, is_new, True, pull.base_branch
             )
-            # Before the comments, whichever of them gave the pull request its time.
+            # Sort the push before all comments, since `updated_at` may be a comment's time.
             yield 0, (_name(pull.pr, pull.head_sha, pull.base_branch, pull.updated_at), arrived)
         if DEPLOY_LABEL in pull.labels:
             set_by = self._forge.last_labelling(pull.pr, DEPLOY_LABEL)

@@ -14,13 +14,13 @@ from tools.slurm.job_status import Status
 
 _SHORTEST_GAP_S = 0.5
 _LONGEST_LOOK_GAP_S = 5
-# With the gap between looks, that is a minute.
+# Together with the longest wait between two reads of the tasks' files, this is a minute.
 _LONGEST_POLL_GAP_S = 55
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    # Without parts for local processes, and for a job that Slurm has forgotten.
+    # `status.parts` is empty for local processes, and for a job that Slurm has forgotten.
     status: Status
     results: Sequence[Result] = ()
 

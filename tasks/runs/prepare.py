@@ -115,7 +115,7 @@ def prepare_run(request: RunRequest) -> PreparedRun:
 
 
 def _new_tasks(request: RunRequest) -> tuple[list[Task], Submission]:
-    """With a submission number 0 for the first to start from."""
+    """The tasks of a new run, and a submission number 0 from which the first one is derived."""
     start = Submission(0, "packed", 0, str(Path.cwd()), compact=request.compact)
     if request.job_file is None:
         if not request.command:
@@ -207,7 +207,7 @@ def _container(request: RunRequest, before: Submission) -> Container | None:
 
 def _check_cluster(options: Sequence[Option], numbers: Sequence[int], mode: Mode) -> dict[str, str]:
     """Returns the cluster's settings."""
-    # Of another cluster, only its own sbatch can tell.
+    # For another cluster, only sbatch itself can check the options.
     if value_of(options, "clusters") or "SBATCH_CLUSTERS" in os.environ:
         return {}
     client, groups = Client(), []

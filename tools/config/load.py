@@ -172,7 +172,7 @@ def _is_unset_variable(error: ErrorDetails) -> bool:
 
 
 def _is_reported(ini: Ini, error: ErrorDetails) -> bool:
-    """Whether it only follows from a key that is missing or unreadable."""
+    """Whether this error only repeats that a key is missing or unreadable."""
     if len(error["loc"]) == 1:
         section = str(error["loc"][0])
         return any((section, key) in ini.unreadable for key in SECTIONS[section].model_fields)

@@ -40,13 +40,15 @@ class RateLimitError(TemporaryError):
 
 
 class Notes:
-    """What all users of the forge must know. The store has a kind that all processes share."""
+    """Renames and rate-limit pauses, which all requests must respect. The store has a subclass that
+    shares them between processes."""
 
     def __init__(self) -> None:
         self._pauses: dict[str, float] = {}
 
     def present_name(self, repo: str) -> str:
-        """The bot keeps calling a repository by its first name."""
+        """The repository's name on the forge now. After a rename, the bot still uses the first
+        name."""
         return repo
 
     def paused_until(self, installation: str) -> float:
@@ -124,7 +126,7 @@ class PolledForge(Protocol):
     while nothing has changed should cost next to nothing."""
 
     def owners(self) -> list[str]:
-        """The accounts whose repositories are listed, and limited, apart."""
+        """The accounts that each have their own list of repositories and their own rate limit."""
 
     def repositories(self, owner: str) -> list[Repository]:
         """All that the bot has been given access to."""
@@ -182,7 +184,8 @@ class Forge(Protocol):
     def publish_files(
         self, pr: PullRef, comment_id: int, job: str, files: Mapping[str, bytes], repo: str
     ) -> dict[str, str]:
-        """Keep them with the comment, or else in `repo`. Their addresses come by suffix too."""
+        """Attach the files to the comment, or else store them in `repo`. Both the files and the
+        returned addresses have the suffix as their key."""
 
 
 def clock_offset_s(date_header: str | None) -> float:

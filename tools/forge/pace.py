@@ -22,7 +22,7 @@ class Pace:
         return cls(math.inf, math.inf)
 
     def resume(self, writes: Iterable[float]) -> None:
-        """From the times of an earlier run's writes."""
+        """Count the writes that an earlier run of the bot made at these times."""
         now = time.time()
         self._writes = deque(sorted(min(at, now) for at in writes))
         self._allowance = min(self._burst, max(0, 60 - sum(at > now - 60 for at in self._writes)))
@@ -40,7 +40,7 @@ class Pace:
         now = time.time()
         self._allowance = min(self._burst, self._allowance + max(0, now - self._updated_at))
         self._updated_at = now
-        # A few writes on credit, so that an answer does not wait for a burst of job comments.
+        # An answer may exceed the allowance a little, so that it does not wait for job comments.
         return now >= self.paused_until and self._allowance >= (-4 if is_answer else 1)
 
     def count(self, writes: int = 1) -> None:

@@ -39,7 +39,8 @@ class Easyconfig:
 
 
 class Site(ExitStack):
-    """What is the same for all commits. Leaving it ends the parsers."""
+    """The site's easyconfigs and parsers, which all commits share. The parsers end with the `with`
+    block."""
 
     def __init__(self, search: Search) -> None:
         super().__init__()
@@ -61,7 +62,7 @@ class Site(ExitStack):
 
 
 class Easyconfigs:
-    """Those that can be found from one commit."""
+    """The easyconfigs that one commit can use: its own and the site's."""
 
     def __init__(self, site: Site, repo: Path, checkout: Mapping[str, Content]) -> None:
         self._site, self._repo, self._checkout = site, repo, checkout
@@ -81,7 +82,7 @@ class Easyconfigs:
         return type(self)(self._site, self._repo, checkout) if changes else self
 
     def edited_since(self, before: Self) -> set[str]:
-        """Not those that only moved, or that an earlier robot path hides."""
+        """The easyconfigs with new content, except those that an earlier robot path hides."""
         new = ((name, file) for name, file in self.files.items() if isinstance(file, bytes))
         old = {name: file for name, file in before.files.items() if isinstance(file, str)}
         return {name for name, content in new if not is_blob(content, old.get(name, ""))}

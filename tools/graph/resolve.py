@@ -134,7 +134,7 @@ def _by_directory(easystacks: Sequence[Change]) -> dict[str, list[Change]]:
 
 
 def _roots(easystacks: Sequence[Change], diff: EasystackDiff) -> _Wanted:
-    """Of one directory."""
+    """The easyconfigs that one directory's easystacks add or change, each with its reason."""
     reasons: dict[str, Reason] = dict.fromkeys(diff.added, "added")
     reasons |= dict.fromkeys(diff.changed, "changed")
     roots: _Wanted = {}

@@ -34,7 +34,7 @@ def diff_work_tree(
 
 
 def search_here(robot_paths: str | Sequence[str | Path] | None) -> Search:
-    """In a hook it is the site's."""
+    """Where to look for easyconfigs. In a hook, the defaults are the site's paths and cache."""
     of_site = json.loads(os.environ.get(SEARCH_VARIABLE, "{}"))
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     search = Search(

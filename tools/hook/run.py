@@ -129,7 +129,8 @@ def has_site_hook(site_dir: Path) -> bool:
 
 
 def give_up_on_hanging_hook(earlier_timeouts: Sequence[bool]) -> None:
-    """Takes a value for each earlier target of a comment. One alone may have its own reason."""
+    """Raise if the hook timed out for the last two targets of the comment. A single timeout may be
+    due to its target."""
     if list(earlier_timeouts[-2:]) == [True, True]:
         raise HookTimeoutError(
             "The hook `det_submit_opts` was not run again after it had timed out twice.",

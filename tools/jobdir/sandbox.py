@@ -39,7 +39,7 @@ class JobSandbox:
     logs: str = ""
     # The images that the bot has fetched, which are read-only.
     images: str = ""
-    # What they name is mounted before the sandbox starts.
+    # Automounted paths that these scripts mention are mounted before the sandbox starts.
     site_scripts: tuple[str, ...] = ()
 
 

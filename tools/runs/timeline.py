@@ -187,7 +187,7 @@ def _name_nodes(axes: "Axes", nodes: list[str]) -> None:
 
 
 def _load(bars: list[_Bar]) -> tuple[list[float], list[int]]:
-    """Times, and how many ran from each on."""
+    """The times at which the number of running tasks changes, and that number from then on."""
     starts, ends = sorted(bar.left for bar in bars), sorted(bar.right for bar in bars)
     times = sorted(starts + ends)
     if len(times) > _MOST_STEPS:

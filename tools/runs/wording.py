@@ -49,7 +49,7 @@ def task_record(run: Run, result: Result) -> dict[str, object]:
     return {
         "task": result.task.number,
         "state": result.state,
-        # A task that was stopped has no say in its status.
+        # The exit status of a task that was stopped says nothing about the task.
         "exit_status": result.exit_status if result.has_ended else None,
         "signal": result.signal,
         "outcome": result.outcome,
@@ -91,7 +91,8 @@ def seconds(elapsed_s: float) -> str:
 
 
 def use_of_allocation(results: Sequence[Result], records: Sequence[JobRecord]) -> str:
-    """Tells idle slots from idle tasks. `results` are those of the job that `records` describe."""
+    """A sentence on how busy the tasks kept their CPUs, and how much of the allocation they filled.
+    `results` are those of the job that `records` describe."""
     held_s = sum((each.elapsed_s or 0) * (each.cpus or 1) for each in results)
     if not held_s:
         return ""

@@ -84,7 +84,8 @@ def sandbox_command(
 
 
 def _without_automounters(mounts: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
-    """Rules that keep only what is mounted by now, since a later mount would be writable."""
+    """Mount rules that show only what automounters have mounted by now, since a later mount would
+    be writable."""
     shown = {
         point: kind
         for point, kind in mount_table().items()

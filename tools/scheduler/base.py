@@ -23,7 +23,7 @@ class Observation:
     over: bool = False
     # Accounting has closed its record, or there is none to wait for.
     settled: bool = False
-    # Held copies of it, from a submission that was taken for lost and arrived after all.
+    # Held duplicates of the job, from an sbatch call that seemed lost but arrived after all.
     twins: tuple[JobRef, ...] = ()
     expected_start: int | None = None
     # The controller does not list it, but accounting calls it unfinished or does not answer.

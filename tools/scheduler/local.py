@@ -82,7 +82,7 @@ class LocalProcesses:
         if local.child is None:
             local.record = replace(local.record, state="CANCELLED")
         elif local.record.state == "RUNNING":
-            # Asked a second time, it has had its chance to tidy up.
+            # A second cancel kills the job, which has had time to clean up since the first.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(local.child.pid, signal.SIGKILL if local.cancelled else signal.SIGTERM)
             local.cancelled = True

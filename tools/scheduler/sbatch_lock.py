@@ -15,7 +15,7 @@ from tools.common.errors import BotError
 
 @contextlib.contextmanager
 def held(directory: Path) -> Iterator[int]:
-    """The descriptor to hand down."""
+    """Lock the directory, and yield the lock's descriptor for sbatch to inherit."""
     try:
         descriptor = os.open(directory, os.O_RDONLY)
     except OSError as error:
@@ -25,7 +25,7 @@ def held(directory: Path) -> Iterator[int]:
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         yield descriptor
     finally:
-        # Outright, since a site's wrapper may have left a daemon behind that has it too.
+        # Closing is not enough: a daemon that a site's wrapper started may share the descriptor.
         with contextlib.suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)

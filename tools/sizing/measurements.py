@@ -125,7 +125,7 @@ class MeasurementIndex:
 
 
 def without_outdated(builds: Sequence[Measurement]) -> list[Measurement]:
-    """For their peaks, builds that were not measured exactly give way to a later one that was."""
+    """Leave out inexact memory measurements that are older than the latest exact one."""
     latest = max((each.job for each in builds if each.is_exact and each.peak_bytes), default=0)
     return [each for each in builds if each.is_exact or each.job >= latest]
 

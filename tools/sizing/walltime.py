@@ -88,6 +88,7 @@ def _scaled(build: Measurement, cores: int | None) -> float:
 
 
 def _guess(site_durations: Sequence[float], easyconfigs: int) -> float:
-    """One of them may be among the site's longest builds. Hardly all of them are."""
+    """The time for unknown easyconfigs: one of the site's long builds, and the mean for the
+    rest."""
     longest = percentile(site_durations, _UNKNOWN_SHARE)
     return _GUESS_MARGIN * (longest + (easyconfigs - 1) * fmean(site_durations))

@@ -202,7 +202,8 @@ class Client:
             return UNKNOWN
 
     def with_cache_noted(self, records: Iterable[JobRecord]) -> Iterator[JobRecord]:
-        """Those whose memory is known to include page cache say so."""
+        """Mark the records from clusters whose memory figures are known to include the page
+        cache."""
         by_cluster: dict[str | None, bool] = {}
         for record in records:
             if record.peak_memory_bytes and record.cluster not in by_cluster:

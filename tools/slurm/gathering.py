@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Gathering:
-    # Then the CPU time of a killed job's children is not lost.
+    # With cgroups, accounting keeps the CPU time of a killed job's children.
     uses_cgroups: bool = False
     includes_cache: bool = False
     # MaxRSS is the kernel's own peak, so no true figure is above it.

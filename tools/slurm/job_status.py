@@ -112,7 +112,7 @@ def narrowed(parts: tuple[Part, ...], job: JobId) -> tuple[Part, ...]:
 def with_memory(
     parts: Sequence[Part], before: Sequence[Part], knows_parent: bool
 ) -> tuple[Part, ...]:
-    """Keep what only the controller knew, now that it has forgotten."""
+    """Copy from the earlier poll the details that the controller has forgotten and sacct lacks."""
     now = {part.record.job_id: part for part in parts}
     for old in before:
         job_id = old.record.job_id

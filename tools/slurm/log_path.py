@@ -24,7 +24,8 @@ _MAX_SCRIPT_BYTES = 2**20
 
 
 def log_path(part: Part) -> Path | None:
-    """Before Slurm 24.05 only the controller knows. After it forgets, a guess has to exist."""
+    """The file with the job's output. Before Slurm 24.05 accounting does not store it, so for an
+    old job it is guessed, and returned only if that file exists."""
     record = part.record
     if not record.work_dir or "[" in record.job_id:
         return None

@@ -22,7 +22,8 @@ def log_fields(client: Client) -> list[str]:
 
 
 def got_through(record: JobRecord) -> bool:
-    """Of a job that Slurm calls OUT_OF_MEMORY, only a build says whether it went on to its end."""
+    """Whether the job's script succeeded. In the state OUT_OF_MEMORY, only the end marker of a
+    build can show that."""
     if record.state == "OUT_OF_MEMORY" and record.work_dir:
         return safe_files.read_number(Path(record.work_dir, f"_bot_job{record.job_id}.done")) == 0
     return record.state == "COMPLETED"

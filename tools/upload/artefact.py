@@ -63,7 +63,7 @@ class Artefact:
 
 
 def checksums_in(directory: Path, names: Sequence[str]) -> dict[str, str]:
-    """Empty for what is no file of that directory."""
+    """Each name's checksum, which is empty unless it names a file directly in the directory."""
     is_plain = {name: "/" not in name and "\0" not in name for name in names[:_MAX_RECORDED]}
     return {name: _checksum(directory / name) if is_plain[name] else "" for name in is_plain}
 

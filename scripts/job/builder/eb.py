@@ -15,9 +15,10 @@ from files import Json, SiteProblem, remove
 from stack import group_name
 from view_sandbox import NODE, ViewSandbox
 
-# With these, `mpirun` would start its ranks through srun, which does not work in the sandbox.
+# With these variables, `mpirun` would start its ranks through srun, which does not work in the
+# sandbox.
 OF_THE_JOB = re.compile(r"SLURMD?_|SRUN_|(I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER)|\w+_MCA_plm_slurm")
-# These start nothing, and a site's hooks may go by them.
+# These Slurm variables do not affect `mpirun`, and a site's hooks may read them.
 KEPT = "SLURM_CONF", "SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION"
 GROUPS = '#!/bin/sh\n[ $# = 0 ] || exec %s "$@"\necho %s\n'
 

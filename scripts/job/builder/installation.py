@@ -27,7 +27,7 @@ class DependencyReplaced(Problem):
 
 
 class Installation:
-    """`below` has all that it needs among the staged ones, directly or not."""
+    """One easyconfig's build. `below` has its staged dependencies, direct and indirect."""
 
     def __init__(
         self, settings: Json, plan: Json, build: Json, below: List[Json], part: int
@@ -48,7 +48,7 @@ class Installation:
         """One that shares its job has its own sampler, and keeps its output to itself."""
         self.record()
         remove(self.staged.directory)
-        # Nothing is as closed as it has to be until EasyBuild's last step.
+        # Keep others out, because EasyBuild restricts the permissions only in its last step.
         os.mkdir(self.staged.directory, 0o700)
         self.scratch = tempfile.mkdtemp(dir=scratch, prefix="")
         first = [] if self.build["has_parallel"] else ["--parallel=%d" % cores]

@@ -26,7 +26,8 @@ TAIL_BYTES = 2**12
 
 
 class Logs:
-    """With a `group`, only that may read them, as with the log in the installation."""
+    """An installation's logs. With a `group`, only its members may read them, as with EasyBuild's
+    own log."""
 
     def __init__(self, easyconfig: str, group: str) -> None:
         self.directory, self.group = os.path.abspath(os.path.join("_bot_logs", easyconfig)), group

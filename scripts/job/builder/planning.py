@@ -104,7 +104,8 @@ def chosen_builds(entries: List[Json], answers: Dict[Tuple[str, ...], Json]) -> 
 
 
 def checked(name: str, answer: Json, options: List[str], reason: str) -> Json:
-    """Its names will become paths in the live stack."""
+    """An easyconfig's entry in the plan, with its names checked, since they will become paths in
+    the live stack."""
     if "/" in name or not PLAIN_PATH.match(name):
         raise Problem("`%.200s` is not the name of an easyconfig" % name)
     found = answer["builds"][name]
@@ -142,7 +143,7 @@ def note_what_it_replaces(settings: Json, plan: Json, build: Json) -> None:
 
 
 def connect(settings: Json, scratch: str, plan: Json, builds: Dict[str, Json]) -> None:
-    """Note which of the others each one needs."""
+    """Record for each build which of the other builds it depends on."""
     ours: Dict[str, str] = {}
     for name, build in list(builds.items()):
         # An entry's file need not have the name by which a dependency on it is looked for.

@@ -39,7 +39,8 @@ def check_options(settings: Json, answer: Json, is_test: bool) -> None:
 
 
 def check_roots(settings: Json, roots: Dict[str, str], site: Dict[str, str]) -> None:
-    """The label writes there, so a place outside the install path needs the site's own word."""
+    """Refuse a directory outside the install path unless the site's own configuration names it,
+    because the deploy label would write there."""
     top = settings["installpath"]
     for kind, path in roots.items():
         if lies_in(path, top) or (kind == "locks" and path == roots["software"] + "/.locks"):

@@ -46,7 +46,7 @@ def files_by_name(checkout: str) -> Dict[str, List[str]]:
 def key_of(
     settings: Json, plan: Json, build: Json, needs: List[Json], in_checkout: Dict[str, List[str]]
 ) -> str:
-    """Of what is known before the build."""
+    """A hash of the inputs that are known before the build, by which an earlier one is found."""
     checkout = os.path.realpath(settings["checkout"])
     configuration = [each for each in build["configuration"] if not each.startswith(NOT_IN_KEY)]
     # A file without a checksum may also lie beside the site's easyconfigs or sources.
@@ -67,7 +67,7 @@ def key_of(
 
 
 def is_still_right(earlier: Json, needs: List[Json], checkout: str) -> bool:
-    """By what the earlier build turned out to use."""
+    """Whether the earlier build can be reused, because all that it really used is unchanged."""
     staged = Staged(earlier["directory"])
     if staged.digest != earlier["digest"]:
         return False
@@ -81,7 +81,8 @@ def is_still_right(earlier: Json, needs: List[Json], checkout: str) -> bool:
 
 
 def named_by(options: List[str], checkout: str) -> Set[str]:
-    """Not the easyblocks, of which only those count that the easyconfig uses."""
+    """The checkout's files that these options name. Easyblocks are left out, because only those
+    that the easyconfig uses count."""
     values = (each.rpartition("=")[2] for each in options if "include-easyblocks" not in each)
     patterns = (pattern.strip("'") for value in values for pattern in value.split(","))
     return {

@@ -11,7 +11,7 @@ from view_sandbox import is_member
 
 
 class Places:
-    """Of one build, with the names that EasyBuild's settings give them."""
+    """The directories of the stack that one build writes in, as EasyBuild's settings spell them."""
 
     def __init__(self, settings: Json, plan: Json, build: Json) -> None:
         self.roots: Dict[str, str] = plan["roots"]
@@ -69,7 +69,8 @@ class Places:
         )
 
     def as_named(self, path: str) -> str:
-        """Also if it was spelled without the links that lead to the stack."""
+        """The path as EasyBuild's settings spell it, also if it is given with its links
+        resolved."""
         for root in () if self.root_of(path) else self.roots.values():
             if lies_in(path, os.path.realpath(root)):
                 return root + path[len(os.path.realpath(root)) :]

@@ -312,7 +312,7 @@ def easyblock_facts(ec: Any) -> Json:
                 app.update_config_template_run_step()
                 facts["files"] = list(inputs["files_of"](app))
             finally:
-                # Each has a log file, and every later message would go to all that are still open.
+                # Each easyblock opens a log, and later messages would go to all open logs.
                 app.close_log()
             facts["has_known_inputs"] = each is easyblock
             break

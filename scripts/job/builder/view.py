@@ -27,7 +27,8 @@ MOUNT_POINT: Signature = ()
 
 
 class View:
-    """Its paths are real ones. Only `named` ones are as EasyBuild's settings have them."""
+    """The stack as one build sees it, with private stand-ins for the directories that it writes in.
+    Paths have their links resolved, and `named` ones are as EasyBuild's settings spell them."""
 
     def __init__(self, directory: str, places: Places, own: Staged, below: List[Staged]) -> None:
         self.directory, self.places, self.below = directory, places, below
@@ -66,7 +67,7 @@ class View:
             self.fill(path, layers.get(path, {}))
 
     def want(self, named: str) -> str:
-        """Have a stand-in for it, and for as many parents as are needed to make it."""
+        """Plan a stand-in for this directory, and for each parent that is needed to create it."""
         path, parent = os.path.realpath(named), os.path.dirname(named)
         if path not in self.named:
             self.named[path] = named
@@ -84,7 +85,7 @@ class View:
             while not os.path.isdir(named) and os.path.realpath(named) not in self.named:
                 named = os.path.dirname(named)
             self.want(named)
-        # What lies between two stand-ins must be one too.
+        # A directory between two that have stand-ins needs a stand-in too.
         for path in list(self.named):
             above = next((each for each in parents(path) if each in self.named), path)
             for each in parents(path):
@@ -241,7 +242,8 @@ class View:
                         yield os.path.join(named, name), copy, before.get(name)
 
     def directories(self) -> Iterator[Tuple[str, str]]:
-        """The named paths and stand-ins of those that the stack lacks, or that it writes in."""
+        """The path and stand-in of each directory that the stack lacks, or that the build writes
+        in."""
         for path in sorted(self.made):
             if path in self.named:
                 yield self.named[path], self.stand_in(path)

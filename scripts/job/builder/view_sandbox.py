@@ -27,7 +27,8 @@ class ViewSandbox(sandbox.Sandbox):
         os.makedirs(os.path.join(self.sources, "root"))
 
     def offer(self, path: str, writable: bool = False) -> str:
-        """Where a bind finds this directory. The build itself does not see it there."""
+        """Make the directory a source for enter.py's mounts, and return its path for them. The
+        build itself does not see that path."""
         at = tempfile.mkdtemp(dir=self.sources, prefix="")
         self.show(path, at=at, writable=writable)
         return at

@@ -26,7 +26,7 @@ KEPT_IN_HOME += (".local/share/uv", ".conda/envs")
 # EasyBuild's IntelBase easyblock renames this directory, which fails for a mount point.
 RENAMED_IN_HOME = "intel"
 HARMLESS_SOCKETS = re.compile(r"/sss/pipes/|/nscd/|/nslcd/|/nvidia-|/winbind")
-# With what these name, a build could log in elsewhere as the bot.
+# The files that these variables name would let a build log in elsewhere as the bot.
 TICKETS = ("KRB5CCNAME", "XAUTHORITY", "X509_USER_PROXY")
 # CernVM-FS mounts each repository on its first use, and always read-only.
 SAFE_AUTOMOUNTS = ("/cvmfs",)
@@ -58,7 +58,7 @@ class Sandbox:
         for device in (path for name in DEVICES for path in glob.glob("/dev/" + name)):
             self.mounts[device] = ("--dev-bind", device)
         self.options = ISOLATION.split()
-        # Other processes' sockets and their directories, which may go at any time.
+        # Other processes' sockets and their directories, which may disappear at any time.
         self.temporary: Set[str] = set()
 
     def show(self, path: str, at: str = "", writable: bool = False) -> None:
@@ -70,7 +70,7 @@ class Sandbox:
             )
 
     def place(self, path: str, at: str, writable: bool = False) -> None:
-        """In a directory that was emptied, where `at` may have led through a link."""
+        """Like `show`, but without resolving `at`, whose links lay in an emptied directory."""
         if os.path.exists(path):
             self.mounts[at] = ("--bind" if writable else "--ro-bind", os.path.realpath(path))
 
@@ -285,7 +285,7 @@ def automounts() -> Tuple[Set[str], Set[str]]:
 
 
 def holds_settings(path: str, home: str) -> bool:
-    """As `XDG_CONFIG_HOME` does, which names every program's credentials."""
+    """Whether the path is a home's directory for all programs' settings, and so credentials."""
     return os.path.relpath(path, home) in (".config", ".local", ".local/share", ".cache")
 
 
@@ -313,7 +313,7 @@ def sockets() -> List[str]:
 
 
 def paths_in(texts: Iterable[str]) -> Set[str]:
-    """Those that variables and options name, as written and without links."""
+    """The absolute paths in these values, both as written and with their links resolved."""
     words = [word for text in texts for word in (text, *re.split(r"[:=,;\s]", text))]
     paths = {os.path.normpath(word) for word in words if word.startswith("/")}
     return paths | {os.path.realpath(path) for path in paths}

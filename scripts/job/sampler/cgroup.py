@@ -53,7 +53,7 @@ class Cgroup:
         self.baseline = self.measure(None)
 
     def measure(self, io_bytes: Optional[int]) -> int:
-        """Given the I/O since the last call, it includes a peak in between."""
+        """The bytes held now. With the I/O since the last call, a peak in between counts too."""
         statistics = self.statistics(self.directory)
         held = self.held(statistics)
         mapped = statistics.get(b"total_mapped_file" if self.is_v1 else b"file_mapped", 0)
@@ -70,6 +70,7 @@ class Cgroup:
 
 
 def cgroup_of(pid: int) -> Optional[Cgroup]:
-    """Only if Slurm started that very process. Otherwise the cgroup holds other work too."""
+    """The process's cgroup, if Slurm started that process itself. Otherwise the cgroup holds other
+    work too."""
     is_task = os.environ.get("SLURM_TASK_PID") == str(pid)
     return Cgroup.of_slurm_task(read_proc(pid, "cgroup", 8192)) if is_task else None

@@ -150,7 +150,7 @@ class Tree:
             parent = int(fields[PARENT])
             if parent != os.getpid() and self.belongs(pid, parent, int(fields[GROUP])):
                 self.members[pid] = Process(pid, parent)
-        # A task of srun has the mark only after its exec, so strangers get a second look.
+        # A task of srun has the marking variable only after its exec, so check new processes twice.
         self.seen, self.doubtful = names, new
 
     def belongs(self, pid: int, parent: int, group: int) -> bool:

@@ -70,7 +70,8 @@ def merge(first: Sample, second: Sample) -> Sample:
 
 
 def thin(samples: List[Sample], max_samples: int, cuts: Sequence[float] = ()) -> List[Sample]:
-    """Nothing is merged across a cut, so each may cost one sample more."""
+    """Merge neighbouring samples down to `max_samples`. None are merged across the start or end of
+    an easyconfig (`cuts`), so each cut may add a sample."""
     # Widths are powers of two, so that earlier merges fit exactly into later ones.
     width_s = 2.0**-10
     while samples[-1].at_s / width_s >= max_samples:
@@ -150,11 +151,13 @@ class Record:
         self.save("".join(map(mark_line, marks)))
 
     def finish(self, rest: Sample) -> None:
-        """The last stretch is too short for a rate, and the job's memory is gone by then."""
+        """Write the final sample. It is usually merged into the one before, because it is too short
+        for a rate, and the job has freed its memory by then."""
         if self.samples:
             last, rest = self.samples[-1], rest._replace(peak_cores=0)
             if self.cuts and self.cuts[-1] >= last.at_s:
-                # Merging would carry memory out of its easyconfig. Stretching tames the rate.
+                # A merge would count the last easyconfig's memory after its end. So keep the sample
+                # apart, and lengthen it to avoid a false peak in the rates.
                 rest = rest._replace(at_s=max(rest.at_s, last.at_s + min(last.span_s, 0.25)))
             else:
                 rest = merge(self.samples.pop(), rest)

@@ -84,7 +84,7 @@ def _node_type(config: Config, slurm: Client, name: str) -> str:
 
 
 def job_options(config: Config, name: str, directory: Path) -> list[Option]:
-    """Those of a real job, less what a pull request or a command may add."""
+    """The Slurm options of a real build, without what a pull request or a command may add."""
     node = config.node_types[name]
     in_script: list[str] = []
     with suppress(BotError):  # The script has a check of its own.
@@ -95,7 +95,7 @@ def job_options(config: Config, name: str, directory: Path) -> list[Option]:
     options = slurm_options.all_options(config, build, in_script, resources)
     out_of_reach = value_of(options, "clusters") and config.profiling.merge == "host"
     if config.profiling.mode in ("auto", "slurm") and not out_of_reach:
-        with suppress(BotError):  # So has profiling.
+        with suppress(BotError):  # Profiling has a check of its own.
             if not _profiler_problem(config):
                 return slurm_options.with_slurm_profiling(
                     options, config.profiling.interval, config.slurm.gathering

@@ -102,7 +102,7 @@ def _easyconfigs(config: Config) -> str:
 
 
 def _submissions(state_dir: Path) -> str:
-    """A pause that was forgotten looks like a bot that doesn't work."""
+    """Show whether submissions are paused, since a forgotten pause looks like a broken bot."""
     HostLease(state_dir).check()
     with Overview(state_dir) as overview:
         if paused := overview.paused():

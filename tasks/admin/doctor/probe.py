@@ -138,7 +138,7 @@ def _cancel(slurm: Slurm, probe: _Probe) -> None:
 
 
 def _wait(slurm: Slurm, probes: list[_Probe]) -> list[_Probe]:
-    """Those that have not ended in time."""
+    """Wait for the probe jobs, and return those that have not ended in time."""
     began = polled_at = time.time()
     while probes and time.time() - began < WAIT_S:
         time.sleep(_LOOK_GAP_S)

@@ -22,7 +22,8 @@ class Scope:
 
 
 def concerning(scope: Scope, scopes: Sequence[Scope], paths: Collection[str]) -> set[str]:
-    """A file that none claims concerns all, and every file concerns one that can claim none."""
+    """The paths that concern this repository id: those that it claims, and those that no id claims.
+    An id without a version or globs gets all paths."""
     if not (scope.version or scope.globs):
         return set(paths)
     return {p for p in paths if scope.claims(p) or not any(each.claims(p) for each in scopes)}

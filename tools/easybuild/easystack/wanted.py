@@ -38,7 +38,8 @@ class Wanted:
 
 
 def entries_of(easystacks: Sequence[Change]) -> dict[str, tuple[str, Entry]]:
-    """By name, with their files. Of several, the last that its file did not have before counts."""
+    """Each easyconfig's entry and the easystack that has it. Of several entries for one name, the
+    last new or changed one counts."""
     old: dict[str, tuple[str, Entry]] = {}
     new: dict[str, tuple[str, Entry]] = {}
     for path, before, after in easystacks:

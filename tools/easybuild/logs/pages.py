@@ -55,7 +55,7 @@ def matches(file: BinaryIO, text: str) -> tuple[list[tuple[int, str]], bool]:
 
 
 def whole(logs: Sequence[tuple[str, Path]], job_directory: Path) -> Iterator[str]:
-    """Each under its title. Of a long one, only the start and the end."""
+    """The text of each log under its title. Of a long log, only the start and the end."""
     for title, path in logs:
         file = reading.open_log(path, job_directory)
         if file is None:

@@ -18,7 +18,7 @@ def open_log(path: Path, job_directory: Path) -> BinaryIO | None:
 
 
 def is_led_out(path: Path, top: Path) -> bool:
-    """Whether it seems to lie in `top`, but does not."""
+    """Whether the path is written as inside `top`, but a link or `..` leads out of it."""
     real = Path(os.path.realpath(path))
     return path.is_relative_to(top) and not real.is_relative_to(os.path.realpath(top))
 
@@ -28,7 +28,7 @@ def size_of(file: BinaryIO) -> int:
 
 
 def places(file: BinaryIO, needle: bytes, end: int, *, any_case: bool = False) -> Iterator[int]:
-    """Where it starts before `end`, the last first."""
+    """The offsets before `end` at which `needle` starts, the last first."""
     for stop in range(end, max(0, end - SEARCHED_BYTES), -MIB):
         start = file.seek(max(0, stop - MIB))
         chunk = file.read(stop - start + len(needle) - 1)

@@ -12,7 +12,8 @@ class GiteaPolling:
         self._api = api
 
     def owners(self) -> list[str]:
-        """One list has all."""
+        """Gitea lists the repositories of all owners together, so one empty name stands for
+        them."""
         return [""]
 
     def repositories(self, owner: str = "") -> list[Repository]:

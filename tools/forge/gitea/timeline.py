@@ -29,7 +29,8 @@ def current_labelling(entries: Sequence[Any], label: str) -> Labelling | None:
 
 
 def pushed_at(entries: Sequence[Any], head_sha: str) -> float:
-    """Gitea records a push a moment after the head has moved. Until then it is later than all."""
+    """When this head was pushed. Gitea records a push a moment after the head has moved, and until
+    then the answer is infinity, which is later than any comment."""
     pushes = [each for each in entries if each["type"] == "pull_push"]
     if not pushes or (json.loads(pushes[-1]["body"])["commit_ids"] or [])[-1:] != [head_sha]:
         return math.inf

@@ -149,7 +149,7 @@ class GitHubApi:
         return self._installations[name]
 
     def _has_moved(self, repo: str, before: int) -> bool:
-        """To another installation, by a transfer or since the App was installed again."""
+        """Whether the repository now has another installation, after a transfer or a reinstall."""
         name = self._notes.present_name(repo)
         is_early = time.time() - self._looked_up_at.get(name, -math.inf) < _LOOK_UP_AGAIN_S
         if self._settings().installation_id or "/" not in name or is_early:
