@@ -18,11 +18,11 @@ from tools.model import (
     Build,
     EasyconfigUsage,
     JobRef,
+    JobState,
     PullRef,
     Report,
     Sizing,
     Source,
-    State,
     Target,
 )
 from tools.slurm.ending import Ending
@@ -57,7 +57,7 @@ def made_up(number: int, of: int, chance: random.Random) -> Build:
         Target(node, "eessi.io-2025.06", NODES[node]),
         directory,
         Source(sha, sha, "main", sha, ""),
-        state=chance.choice([State.QUEUED, State.RUNNING]),
+        state=chance.choice([JobState.QUEUED, JobState.RUNNING]),
         created_at=at,
         easyconfigs=names,
         options=parse_options("-p build -c 16 --time=24:00:00 --hold", "the site"),
@@ -78,7 +78,7 @@ def made_up(number: int, of: int, chance: random.Random) -> Build:
     usage = JobRecord(build.job_name, end=int(at) + elapsed_s, elapsed_s=elapsed_s, cpus=16)
     usage.cpu_used_s = 16 * elapsed_s * chance.uniform(0.2, 0.95)
     usage.memory_bytes, usage.peak_memory_bytes = memory, peak
-    build.state, build.record = State.FINISHED, usage
+    build.state, build.record = JobState.FINISHED, usage
     build.report = Report(
         "FAILURE" if ending or chance.random() < 0.15 else "SUCCESS",
         ending,

@@ -19,8 +19,8 @@ from pathlib import Path
 import eessi_bot
 from tools.easybuild.easystack.scope import Scope
 from tools.git.run import git, git_text
+from tools.graph.changes import Question, changes_of
 from tools.graph.search import Search
-from tools.graph.summary import Question, changes_of
 from tools.model import Source
 
 TIMED_MERGES = 15

@@ -30,7 +30,7 @@ def dashboard(
 
     logs.start_logging(debug=False)
     current = ConfigFile(config)
-    # It refuses a store that is missing or older, which `Store` would make or upgrade.
+    # It refuses a store that is missing, which `Store` would make.
     with Overview(current().state_dir):
         store = Store(current().state_dir)
     settings = current().dashboard

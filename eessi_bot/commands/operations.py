@@ -17,7 +17,7 @@ from tools.common import units
 from tools.common.errors import BotError
 
 if TYPE_CHECKING:
-    from tools.model import Build
+    from tools.model import Build, Installation, Job
     from tools.store.store import Store
 
 _LARGEST = 2**63 - 1
@@ -31,7 +31,8 @@ def builds(
     state: Annotated[
         list[str] | None,
         typer.Option(
-            help="waiting, running, built, failed, cancelled, unknown or not-submitted; repeatable."
+            help="waiting, running, built, up-to-date, nothing-to-build, failed, cancelled, "
+            "unknown or not-submitted; repeatable."
         ),
     ] = None,
     repo: Annotated[str, typer.Option(metavar="OWNER/NAME", help="Of this repository.")] = "",
@@ -46,20 +47,28 @@ def builds(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """List builds, the newest first."""
+    from tools.model import Result
     from tools.store.overview import Filter, Overview
-    from tools.store.summary import DisplayState
 
-    known = {each.replace(" ", "-"): each for each in DisplayState}
+    known = {each.replace(" ", "-"): each for each in Result}
     names = [name.replace(" ", "-") for each in state or () for name in each.split(",")]
     if unknown := [name for name in names if name not in known]:
         raise BotError(f"`--state {unknown[0]}` is not a state.", f"Use {', '.join(known)}.")
     wanted = Filter(tuple(known[name] for name in names), repo, pr, node_type, search)
-    with Overview(_state_dir(config)) as overview:
-        found = overview.builds(wanted, min(limit + 1, _LARGEST))
+    require_tests = site_config(config).deploycfg.require_tests
+    with Overview(_state_dir(config), require_tests) as store:
+        records = [
+            _build_record(
+                each, store.jobs.of(each.id), store.installations.of(each.id), require_tests
+            )
+            for each in store.search(wanted, min(limit + 1, _LARGEST))
+        ]
     columns = ["id", "created", "repo", "pr", "job_id", "state", "node_type", "target", "owner"]
     if format is not Format.TABLE:
-        columns += ["cause", "commit", "directory", "comment_url"]
-    _list([_build_record(build) for build in found], limit, columns, format, "builds")
+        columns += ["cause", "commit", "directory", "comment_url", "installed"]
+    if format is Format.JSON:
+        columns += ["jobs", "easyconfigs"]
+    _list(records, limit, columns, format, "builds")
 
 
 def pause(
@@ -78,7 +87,7 @@ def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
     from tools.model import BEFORE_SBATCH
 
     store = _open_store(config)
-    waiting = units.count(store.metrics.builds_in(*BEFORE_SBATCH), "waiting build")
+    waiting = units.count(store.metrics.jobs_in(*BEFORE_SBATCH), "waiting job")
     print(f"Resumed, with {waiting}." if store.pause.end() else "Submissions were not paused.")
 
 
@@ -161,31 +170,45 @@ def _list(
         typer.echo(f"There are more {what} than these {limit}: raise `--limit`.", err=True)
 
 
-def _build_record(build: "Build") -> dict[str, object]:
-    from tools.store.summary import display_state
-
+def _build_record(
+    build: "Build", jobs: "list[Job]", installations: "list[Installation]", require_tests: bool
+) -> dict[str, object]:
     return {
         "id": build.id,
         "created": _utc(build.created_at),
-        "repo": build.pr.repo,
-        "pr": build.pr.number,
-        "job_id": build.job_name if build.job else None,
-        "state": display_state(build),
+        "repo": build.origin.repo,
+        "pr": getattr(build.origin, "number", None),
+        "job_id": jobs[0].name or None,
+        "state": build.result(require_tests),
         "node_type": build.target.node_type,
         "target": str(build.target),
         "owner": build.owner or None,
-        "cause": (build.report and build.report.ending) or _cause(build) or build.refusal or None,
+        "cause": _cause(build, jobs[0]) or None,
         "commit": build.source and build.source.head_sha,
         "directory": build.directory,
-        "comment_url": build.comment_url or None,
+        "comment_url": build.comment.url or None,
+        "installed": build.is_deployed("install"),
+        "jobs": [job.name for job in jobs if job.ref],
+        "easyconfigs": [
+            {"name": each.easyconfig, "state": each.stage, "job_id": each.job_name or None}
+            | {"cause": (each.cause and each.cause.words) or None}
+            for each in installations
+        ],
     }
 
 
-def _cause(build: "Build") -> str | None:
+def _cause(build: "Build", first_job: "Job") -> str:
+    from tools.model import Kind, Result
+
     report = build.report
-    if report and report.verdict == "SUCCESS":
-        return "tests failed" if build.have_tests_failed else None
-    return report.cause.kind if report and report.cause else None
+    if problem := report.problem if report else first_job.problem:
+        return problem.text
+    if report is None or report.ended_as is Result.CANCELLED:
+        return "cancelled" if report else ""
+    if report.ended_as is Result.BUILT:
+        return "tests failed" if report.have_tests_failed else ""
+    causes = (each.words for each in report.causes if each.kind is not Kind.TEST_STEP)
+    return ", ".join(filter(None, dict.fromkeys(causes)))
 
 
 def _utc(at: float) -> str:

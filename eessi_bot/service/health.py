@@ -76,7 +76,7 @@ class WatchedWorkers(Workers):
         return said["stalled"] if time.time() - said["at"] < _GONE_AFTER_S else []
 
     def _of_watcher(self, stored: Mapping[meters.Key, float]) -> list[str]:
-        live = self._store.metrics.builds_in(*LIVE)
+        live = self._store.metrics.jobs_in(*LIVE)
         polled_at = stored.get(meters.key("slurm_polled_at"))
         blind_s = self._unchanged_s("watcher", (bool(live), polled_at))
         interval_s = self._config().job_manager.poll_interval

@@ -10,12 +10,12 @@ from pathlib import Path
 from eessi_bot.service import wiring
 from eessi_bot.service.workers import Workers
 from eessi_bot.web.webhook import store_webhook
+from tasks import legacy
 from tasks.bot import Bot
-from tasks.legacy.adopt import adopt_unreported_jobs
-from tasks.pipeline.record_history import Historian
-from tasks.pipeline.watch import Watcher
+from tasks.jobs.history import Historian
+from tasks.jobs.watch import Watcher
 from tools.common.errors import BotError
-from tools.model import BEFORE_QUEUE, State
+from tools.model import BEFORE_QUEUE, JobState
 from tools.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -45,18 +45,16 @@ def handle_event_file(bot: Bot, path: Path) -> None:
 
 
 def _is_submitting(store: Store) -> bool:
-    """Builds that a pause or a busy Slurm holds back are left for a later run."""
-    if store.builds.due(State.IN_PARTS):
-        return True
+    """Jobs that a pause or a busy Slurm holds back are left for a later run."""
     if store.pause.get() is None:
-        return any(b.state is not State.WAITING for b in store.builds.in_states(*BEFORE_QUEUE))
-    begun = store.builds.in_states(State.SUBMITTING, State.HELD)
-    return bool(begun or store.builds.due_despite_pause())
+        return any(job.state is not JobState.WAITING for job in store.jobs.in_states(*BEFORE_QUEUE))
+    begun = store.jobs.in_states(JobState.SUBMITTING, JobState.HELD)
+    return bool(begun or store.jobs.due_despite_pause())
 
 
 def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
     steps = {"reporter": wiring.job_manager_steps(bot)["reporter"]} | wiring.shared_steps(bot)
-    adopt_unreported_jobs(bot, only_jobs=only_jobs)
+    legacy.take_over_unreported(bot, only_jobs=only_jobs)
     watcher = Watcher(bot, only_jobs)
     with Workers(bot.store.database, steps):
         log.info("following jobs")
@@ -72,15 +70,14 @@ def poll(bot: Bot, times: int, only_jobs: Collection[str]) -> None:
 
 def _is_reporting(store: Store) -> bool:
     """A report that has failed, as when its file system is away, is left for a later run."""
-    ended = store.builds.in_states(State.ENDED)
-    if store.builds.due(State.IN_PARTS):
-        return True
-    return any(not build.failed_tries or build.not_before <= time.time() for build in ended)
+    ended = store.jobs.in_states(JobState.ENDED)
+    return any(not job.failed_tries or job.not_before <= time.time() for job in ended)
 
 
 def _finish(bot: Bot, outstanding: Callable[[], object]) -> None:
     """Wait for the work and then for its posts, except those that the forge has turned down."""
-    while outstanding() or bot.store.outbox.next_due():
+    # In this order, since each may make work for the next. A build's step may add a job, though.
+    while outstanding() or bot.store.builds.due() or outstanding() or bot.store.outbox.next_due():
         time.sleep(0.1)
     if left := bot.store.outbox.waiting():
         log.warning("posts that are left for the next run: %d", left)

@@ -18,15 +18,16 @@ from eessi_bot.service.workers import Step
 from eessi_bot.terminal import build as terminal
 from eessi_bot.terminal.lines import console, tell
 from tasks.bot import Bot
+from tasks.builds.advance import build_queue
+from tasks.builds.cancel import cancel_builds
+from tasks.builds.submitter import submit_queue
 from tasks.intake.events import event_queue
-from tasks.pipeline.builder.advance import graph_queue
-from tasks.pipeline.cancel import cancel_builds
-from tasks.pipeline.publish import Publisher
-from tasks.pipeline.report import report_queue
-from tasks.pipeline.submit import submit_queue
-from tasks.pipeline.watch import Watcher
+from tasks.jobs.report import report_queue
+from tasks.jobs.watch import Watcher
+from tasks.posts.publish import Publisher
 from tools.comments.commands import find_commands, parse_arguments
 from tools.comments.page import page
+from tools.comments.view import MAX_ROWS
 from tools.common.bundled import EXAMPLES
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -35,7 +36,7 @@ from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
 from tools.git.run import check_git_version, git
-from tools.model import UNFINISHED, Build, State
+from tools.model import LIVE, PASSED, UNFINISHED, Cancel, JobState, Result
 from tools.sandbox.bubblewrap import sandbox_problem
 from tools.scheduler.local import LocalProcesses
 from tools.scheduler.slurm import Slurm
@@ -95,28 +96,24 @@ def run_trial(
             _work_until_done(bot)
         except KeyboardInterrupt:
             tell("Cancelling. Press Ctrl-C again to leave at once.")
-            cancel_builds(bot, bot.store.builds.in_states(*UNFINISHED), by=_USER)
+            cancel_builds(bot, bot.store.builds.open(), Cancel(_USER))
             _work_until_done(bot)
-        builds = bot.store.builds.of(branch.ref)
+        builds = [bot.store.records(each, MAX_ROWS) for each in bot.store.builds.of(branch.ref)]
         outcomes = bot.store.inbox.outcomes(bot.store.inbox.find("try")).values()
 
     for outcome in outcomes:
         # On a pull request this is only a reaction, since another instance may be meant.
-        if outcome.kind == "not for us":
+        if outcome.kind in ("no match", "not for us"):
             branch.create_comment(branch.ref, f"{outcome.reply}\n\n{_FILTER_HINT}")
     was_understood = bool(outcomes) and all(o.kind in ("accepted", "answered") for o in outcomes)
     comments = branch.comments(branch.ref)
     report = directory / "report.html"
     report.write_text(page([each.body for each in comments]), encoding="utf-8")
-    terminal.print_comments(comments, builds)
+    terminal.print_comments(config, comments, builds)
     print(f"Report: {report}")
-    return was_understood and all(not _has_failed(build) for build in builds)
-
-
-def _has_failed(build: Build) -> bool:
-    if build.plan:  # with nothing to build, it has not passed
-        return not build.succeeded
-    return build.report is None or build.report.verdict == "FAILURE" or build.have_tests_failed
+    # A script that writes no result has not failed, and the report says what it lacks.
+    results = {each.build.result(require_tests=True) for each in builds}
+    return was_understood and results <= {*PASSED, Result.UNKNOWN}
 
 
 def _work_until_done(bot: Bot) -> None:
@@ -125,35 +122,33 @@ def _work_until_done(bot: Bot) -> None:
         submit_queue(bot),
         Watcher(bot).step,
         report_queue(bot),
-        graph_queue(bot),
+        build_queue(bot),
         Publisher(bot, Pace.unlimited()).step,
     ]
     store, told = bot.store, set()
     with console(stderr=True).status("Preparing the job directory") as spinner:
-        while (
-            store.inbox.waiting() or store.outbox.waiting() or store.builds.in_states(*UNFINISHED)
-        ):
+        while store.inbox.waiting() or store.outbox.waiting() or store.builds.open():
             _stop_if_removed(bot)
             if not any(step() for step in steps):
                 time.sleep(0.1)
-            for build in store.builds.in_states(State.WAITING):
-                if build.waits_for not in told:
-                    told.add(build.waits_for)
-                    terminal.print_reply(f"Waiting. {build.waits_for}")
-            for build in store.builds.in_states(State.QUEUED, State.RUNNING):
-                spinner.update(terminal.live_line(build))
-                if (line := terminal.state_line(build)) not in told:
+            for job in store.jobs.in_states(JobState.WAITING):
+                if job.wait and job.wait.reason not in told:
+                    told.add(job.wait.reason)
+                    terminal.print_reply(f"Waiting. {job.wait.reason}")
+            for job in store.jobs.in_states(*LIVE):
+                spinner.update(terminal.live_line(job))
+                if (line := terminal.state_line(job)) not in told:
                     told.add(line)
                     tell(line)
 
 
 def _stop_if_removed(bot: Bot) -> None:
     """The bot would take it for a file system that is away, and wait for hours."""
-    unfinished = bot.store.builds.in_states(*UNFINISHED)
-    if gone := [each for each in unfinished if each.job and not each.directory.is_dir()]:
-        for job in {each.job for each in unfinished if each.job}:
+    unfinished = bot.store.jobs.in_states(*UNFINISHED)
+    if gone := [each for each in unfinished if each.ref and not each.directory.is_dir()]:
+        for ref in {each.ref for each in unfinished if each.ref}:
             with suppress(BotError):
-                bot.scheduler.cancel(job)
+                bot.scheduler.cancel(ref)
         raise BotError(
             f"`{gone[0].directory}` was removed during the build, so it was cancelled.",
             "Try again, and keep `eessi-bot-try` until the command has ended.",

@@ -7,20 +7,21 @@ import os
 import signal
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from eessi_bot.service.health import heartbeat_file
 from eessi_bot.service.workers import Step, every
-from tasks.bot import Bot, Queue
+from tasks import legacy
+from tasks.bot import Bot
+from tasks.builds.advance import build_queue
+from tasks.builds.submitter import submit_queue
 from tasks.deploy.install import installer
 from tasks.intake.events import cancel_queue, event_queue
-from tasks.legacy.adopt import adopt_unreported_jobs
-from tasks.pipeline.builder.advance import graph_queue
-from tasks.pipeline.publish import Publisher
-from tasks.pipeline.record_history import Historian
-from tasks.pipeline.report import report_queue
-from tasks.pipeline.submit import submit_queue
-from tasks.pipeline.watch import Watcher
+from tasks.jobs.history import Historian
+from tasks.jobs.report import report_queue
+from tasks.jobs.watch import Watcher
+from tasks.posts.publish import Publisher
 from tools.common.environment import drop_relative_search_paths
 from tools.common.errors import BotError
 from tools.config.load import ConfigFile
@@ -71,7 +72,7 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
     def take_over() -> bool:
         nonlocal has_taken_over
         if not has_taken_over:
-            adopt_unreported_jobs(bot, only_jobs=only_jobs)
+            legacy.take_over_unreported(bot, only_jobs=only_jobs)
             has_taken_over = True
         return False
 
@@ -79,21 +80,20 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
         "take-over": take_over,
         "watcher": Watcher(bot, only_jobs).step,
         "reporter": report_queue(bot),
-        "upgrade": bot.store.builds.summarise_older,
         "historian": Historian(bot).step,
     }
 
 
 def shared_steps(bot: Bot) -> dict[str, Step]:
     """Either half can do these, so that one alone is of use, but only one at a time does."""
-    lock, graphs = RoleLock(bot.store.directory, "publisher"), graph_queue(bot)
-    graphs_lock = RoleLock(bot.store.directory, "graphs")
+    lock, builds = RoleLock(bot.store.directory, "publisher"), build_queue(bot)
+    builds_lock = RoleLock(bot.store.directory, "builds")
     publisher = Publisher(bot, pace_for(bot.config()))
     bot.store.lease.renew()
     atexit.register(_save_last_meters, bot.store)
     return {
         "publisher": lambda: lock.try_to_take() and publisher.step(),
-        "graphs": Queue(lambda: graphs.due() if graphs_lock.try_to_take() else {}, graphs.work),
+        "builds": replace(builds, due=lambda: builds.due() if builds_lock.try_to_take() else {}),
         "lease": _holding(bot.store.lease),
         "meters": every(_METERS_GAP_S, bot.store.metrics.save_meters),
     }

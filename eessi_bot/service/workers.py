@@ -11,7 +11,7 @@ from typing import Self
 from tasks.bot import Queue
 from tools.common import units
 from tools.common.errors import as_bot_error
-from tools.model import PullRef
+from tools.model import Origin
 from tools.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ _LONGEST_STEP_S = {
     "poller": 1800,
     "take-over": 3600,
     "reporter": 1800,
+    "builds": 1800,
     "historian": 3600,
 }
 
@@ -43,8 +44,8 @@ _LONGEST_STEP_S = {
 @dataclass
 class _Thread:
     name: str
-    # For a queue's thread, which ends when this pull request has no more work.
-    pr: PullRef | None
+    # For a queue's thread, which ends when this origin has no more work.
+    origin: Origin | None
     thread: threading.Thread = field(init=False)
     step_began_at: float
     # When the present run of failures began, and how many it has had.
@@ -52,7 +53,7 @@ class _Thread:
 
 
 class Workers:
-    """A step that is a `Queue` gets a further thread for each pull request that has work."""
+    """A step that is a `Queue` gets a further thread for each origin that has work."""
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class Workers:
         self._steps = steps
         self._clock = clock
         self._stopping = threading.Event()
-        self._threads: dict[tuple[str, PullRef | None], _Thread] = {}
+        self._threads: dict[tuple[str, Origin | None], _Thread] = {}
 
     def __enter__(self) -> Self:
         for name, step in self._steps.items():
@@ -87,7 +88,7 @@ class Workers:
 
     def _trouble_of(self, worker: _Thread) -> str:
         now = self._clock()
-        if not (worker.thread.is_alive() or worker.pr or self._stopping.is_set()):
+        if not (worker.thread.is_alive() or worker.origin or self._stopping.is_set()):
             return "has died"
         if (busy_s := now - worker.step_began_at) > _LONGEST_STEP_S.get(worker.name, _USUAL_STEP_S):
             return f"stuck in one step for {units.duration(busy_s)}"
@@ -98,20 +99,20 @@ class Workers:
 
     def _spread(self, name: str, queue: Queue) -> bool:
         for key, each in self._threads.copy().items():
-            if each.name == name and each.pr and not each.thread.is_alive():
+            if each.name == name and each.origin and not each.thread.is_alive():
                 del self._threads[key]
-        busy = {t.pr: t for t in self._threads.copy().values() if t.name == name and t.pr}
+        busy = {t.origin: t for t in self._threads.copy().values() if t.name == name and t.origin}
         # One that keeps failing must not keep others out.
         free = max(0, queue.threads - sum(not each.failures[1] for each in busy.values()))
-        for pr in [pr for pr in queue.due() if pr not in busy][:free]:
-            self._start(name, pr, partial(queue, pr))
+        for origin in [each for each in queue.due() if each not in busy][:free]:
+            self._start(name, origin, partial(queue, origin))
         return False
 
-    def _start(self, name: str, pr: PullRef | None, step: Step) -> None:
-        worker = _Thread(name, pr, self._clock())
+    def _start(self, name: str, origin: Origin | None, step: Step) -> None:
+        worker = _Thread(name, origin, self._clock())
         worker.thread = threading.Thread(None, self._repeat, name, (worker, step), daemon=True)
         worker.thread.start()
-        self._threads[name, pr] = worker
+        self._threads[name, origin] = worker
 
     def _repeat(self, worker: _Thread, step: Step) -> None:
         while not self._stopping.is_set():
@@ -128,7 +129,7 @@ class Workers:
                 self._stopping.wait(_REST_AFTER_ERROR_S)
                 continue
             worker.failures = 0, 0
-            if not was_busy and worker.pr:
+            if not was_busy and worker.origin:
                 return
             if not was_busy:
                 self._database.wait_for_change(seen, _REST_S)

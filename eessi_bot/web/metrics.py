@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 
 from flask import Blueprint, Response
@@ -19,7 +19,8 @@ from prometheus_client.utils import floatToGoString
 
 from tools.common import meters
 from tools.common.errors import BotError
-from tools.model import State
+from tools.config.model import Config
+from tools.model import JobState, Result
 from tools.store.store import Store
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -35,9 +36,9 @@ _SLURM_COMMANDS = ("sbatch", "squeue", "sacct", "scontrol", "scancel")
 Stored = Mapping[meters.Key, float]
 
 
-def blueprint(store: Store) -> Blueprint:
+def blueprint(config: Callable[[], Config], store: Store) -> Blueprint:
     registry = CollectorRegistry()
-    registry.register(_StoreCollector(store))
+    registry.register(_StoreCollector(config, store))
     routes = Blueprint("metrics", __name__)
 
     @routes.get("/metrics")
@@ -51,18 +52,18 @@ def blueprint(store: Store) -> Blueprint:
 
 
 class _StoreCollector(Collector):
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, config: Callable[[], Config], store: Store) -> None:
+        self._config, self._store = config, store
 
     def collect(self) -> Iterator[Metric]:
-        yield from _present_state(self._store)
+        yield from _present_state(self._store, self._config().deploycfg.require_tests)
         stored = self._store.metrics.meters()
         yield from _outside_systems(stored)
         for name, meaning in _LATENCIES.items():
             yield _histogram(name, meaning, stored)
 
 
-def _present_state(store: Store) -> Iterator[Metric]:
+def _present_state(store: Store, require_tests: bool) -> Iterator[Metric]:
     figures = store.metrics
     oldest = figures.oldest_waiting_event()
     age_s = max(0, time.time() - oldest) if oldest else 0
@@ -73,10 +74,14 @@ def _present_state(store: Store) -> Iterator[Metric]:
         "outbox_waiting", "Updates that wait to be sent to the forge.", store.outbox.waiting()
     )
     yield _gauge("paused", "1 while submissions are paused.", store.pause.get() is not None)
-    builds = GaugeMetricFamily("eessi_bot_builds", "Builds by state.", labels=["state"])
-    for state in State:
-        builds.add_metric([state.value], figures.builds_in(state))
+    builds = GaugeMetricFamily("eessi_bot_builds", "Builds by result.", labels=["state"])
+    for result, count in store.listings.counts(require_tests, *Result).items():
+        builds.add_metric([result.value], count)
     yield builds
+    jobs = GaugeMetricFamily("eessi_bot_jobs", "Jobs by state.", labels=["state"])
+    for state in JobState:
+        jobs.add_metric([state.value], figures.jobs_in(state))
+    yield jobs
 
 
 def _outside_systems(stored: Stored) -> Iterator[Metric]:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tasks.analysis.usage import Measured
 from tools.common import units
+from tools.model import Advice
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
 from tools.slurm.sinfo import Limits
@@ -20,16 +21,6 @@ _MIN_SPARE_MEMORY = 2 * units.GIB
 _IDLE_GPU = 0.02
 _HEADROOM = 1.5
 _MAX_THREADS = 4
-
-
-@dataclass(frozen=True)
-class Advice:
-    # Plain text.
-    text: str
-    # The sbatch option that follows it, if there is one.
-    option: str = ""
-    # The one that caused it, if that is known.
-    easyconfig: str | None = None
 
 
 def advise(

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from tasks.analysis.advice import Advice, advise, doubled
+from tasks.analysis.advice import advise, doubled
 from tasks.analysis.find_profile import profile_of
 from tasks.analysis.usage import analyse
 from tools.comments.outcome import Headline, exit_note, ran_for, stopped, stuck
 from tools.easybuild.logs.causes import causes
 from tools.easybuild.logs.locate import Places
+from tools.model import Advice
 from tools.profile.model import Profile
 from tools.runs.directory import Run
 from tools.runs.results import Result, tries_of_job

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tools.common.errors import BotError
 from tools.model import JobFiles
-from tools.profile.digest import best_profile
 from tools.profile.model import Profile
+from tools.profile.sources import best_profile
 from tools.runs.profile import profile_of_tasks
 from tools.slurm.client import Client
 from tools.slurm.record import JobRecord

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
 
-from tasks.analysis.advice import Advice
 from tasks.analysis.explain import JobReport
 from tools.common import units
+from tools.model import Advice
 from tools.runs.batch_script import SCRIPT
+from tools.slurm.ending import Ending
 from tools.slurm.record import LIVE_STATES, JobRecord
 
 _MOST_ADVICE = 3
@@ -20,6 +22,18 @@ _NEEDS: dict[str, Callable[[JobRecord], float]] = {
 }
 # About what a cluster has for each core.
 _GIB_PER_CORE, _CORES_PER_GPU = 4, 16
+
+
+class Advised(Protocol):
+    @property
+    def usage(self) -> JobRecord: ...
+    @property
+    def ending(self) -> Ending | None: ...
+    @property
+    def advice(self) -> Sequence[Advice]: ...
+
+
+_Advised = TypeVar("_Advised", bound=Advised)
 
 
 def waste(records: Sequence[JobRecord]) -> Iterator[str]:
@@ -50,7 +64,7 @@ def best_advice(reports: Sequence[JobReport]) -> list[str]:
         stopped = [each for each in alike if each.ending]
         # A later job that got through with more has shown that the advice was followed.
         stopped = [each for each in stopped if not any(_mends(b.usage, each.usage) for b in alike)]
-        weight = bool(stopped), sum(_cost(each.usage) for each in alike)
+        weight = bool(stopped), sum(cost(each.usage) for each in alike)
         others = f", the most demanding of {len(alike)}" if alike[1:] else ""
         for each, advice in shared_advice(stopped or [e for e in alike if not e.ending]):
             name = f"{each.usage.job_id} ({each.usage.name or 'no name'}{others})"
@@ -58,7 +72,7 @@ def best_advice(reports: Sequence[JobReport]) -> list[str]:
     return [text for _, text in sorted(ranked, reverse=True)[:_MOST_ADVICE]]
 
 
-def shared_advice(alike: Sequence[JobReport]) -> Iterator[tuple[JobReport, Advice]]:
+def shared_advice(alike: Sequence[_Advised]) -> Iterator[tuple[_Advised, Advice]]:
     """One request has to suit them all: for each option, only the job that needs most has a say."""
     if len(alike) == 1:
         yield from ((alike[0], advice) for advice in alike[0].advice)
@@ -70,7 +84,7 @@ def shared_advice(alike: Sequence[JobReport]) -> Iterator[tuple[JobReport, Advic
             yield from ((neediest, advice) for advice in _on(option, neediest))
 
 
-def _on(option: str, report: JobReport) -> list[Advice]:
+def _on(option: str, report: Advised) -> list[Advice]:
     return [each for each in report.advice if each.option.partition("=")[0] == option]
 
 
@@ -94,6 +108,7 @@ def _hours(job: JobRecord) -> dict[str, tuple[float, float]]:
     return found
 
 
-def _cost(job: JobRecord) -> float:
+def cost(job: JobRecord) -> float:
+    """Of all that it held and did not use, in core-hours."""
     hours = _hours(job)
     return hours["core"][1] + hours["GiB"][1] / _GIB_PER_CORE + hours["GPU"][1] * _CORES_PER_GPU

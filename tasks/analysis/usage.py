@@ -29,7 +29,6 @@ class Measured:
     # The rest is known only for builds.
     easyconfigs: tuple[EasyconfigUsage, ...] = ()
     serial: SerialStretch | None = None
-    charts: str = ""
 
 
 def analyse(

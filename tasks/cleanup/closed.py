@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
+from tasks import legacy
 from tasks.bot import Bot
-from tasks.legacy.adopt import adopt_jobs_of, adopt_unreported_jobs
-from tasks.pipeline.cancel import can_be_cancelled, cancel_builds
+from tasks.builds.cancel import can_be_cancelled, cancel_builds
 from tools.common import trees
 from tools.common.errors import BotError, NotYetError
 from tools.config.sections import ChatLevel
 from tools.forge.events import Closed
 from tools.jobdir import job_links
-from tools.model import UNFINISHED, Build, PullRef
+from tools.model import UNFINISHED, Build, Cancel, Job, PullRef
 from tools.store.inbox import Received
 from tools.upload import uploaded_list
 
@@ -34,7 +34,7 @@ def clean_up(bot: Bot, received: Received, event: Closed) -> None:
         raise NotYetError("Its jobs have not been reported yet.")
     for build in unfinished:
         log.warning("%s: has not ended, so its directory stays where it is", build)
-    adopt_jobs_of(bot, pr)
+    legacy.take_over_finished(bot, pr)
     if (movable := _movable(bot, pr)) and not bot.forge.pull_request(pr).is_open:
         try:
             _move_to_bin(bot, received, movable)
@@ -49,16 +49,21 @@ def clean_up(bot: Bot, received: Received, event: Closed) -> None:
 def cancel_closed(bot: Bot, event: Closed) -> bool:
     """False if the pull request turns out to be open again."""
     if not _unfinished(bot, event.pr):
-        adopt_unreported_jobs(bot, only_pr=event.pr)
+        legacy.take_over_unreported(bot, only_pr=event.pr)
     if to_cancel := list(filter(can_be_cancelled, _unfinished(bot, event.pr))):
         if bot.forge.pull_request(event.pr).is_open:
             return False
-        cancel_builds(bot, to_cancel, by=event.sender, because="the pull request was closed")
+        cancel_builds(bot, to_cancel, Cancel(event.sender, "closed"))
     return True
 
 
 def _unfinished(bot: Bot, pr: PullRef) -> list[Build]:
-    return [build for build in bot.store.builds.of(pr) if build.state in UNFINISHED]
+    return [build for build in bot.store.builds.of(pr) if _is_in_use(bot, build)]
+
+
+def _is_in_use(bot: Bot, build: Build) -> bool:
+    """A build that the bot has given up may still have jobs."""
+    return build.is_open or bool(bot.store.jobs.open_of(build.id, UNFINISHED))
 
 
 def _movable(bot: Bot, pr: PullRef) -> dict[Path, list[Build]]:
@@ -72,9 +77,9 @@ def _movable(bot: Bot, pr: PullRef) -> dict[Path, list[Build]]:
     return {
         event: builds
         for event, builds in by_event.items()
-        if all(build.pr == pr and build.state not in UNFINISHED for build in builds)
+        if all(build.pr == pr and not _is_in_use(bot, build) for build in builds)
         # A job that could not be taken over may still be running.
-        and links[event] <= {build.link for build in builds}
+        and links[event] <= bot.store.jobs.links(build.id for build in builds)
     }
 
 
@@ -90,19 +95,21 @@ def _move_to_bin(bot: Bot, received: Received, movable: dict[Path, list[Build]])
     moved = []
     for event, builds in movable.items():
         trees.move(event, in_bin(event))
-        for build in builds:
-            _move_links(config.job_manager.job_ids_dir, build, in_bin)
+        for job in (job for build in builds for job in bot.store.jobs.of(build.id)):
+            _move_links(config.job_manager.job_ids_dir, job, in_bin)
         if in_bin(event).exists():
             moved += builds
     for pull in dict.fromkeys(event.parent for event in movable):
         _move_the_rest(bot, pr, pull, in_bin(pull))
 
-    pulls = sorted({str(job_links.pull_directory(b.directory, pr.number)) for b in moved})
+    pulls = sorted({str(job_links.origin_directory(b)) for b in moved})
     with bot.store.transaction():
         for stale in moved:
             with bot.store.builds.edit(stale.id) as build:
                 build.directory = in_bin(build.directory)
-                build.link = build.link and in_bin(build.link)
+            with bot.store.jobs.edit_all(bot.store.jobs.of(build.id)) as jobs:
+                for job in jobs:
+                    job.directory, job.link = in_bin(job.directory), job.link and in_bin(job.link)
         if pulls:
             note = config.clean_up.moved_job_dirs_comment.format(
                 job_dirs=pulls, trash_bin_dir=trash
@@ -111,18 +118,18 @@ def _move_to_bin(bot: Bot, received: Received, movable: dict[Path, list[Build]])
             log.info("%s: moved %s to %s", pr, ", ".join(pulls), trash)
 
 
-def _move_links(job_ids_dir: Path | None, build: Build, in_bin: Callable[[Path], Path]) -> None:
-    if build.link is None:
+def _move_links(job_ids_dir: Path | None, job: Job, in_bin: Callable[[Path], Path]) -> None:
+    if job.link is None:
         return
-    listed = job_links.listings(job_ids_dir, build.link.name, build.directory)
-    if in_bin(build.directory).exists():
-        for path in (in_bin(build.link), *listed):
-            job_links.link(path, in_bin(build.directory))
+    listed = job_links.listings(job_ids_dir, job.link.name, job.directory)
+    if in_bin(job.directory).exists():
+        for path in (in_bin(job.link), *listed):
+            job_links.link(path, in_bin(job.directory))
     else:
         for path in listed:
             path.unlink()
-    if job_links.points_into(build.link, build.directory):
-        build.link.unlink()
+    if job_links.points_into(job.link, job.directory):
+        job.link.unlink()
 
 
 def _move_the_rest(bot: Bot, pr: PullRef, pull: Path, destination: Path) -> None:
@@ -130,7 +137,7 @@ def _move_the_rest(bot: Bot, pr: PullRef, pull: Path, destination: Path) -> None
     # Listed first: a directory that is made later has had its build in the store by then.
     entries = list(pull.glob("*"))
     here = (b for b in bot.store.builds.of_number(pr.number) if b.directory.is_relative_to(pull))
-    is_in_use = any(build.pr != pr or build.state in UNFINISHED for build in here)
+    is_in_use = any(build.pr != pr or _is_in_use(bot, build) for build in here)
     if is_in_use or any(entry.name[0].isdecimal() for entry in entries):
         return
     for entry in entries:

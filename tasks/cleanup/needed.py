@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tasks.legacy import original_jobs
+from tasks import legacy
 from tools.builder import staging
 from tools.config.model import Config
 from tools.jobdir import job_links
-from tools.model import INSTALLED, UPLOADED, Build
+from tools.model import Build
 from tools.store.locks import HostLease
 from tools.store.overview import Overview
 
@@ -26,20 +26,17 @@ class Needed:
         if self._has_store:
             HostLease(config.state_dir).check()
             with Overview(config.state_dir) as overview:
-                rows = overview.directories()
-                for row in rows:
+                for row in overview.job_places():
                     name = _event_of(row["directory"])
-                    self._ended_at[name] = max(self._ended_at[name], row["over_since"] or 0)
+                    self._ended_at[name] = max(self._ended_at[name], row["seen_over"])
                     known.add((name, Path(row["link"] or "").name))
-                built = (row for row in rows if row["verdict"] == "SUCCESS" and not row["part"])
-                newest = {(row["repo"], row["pr"], row["target"]): row["id"] for row in built}
-                for build in filter(None, map(overview.build, newest.values())):
+                for build in overview.newest_built():
                     self._kept.update(_for_the_label(config, build))
         # The original bot's jobs, and those that a restored store does not know, may still run.
         for event in events:
             name = _event_of(event)
             unknown = (link for link in self.links[event] if (name, link.name) not in known)
-            if any(original_jobs.may_be_unreported(config, link) for link in unknown):
+            if any(legacy.may_be_unreported(config, link) for link in unknown):
                 self._kept |= {name, event.parent.name}
 
     def ended_at(self, event: Path) -> float:
@@ -57,12 +54,14 @@ class Needed:
         with Overview(self._config.state_dir) as overview:
             under_way = overview.under_way()
         if place == "staging":
-            return any(staging.pull_directory(self._config, pr) == path for pr, _ in under_way)
+            return any(
+                staging.origin_directory(self._config, each) == path for each, _ in under_way
+            )
         pull = path.parent if place == "jobs" else path
         # A waiting event may be a label that is uploading, or a command that adds builds.
         return any(
-            _event_of(directory) in names if directory else pull.name == f"pr_{pr.number}"
-            for pr, directory in under_way
+            _event_of(directory) in names if directory else pull.name == origin.directory_name
+            for origin, directory in under_way
         )
 
 
@@ -72,14 +71,13 @@ def _for_the_label(config: Config, build: Build) -> Iterator[str | Path]:
     if not (settings.deploy_permission and report and build.source) or build.is_outdated:
         return
     is_uploaded = bool(report.artefacts) and settings.upload_policy != "none"
-    is_installed = build.plan is not None and not build.plan.test_only
-    last_step = UPLOADED if is_uploaded else INSTALLED
-    is_done = any(row.status == last_step for row in build.rows)
+    is_installed = build.staging is not None and not build.staging.test_only
+    is_done = build.is_deployed("upload" if is_uploaded else "install")
     is_closed = build.directory.is_relative_to(config.trash_bin_dir)
     if (is_uploaded or is_installed) and not (is_done or is_closed) and build.directory.exists():
         yield _event_of(build.directory)
-        if build.plan:
-            yield staging.pull_directory(config, build.pr)
+        if build.staging:
+            yield staging.origin_directory(config, build.origin)
 
 
 def _event_of(path: str | Path) -> str:

@@ -14,7 +14,7 @@ from tools.common import trees
 from tools.config.model import Config
 from tools.git.mirror import Mirror
 from tools.jobdir import job_links
-from tools.model import UNFINISHED, Source
+from tools.model import Source
 from tools.store import pruning
 from tools.store.store import Store
 
@@ -70,7 +70,7 @@ def prune_state(config: Config, older_than_s: float) -> tuple[int, int, int]:
         numbers = [
             pr.number for pr in pruning.active_since(store.database, before) if pr.repo == repo
         ]
-        builds = (each for each in store.builds.in_states(*UNFINISHED) if each.pr.repo == repo)
+        builds = (each for each in store.builds.open() if each.origin.repo == repo)
         return numbers, [each.source for each in builds if each.source]
 
     freed, (events, posts) = 0, pruning.prune(store.database, before)

@@ -1,28 +1,30 @@
-"""`bot: build`: from a command to new builds in the store. `submit` takes them from there."""
+"""`bot: build`: from a command to new builds in the store, each with its first job."""
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.builds.standing import goal_of, standing_of
 from tasks.commands.cancel import is_cancelled_already
 from tasks.commands.pinning import pinned_source
 from tasks.commands.request import Commit, Request, command
-from tasks.pipeline.graph import changes_by_repository, with_what_was_built
-from tasks.pipeline.overrides import check_overrides, overrides_in
-from tasks.pipeline.summary import goal_of, listed
-from tasks.pipeline.targets import native_command, passes_filters, requested_targets
+from tasks.site.changes import changes_by_repository, with_what_was_built
+from tasks.site.overrides import check_overrides, overrides_in
+from tasks.site.targets import native_command, passes_filters, requested_targets
 from tools.comments.commands import refuse_stray_values
 from tools.comments.markdown import code
-from tools.comments.standing import covered_goals
+from tools.comments.standing import needs_building
 from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.repos import read_repositories
-from tools.graph.summary import Changes
-from tools.model import UNFINISHED, Build, Overrides, Target
+from tools.graph.changes import Changes
+from tools.model import Build, Change, Job, Overrides, Setup, Source, Target, Work
 from tools.store.inbox import Outcome
+from tools.store.outbox import Urgency
 
 Wanted = Sequence[tuple[Target, Overrides]]
 NOTHING_MISSING = "Nothing is missing: each of these targets is built, under way or not concerned."
@@ -30,7 +32,7 @@ NOTHING_MISSING = "Nothing is missing: each of these targets is built, under way
 
 @command("build", example="bot: build for:arch=x86_64/amd/zen4", needs_build_permission=True)
 def build(bot: Bot, request: Request) -> Outcome | Commit:
-    """Build this pull request: one job for each matching node type and repository."""
+    """Build this pull request: once for each matching node type and repository."""
     wanted = wanted_builds(bot, request)
     return wanted if isinstance(wanted, Outcome) else start_builds(bot, request, wanted)
 
@@ -52,28 +54,63 @@ def wanted_builds(bot: Bot, request: Request) -> Wanted | Outcome:
         return Outcome("refused", _choices("Name the target with `for:`.", config))
     targets = requested_targets(config, arguments)
     if not targets:
-        return Outcome("not for us", _choices("No node type here matches.", config))
+        return Outcome("no match", _choices("No node type here matches.", config))
     return [(target, overrides_in(arguments)) for target in targets]
 
 
 def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Commit:
     wanted = [each for each in wanted if not is_cancelled_already(bot, request, each[0])]
-    builds = new_builds(bot, request, wanted) if wanted else []
+    new = new_builds(bot, request, wanted) if wanted else []
 
     def store() -> Outcome:
-        if wanted and not builds:
+        if wanted:
+            source, changes = _pinned(bot, request)
+            bot.show_totals(request.pr, source, _unconcerned(changes))
+        if wanted and not new:
             return Outcome("answered", NOTHING_MISSING)
+        earlier, added, repeated = bot.store.builds.of(request.pr), 0, []
         # A cancel may have come during the fetch.
-        left = [each for each in builds if not is_cancelled_already(bot, request, each.target)]
-        for each in left:
-            bot.store.builds.add(each)
-            bot.show_summary(each.pr)
-        return Outcome("accepted", f"{units.count(len(left), 'job')} to be submitted.", len(left))
+        for build, job in (e for e in new if not is_cancelled_already(bot, request, e[0].target)):
+            if twin := next((each for each in earlier if _does_the_same(each, build)), None):
+                repeated.append(twin)
+            else:
+                _add(bot, build, job, earlier)
+                added += 1
+        if repeated and not added:
+            return Outcome("answered", _under_way_already(bot, repeated))
+        if repeated:
+            topic = f"repeat in {request.comment.comment_id}.{request.line.number}"
+            bot.reply(request.pr, topic, _under_way_already(bot, repeated))
+        return Outcome("accepted", f"{units.count(added, 'job')} to be submitted.", added)
 
     return store
 
 
-def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
+def _add(bot: Bot, build: Build, job: Job, earlier: Sequence[Build]) -> None:
+    bot.store.builds.add(build, job)
+    # The comment of the target's last build may offer the label, which now goes by this one.
+    for last in [each for each in earlier if each.target == build.target][-1:]:
+        if last.staging and last.comment.id and not last.is_open:
+            bot.show(last, Urgency.PROGRESS)
+
+
+def _does_the_same(earlier: Build, build: Build) -> bool:
+    asked = [(each.target, each.source, each.overrides) for each in (earlier, build)]
+    return earlier.is_open and not earlier.cancel and asked[0] == asked[1]
+
+
+def _under_way_already(bot: Bot, builds: Sequence[Build]) -> str:
+    named = []
+    for each in builds:
+        name = bot.store.jobs.first_of(each.id).name
+        named.append(code(str(each.target)) + (name and f" (job {code(name)})"))
+    return (
+        f"The same build is under way already for {', '.join(named)}, so no second one was "
+        "started. To start again, send `bot: cancel` and then `bot: retry`."
+    )
+
+
+def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[tuple[Build, Job]]:
     """Checked and pinned to a commit, but not stored."""
     config = bot.config()
     age_s = request.received.age_of(request.comment.at)
@@ -88,41 +125,46 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[Build]:
         _check_limits(bot, request, len(wanted))
     bot.react(request.pr, request.comment.comment_id, "eyes")
 
-    source = pinned_source(bot, request)
-    changes = request.once(source, lambda: changes_by_repository(bot, request.pr, source))
-    earlier = bot.store.builds.of(request.pr)
-    unconcerned = [repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned]
+    source, changes = _pinned(bot, request)
+    earlier, unconcerned = bot.store.builds.of(request.pr), _unconcerned(changes)
     if request.arguments.only_missing:
-        jobs = (listed(config, each) for each in earlier)
-        covered = covered_goals(jobs, source.head_sha, source.base_branch)
+        found = standing_of(config, earlier, source.head_sha, source.base_branch, unconcerned).found
         wanted = [
             (target, overrides)
             for target, overrides in wanted
-            if goal_of(target) not in covered and target.repo_id.lower() not in unconcerned
+            if needs_building(found, goal_of(target)) and target.repo_id.lower() not in unconcerned
         ]
         _check_limits(bot, request, len(wanted))
     directories = _job_directories(config, request, [target for target, _ in wanted])
-    builds = []
+    new = []
     for (target, overrides), directory in zip(wanted, directories, strict=True):
         own = changes.get(target.repo_id, Changes())
-        builds.append(
-            Build(
-                request.pr,
-                request.comment.sender,
-                target,
-                directory,
-                source,
-                overrides,
-                asked_at=request.comment.at,
-                warnings=list(own.warnings),
-                easyconfigs=list(own.easyconfigs),
-                more_easyconfigs=own.more,
-                graph=with_what_was_built(changes, target.repo_id, source, earlier),
-                unconcerned=unconcerned,
-                pack_event=request.received.id if _is_packed(bot, target, overrides) else None,
-            )
+        change = Change(own.easyconfigs, own.more, own.warnings, unconcerned)
+        build = Build(
+            request.pr, request.comment.sender, target, directory, source, overrides, change
         )
-    return builds
+        build.asked_at = request.comment.at
+        estimate = request.once(
+            ("estimate", source, target.repo_id),
+            partial(with_what_was_built, bot, changes, target.repo_id, source, earlier),
+        )
+        setup = Setup(
+            pack_event=request.received.id if _is_packed(bot, target, overrides) else None
+        )
+        new.append(
+            (build, Job(directory, Work(own.easyconfigs, own.more > 0, estimate), setup=setup))
+        )
+    return new
+
+
+def _pinned(bot: Bot, request: Request) -> tuple[Source, Mapping[str, Changes]]:
+    """Only the first call for a comment does any work."""
+    source = pinned_source(bot, request)
+    return source, request.once(source, lambda: changes_by_repository(bot, request.pr.repo, source))
+
+
+def _unconcerned(changes: Mapping[str, Changes]) -> tuple[str, ...]:
+    return tuple(repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned)
 
 
 def _is_packed(bot: Bot, target: Target, overrides: Overrides) -> bool:
@@ -137,6 +179,7 @@ def _choices(lead: str, config: Config) -> str:
 
 
 def _check_limits(bot: Bot, request: Request, jobs: int) -> None:
+    """For the first jobs of new builds. A graph adds its further jobs within the same limits."""
     config = bot.config()
     limits = config.bot_control
     if request.earlier_jobs + jobs > limits.max_jobs_per_comment:
@@ -145,7 +188,7 @@ def _check_limits(bot: Bot, request: Request, jobs: int) -> None:
             f"the limit is {limits.max_jobs_per_comment}.",
             "Narrow it down with `on:` or `repository:`, or use several comments.",
         )
-    unfinished = sum(each.state in UNFINISHED for each in bot.store.builds.of(request.pr))
+    unfinished = bot.store.builds.load_of(request.pr)[1]
     if unfinished + jobs > limits.max_jobs_per_pr:
         raise BotError(
             f"That would give this pull request {unfinished + jobs} unfinished jobs; "
@@ -166,7 +209,7 @@ def _job_directories(config: Config, request: Request, targets: list[Target]) ->
     event = Path(
         config.buildenv.jobs_base_dir,
         time.strftime("%Y.%m", time.localtime(request.received.received_at)),
-        f"pr_{request.pr.number}",
+        request.pr.directory_name,
         f"event_{request.received.delivery}",
     )
     run = f"run_{request.earlier_runs:03d}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from tasks import legacy
 from tasks.bot import Bot
 from tasks.commands.cancel import START_BUILDS, cancel
 from tasks.commands.help import COMMANDS
@@ -33,7 +34,7 @@ def run_commands(bot: Bot, received: Received, comment: Commented) -> None:
     if not lines or (comment.edited and not is_permitted):
         return
     if not is_permitted:
-        _turn_away(bot, comment, lines[:MAX_COMMANDS])
+        _turn_away(bot, received, comment, lines[:MAX_COMMANDS])
         return
     if _was_edited(bot, received, comment):
         notice = "Someone edited that comment before the bot saw it, so its commands were not run."
@@ -134,8 +135,9 @@ def _decide(
     jobs = [each.jobs for each in bot.store.inbox.outcomes(received).values() if each.jobs]
     arguments = parse_arguments(line)
     request = Request(received, comment, line, arguments, len(jobs), sum(jobs), known)
+    request.once("taken over", lambda: legacy.take_over_finished(bot, comment.pr))
     decided = declared.run(bot, request)
-    if isinstance(decided, Outcome) and decided.kind == "not for us" and arguments.instance:
+    if isinstance(decided, Outcome) and decided.kind == "no match" and arguments.instance:
         return replace(decided, is_addressed=True)
     return decided
 
@@ -144,7 +146,7 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
     kinds = {outcome.kind for _, outcome in results}
     if kinds & {"accepted", "answered"}:
         bot.react(comment.pr, comment.comment_id, "eyes")
-    elif kinds == {"not for us"}:
+    elif kinds <= {"no match", "not for us"}:
         bot.react(comment.pr, comment.comment_id, "confused")
 
     # Lines that get the same reply share it.
@@ -174,15 +176,16 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
     bot.reply(comment.pr, f"receipt of {comment.comment_id}", receipt, ChatLevel.CHATTY)
 
 
-def _turn_away(bot: Bot, comment: Commented, lines: list[CommandLine]) -> None:
+def _turn_away(bot: Bot, received: Received, comment: Commented, lines: list[CommandLine]) -> None:
     log.info("%s: %s may not send commands", comment.pr, comment.sender)
     name = bot.config().github.app_name
     # Only plain names here: a stranger's patterns are not worth running.
-    is_for_us = any(all(each in name for each in instance_patterns(line)) for line in lines)
-    if is_for_us and not comment.sender.endswith("[bot]"):
+    ours = [line for line in lines if all(each in name for each in instance_patterns(line))]
+    if ours and not comment.sender.endswith("[bot]"):
         # Once for each PR, so that strangers can't use up the bot's requests.
         topic = comment.comment_id if bot.chats_at(ChatLevel.CHATTY) else comment.sender
         refusal = f"`{comment.sender}` may not send commands to `{name}`. Ask a maintainer to."
+        bot.store.inbox.record_outcome(received, ours[0].number, Outcome("refused", prose(refusal)))
         bot.reply(comment.pr, f"refusal of {topic}", prose(refusal), ChatLevel.BASIC)
 
 

@@ -2,22 +2,22 @@
 
 import tempfile
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.builder.jobs import max_jobs
+from tasks.builder.start import NothingToBuildError, buildable_changes
+from tasks.builds.prepare import check_out, for_scripts
 from tasks.commands.build import NOTHING_MISSING, new_builds, wanted_builds
 from tasks.commands.request import Request, command
 from tasks.failures import explain
-from tasks.pipeline.builder.parts import max_jobs
-from tasks.pipeline.builder.start import buildable_changes
-from tasks.pipeline.prepare import prepare
-from tools.comments.graph import build_list, easyconfig_names, picture, total
+from tasks.jobs.options import all_options
+from tools.comments.estimate import build_list, changed_names, picture, total
 from tools.comments.markdown import code, problem, prose
-from tools.comments.report import options_table, sizing_note
+from tools.comments.options import options_table, sizing_note
 from tools.common.errors import BotError, TemporaryError
 from tools.hook.run import HookTimeoutError, give_up_on_hanging_hook
-from tools.model import Build
+from tools.model import Build, Job
 from tools.store.inbox import Outcome
 
 _MAX_LISTED_CHARACTERS = 20_000
@@ -29,34 +29,39 @@ def plan(bot: Bot, request: Request) -> Outcome:
     wanted = wanted_builds(bot, request)
     if isinstance(wanted, Outcome):
         return wanted
-    builds = new_builds(bot, request, wanted)
-    if not builds:
+    new = new_builds(bot, request, wanted)
+    if not new:
         return Outcome("answered", NOTHING_MISSING)
-    assert builds[0].source
-    commit = code(builds[0].source.head_sha[:8])
+    source = new[0][0].source
+    assert source
+    commit = code(source.head_sha[:8])
     parts = [f"Nothing was submitted. This is what {commit} would get."]
     # What several targets have in common is said once, above them.
     groups = defaultdict(list)
-    for build in builds:
-        names = easyconfig_names(build) or "No easyconfig is new or changed."
+    for build, job in new:
+        names = prose(changed_names(build.change)) or "No easyconfig is new or changed."
         shared = (
             names,
-            *(f"⚠️ {prose(each)}" for each in build.warnings),
-            picture(build.graph.builds),
+            *(f"⚠️ {prose(each)}" for each in build.change.warnings),
+            picture(job.work.estimate.builds),
         )
-        groups[shared].append(_plan_of(bot, request, build))
+        groups[shared].append(_plan_of(bot, request, build, job))
     parts += [part for shared, plans in groups.items() for part in (*shared, *plans) if part]
     return Outcome("answered", "\n\n".join(parts))
 
 
-def _plan_of(bot: Bot, request: Request, build: Build) -> str:
+def _plan_of(bot: Bot, request: Request, build: Build, job: Job) -> str:
     title = f"**{code(str(build.target))} on {code(build.target.node_type)}**"
     inside = build.directory.relative_to(bot.config().buildenv.jobs_base_dir)
     timeouts: list[bool] = request.once("hook timeouts", list)
     try:
         give_up_on_hanging_hook(timeouts)
         with tempfile.TemporaryDirectory(dir=bot.store.directory, prefix="plan-") as scratch:
-            prepared = prepare(bot, replace(build, directory=Path(scratch, inside)))
+            build.directory = job.directory = Path(scratch, inside)
+            checkout = check_out(bot, build, job)
+            options = all_options(bot.config(), build.overrides, job, [], checkout.after_hook)
+            if checkout.script:
+                options = for_scripts(bot, build, job, checkout).options
     except TemporaryError:
         raise
     except BotError as error:
@@ -64,15 +69,15 @@ def _plan_of(bot: Bot, request: Request, build: Build) -> str:
         return f"{title} would get no job.\n\n{explain(bot.config(), error)}"
     timeouts.append(False)
     lists: list[str] = request.once("lists of builds", list)
-    listing = build_list(replace(build, graph=prepared.graph))
+    listing = build_list(checkout.estimate, build.change)
     if listing in lists or sum(map(len, lists)) > _MAX_LISTED_CHARACTERS:
-        listing = prose(f"{total(prepared.graph.builds)}.") if "<table" in listing else ""
+        listing = prose(f"{total(checkout.estimate.builds)}.") if "<table" in listing else ""
     else:
         lists.append(listing)
-    how = "" if prepared.script else _own_builder(bot, build)
-    parts = [title, *filter(None, [listing, how]), options_table(prepared.options)]
-    if prepared.sizing:
-        parts.append(sizing_note(prepared.sizing, prepared.options, is_open=True))
+    how = "" if checkout.script else _own_builder(bot, build)
+    parts = [title, *filter(None, [listing, how]), options_table(options)]
+    if checkout.sizing:
+        parts.append(sizing_note(checkout.sizing, options, is_open=True))
     return "\n\n".join(parts)
 
 
@@ -81,6 +86,8 @@ def _own_builder(bot: Bot, build: Build) -> str:
         buildable_changes(bot, build)
     except TemporaryError:
         raise
+    except NothingToBuildError as error:
+        return f"✅ There would be nothing to build. {problem(error)}"
     except BotError as error:
         return f"❌ It would get no job. {problem(error)}"
     if max_jobs(bot) == 1:

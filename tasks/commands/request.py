@@ -42,7 +42,7 @@ class Request:
         return cast(_Value, self.known[key])
 
 
-NO_SUCH_BUILD = Outcome("not for us", "This instance has no such build of this pull request.")
+NO_SUCH_BUILD = Outcome("no match", "This instance has no such build of this pull request.")
 
 # A command's changes to the store. They are made in the transaction that stores its outcome.
 Commit = Callable[[], Outcome]

@@ -1,27 +1,27 @@
 """`bot: retry`."""
 
 from tasks.bot import Bot
+from tasks.builds.siblings import target_names
 from tasks.commands.build import start_builds
+from tasks.commands.choosing import chosen_builds
 from tasks.commands.request import NO_SUCH_BUILD, Commit, Request, command
-from tasks.legacy.adopt import adopt_jobs_of
-from tasks.pipeline.overrides import overrides_in
-from tasks.pipeline.refusal import target_names
-from tasks.pipeline.targets import chosen_builds
-from tools.model import UNFINISHED, Build, Overrides
+from tasks.site.overrides import overrides_in
+from tools.model import PASSED, Build, Overrides
 from tools.store.inbox import Outcome
 
 
 @command("retry", needs_build_permission=True)
 def retry(bot: Bot, request: Request) -> Outcome | Commit:
     """Build again, from the present head, each target whose last build failed or was cancelled."""
-    adopt_jobs_of(bot, request.pr)
     arguments, node_types = request.arguments, bot.config().node_types
     builds = sorted(bot.store.builds.of(request.pr), key=lambda build: build.created_at)
     latest = {(build.target.node_type, str(build.target)): build for build in builds}
-    if arguments.has_filters and not chosen_builds(builds, arguments):
+    if arguments.has_filters and not chosen_builds(bot, builds, arguments):
         return NO_SUCH_BUILD
     require_tests = bot.config().deploycfg.require_tests
-    failed = [b for b in chosen_builds(latest.values(), arguments) if _has_failed(b, require_tests)]
+    failed = [
+        b for b in chosen_builds(bot, latest.values(), arguments) if _has_failed(b, require_tests)
+    ]
     gone = [build for build in failed if build.target.node_type not in node_types]
     failed = [build for build in failed if build not in gone]
     notice = (
@@ -35,13 +35,13 @@ def retry(bot: Bot, request: Request) -> Outcome | Commit:
     if not failed:
         return Outcome("answered", "Nothing to retry. `bot: status` lists earlier builds.")
     added = overrides_in(arguments)
-    return start_builds(bot, request, [(each.target, _with(each.wishes, added)) for each in failed])
+    return start_builds(
+        bot, request, [(each.target, _with(each.overrides, added)) for each in failed]
+    )
 
 
 def _has_failed(build: Build, require_tests: bool) -> bool:
-    if build.state in UNFINISHED:
-        return bool(build.cancelled_by)
-    return not build.succeeded or (require_tests and build.have_tests_failed)
+    return bool(build.cancel) if build.is_open else build.result(require_tests) not in PASSED
 
 
 def _with(earlier: Overrides, added: Overrides) -> Overrides:

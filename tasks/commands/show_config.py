@@ -2,7 +2,7 @@
 
 from tasks.bot import Bot
 from tasks.commands.request import Request, command
-from tasks.pipeline.targets import native_command
+from tasks.site.targets import native_command
 from tools.comments.markdown import code
 from tools.config.model import Config
 from tools.config.repos import read_repositories

@@ -1,22 +1,23 @@
 """The label `bot:deploy` for builds by the bot's own builder: put them into the live stack."""
 
 import logging
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from tasks.bot import Bot
-from tasks.deploy.policy import artefact_name
 from tools.builder import mounted
 from tools.builder.install import Installer, UnfinishedError, unfinished
 from tools.builder.journal import Journal
+from tools.builder.staged import StagedBuild, StaleError
 from tools.builder.tarball import Tarball
+from tools.comments.commands import command_for
 from tools.comments.markdown import code, prose
-from tools.common import units
 from tools.common.errors import BotError, as_bot_error
 from tools.config.model import Config
 from tools.config.repos import read_repositories
-from tools.model import INSTALLED, NOT_INSTALLED, Build
+from tools.model import Build, Deploy, Live, Result
+from tools.store.inbox import Received
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +25,9 @@ log = logging.getLogger(__name__)
 def installer(bot: Bot) -> Installer:
     def on_installed(journal: Journal) -> None:
         # A store that was restored from a backup may lack the build, or have given its id away.
-        with suppress(IndexError):
-            if bot.store.builds.get(journal.build_id).created_at <= journal.started_at:
-                _add_row(bot, journal.build_id, INSTALLED, since=journal.started_at)
+        build = bot.store.builds.find(journal.build_id)
+        if build and build.staging and build.created_at <= journal.started_at:
+            _record_installed(bot, build, journal.approved_by)
 
     return Installer(bot.store.directory, on_installed)
 
@@ -35,9 +36,9 @@ def finish_installing(bot: Bot, builds: Sequence[Build]) -> list[str]:
     """Whatever has become of the pull request. Returns what still can't go on, as Markdown."""
     stopped = []
     for build in builds:
-        if build.plan and build.succeeded:
+        if build.staging and build.report and build.report.ended_as is Result.BUILT:
             try:
-                installer(bot).finish_interrupted_of(build.plan, build.id)
+                installer(bot).finish_interrupted_of(_staged(bot, build))
             except (BotError, OSError) as error:
                 log.error("%s: %s", build, error)
                 if build.id in unfinished(bot.store.directory):
@@ -45,60 +46,81 @@ def finish_installing(bot: Bot, builds: Sequence[Build]) -> list[str]:
     return stopped
 
 
-def install_newest(
-    bot: Bot, present: Sequence[Build], since: float
-) -> tuple[list[Build], list[str]]:
-    """Of each target. Returns those that are live now, and why the others are not, as Markdown."""
-    newest = {str(build.target): build for build in present if build.plan}
-    live, refusals = [], []
-    for build in newest.values():
-        try:
-            _install(bot, build)
-        except (BotError, OSError) as error:
-            log.warning("%s: not installed: %s", build, error)
-            _add_row(bot, build.id, NOT_INSTALLED, since, _why(error))
-            refusals.append(_refusal(build, error))
-        else:
-            _add_row(bot, build.id, INSTALLED, since)
-            live.append(build)
-    return live, refusals
+def install(bot: Bot, received: Received, build: Build) -> str:
+    """Returns why it is not live now, as an item of a Markdown list; nothing if it is."""
+    by = received.event.sender
+    try:
+        _install(bot, build, by)
+    except (BotError, OSError) as error:
+        log.warning("%s: not installed: %s", build, error)
+        refused = Deploy(
+            "install", time.time(), by, received.id, _why(error), isinstance(error, StaleError)
+        )
+        with bot.store.builds.edit(build.id) as build:
+            if build.is_deployed("install"):
+                why = prose(_why(error))
+                return f"- {code(str(build.target))} is installed, but has no tarball. {why}"
+            # The event is handled again after a crash, and while it waits for a comment.
+            if not any(each.event == received.id for each in build.deploys):
+                build.deploys.append(refused)
+                bot.show(build)
+                bot.show_status(build)
+        return _refusal(build, error)
+    _record_installed(bot, build, by)
+    return ""
 
 
 def _why(error: BotError | OSError) -> str:
     known = as_bot_error(error)
     assert known
-    return prose(f"{known.message} {known.hint}".strip())
+    return f"{known.message} {known.hint}".strip()
 
 
 def _refusal(build: Build, error: BotError | OSError) -> str:
     how = "is not installed yet" if isinstance(error, UnfinishedError) else "was not installed"
-    return f"- {code(str(build.target))} {how}. {_why(error)}"
+    why = _why(error)
+    if isinstance(error, StaleError):
+        why += f" Send `{command_for(build.target, 'retry')}`, and then set the label again."
+    return f"- {code(str(build.target))} {how}. {prose(why)}"
 
 
-def _install(bot: Bot, build: Build) -> None:
-    config, name, tarball = bot.config(), artefact_name(build), None
-    assert build.plan
+def _staged(bot: Bot, build: Build) -> StagedBuild:
+    assert build.staging
+    return StagedBuild(build.id, build.staging, bot.store.installations.of(build.id))
+
+
+def _install(bot: Bot, build: Build, by: str) -> None:
+    config, name, tarball = bot.config(), build.artefact, None
+    is_packed = (
+        build.report and name in build.report.checksums and (build.directory / name).exists()
+    )
     if name and config.deploycfg.upload_policy != "none":
         tarball = Tarball(build.directory / name, _prefix(config, build))
-    if checksum := installer(bot).install(build.plan, build.id, tarball):
-        with bot.store.builds.edit(build.id) as stored:
-            stored.report = stored.report and replace(stored.report, checksums={name: checksum})
-    roots = [build.plan.roots[kind] for kind in ("software", "modules") if build.plan.roots]
-    mounted.remember(bot.store.directory, build.plan.installpath, roots, build.target.accelerator)
+    if build.is_deployed("install") and (is_packed or not tarball):
+        return
+    if checksum := installer(bot).install(_staged(bot, build), by, tarball):
+        with bot.store.builds.edit(build.id) as build:
+            build.report = build.report and replace(build.report, checksums={name: checksum})
 
 
-def _add_row(bot: Bot, build_id: int, status: str, since: float, text: str = "") -> None:
-    """Once, though the event is handled again after a crash and while it waits for a comment."""
-    with bot.store.builds.edit(build_id) as build:
-        assert build.plan
-        if any(row.status == status and row.at >= since for row in build.rows):
-            return
-        if status == INSTALLED:
-            log.info("%s: installed in %s", build, build.plan.installpath)
-            modules = units.count(len(build.plan.installations), "module")
-            text = f"{modules} in {code(str(build.plan.installpath))}."
-        build.add_row(status, text)
-        bot.show(build)
+def _record_installed(bot: Bot, build: Build, by: str) -> None:
+    """Only the first call for a build changes anything."""
+    staging = build.staging
+    assert staging
+    if bot.store.builds.get(build.id).is_deployed("install"):
+        return
+    roots = [staging.roots[kind] for kind in ("software", "modules") if staging.roots]
+    mounted.remember(bot.store.directory, staging.installpath, roots, build.target.accelerator)
+    installations, live = bot.store.installations.of(build.id), Live(time.time(), by)
+    for each in installations:
+        each.live = live
+    with bot.store.builds.edit(build.id) as build:
+        if not build.is_deployed("install"):
+            bot.store.installations.save(installations)
+            build.deploys.append(Deploy("install", live.at, by))
+            bot.show(build)
+            bot.show_status(build)
+    log.info("%s: installed in %s", build, staging.installpath)
 
 
 def _prefix(config: Config, build: Build) -> str:

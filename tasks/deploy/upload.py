@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from tasks.deploy.policy import artefact_name
-from tasks.pipeline.confinement import confines_scripts
+from tasks.site.confinement import confines_scripts
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.common.errors import BotError
@@ -56,14 +55,14 @@ def _order(
     config: Config, build: Build, repo_name: str, fetch_base: FetchBase, scratch: Path
 ) -> Order:
     settings, repo_id = config.deploycfg, build.target.repo_id
-    artefact, signing = Artefact.named(artefact_name(build)), settings.signing.get(repo_id)
+    artefact, signing = Artefact.named(build.artefact), settings.signing.get(repo_id)
     return Order(
         artefact,
         build.directory,
         build.report.checksums.get(artefact.name) if build.report else None,
         replace(build.pr, repo=repo_name),
         # The original bot's value for a job without a comment.
-        comment_id=build.comment_id or -1,
+        comment_id=build.comment.id or -1,
         instance=config.github.app_name,
         endpoint_url=settings.endpoint_url or "",
         bucket=_value_for(repo_id, "bucket_name", settings.bucket_name),
@@ -122,6 +121,6 @@ def _container(config: Config, build: Build, signing: Signing) -> Container | No
         str(config.state_dir / "images")
         if confines_scripts(config)
         else config.buildenv.container_cachedir,
-        job_links.pull_directory(build.directory, build.pr.number),
+        job_links.origin_directory(build),
         build.directory,
     )

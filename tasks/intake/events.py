@@ -6,13 +6,13 @@ from functools import partial
 
 from tasks import failures
 from tasks.bot import Bot, Queue
+from tasks.builds.cancel import cancel_outdated
+from tasks.builds.outdated import mark_outdated
 from tasks.cleanup.closed import cancel_closed, clean_up
 from tasks.commands.dispatch import answer_review, run_cancels, run_commands
 from tasks.commands.show_config import describe_site
 from tasks.deploy.label import deploy
 from tasks.intake.labelling import confirmed
-from tasks.pipeline.cancel import cancel_outdated
-from tasks.pipeline.outdated import mark_outdated
 from tools.common import meters
 from tools.common.errors import NotYetError, TemporaryError
 from tools.common.log_lines import about

@@ -4,7 +4,6 @@ A pull request's code could write to a job directory, so a job belongs to the `p
 and its directory lie in, whatever its metadata file says.
 """
 
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from tools.common import safe_files
 from tools.config.model import Config
 from tools.jobdir import job_links
 from tools.jobdir.result_file import read_section
-from tools.model import Build, JobFiles, JobRef, Overrides, PullRef, Target
+from tools.model import Build, Job, JobFiles, JobRef, Overrides, Posted, PullRef, Target, Times
 
 # A job that the original's manager has not listed in all this time is not waited for.
 _FORGOTTEN_AFTER_S = 30 * 86400
@@ -27,11 +26,6 @@ def id_links(config: Config, pr_number: int | None = None) -> Iterator[Path]:
     pattern = f"{job_links.MONTH}/pr_{pr_number or '[0-9]*'}/[0-9]*"
     links = sorted(config.buildenv.jobs_base_dir.glob(pattern))
     return (link for link in links if link.name.isdecimal() and link.is_symlink())
-
-
-def can_be_followed(link: Path) -> bool:
-    """From its files alone. A packed job, or one of the bot's own builder, is not a whole build."""
-    return link.name.isdecimal() and not os.path.lexists(link / "_bot_order.json")
 
 
 def is_listed(config: Config, link: Path, under: str) -> bool:
@@ -53,7 +47,7 @@ def may_be_unreported(config: Config, link: Path) -> bool:
     return is_recent and not is_listed(config, link, "finished")
 
 
-def read_job(config: Config, link: Path) -> Build | None:
+def build_of(config: Config, link: Path) -> Build | None:
     """None unless link, directory and metadata file agree. The comment's id is only a claim."""
     try:
         inside = link.resolve(strict=True).relative_to(link.parent.resolve())
@@ -74,13 +68,15 @@ def read_job(config: Config, link: Path) -> Build | None:
         _target(config, directory),
         directory,
         source=None,
-        wishes=Overrides(_variables(directory)),
+        overrides=Overrides(_variables(directory)),
         created_at=created_at,
-        submitted_at=created_at,
-        job=JobRef(link.name, directory),
-        link=link,
-        comment_id=_number(metadata.get("pr_comment_id", "")),
+        comment=Posted(_number(metadata.get("pr_comment_id", ""))),
     )
+
+
+def job_of(build: Build, link: Path) -> Job:
+    ref = JobRef(link.name, build.directory)
+    return Job(build.directory, ref=ref, link=link, times=Times(sbatch=build.created_at))
 
 
 def _variables(directory: Path) -> tuple[str, ...]:

@@ -16,8 +16,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from tasks.pipeline.overrides import check_overrides, overrides_in
-from tasks.pipeline.targets import requested_targets
+from tasks.site.overrides import check_overrides, overrides_in
+from tasks.site.targets import requested_targets
 from tests.support.logs import failure_excerpts
 from tests.support.paths import PROJECT
 from tools.comments import status_table

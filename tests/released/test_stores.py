@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from eessi_bot import list_records
 from tools.comments.job_comment import job_comment
-from tools.model import Build, PullRef, State
+from tools.model import Build, JobState, PullRef
 from tools.profile.phases import by_easyconfig
 from tools.profile.samples_file import read_samples
 from tools.runs.directory import Run
@@ -41,7 +41,7 @@ def test_every_build_is_read_whole_and_still_makes_its_comment(kept, tmp_path):
     with closing(sqlite3.connect(restored(kept, "bot", tmp_path))) as database:
         stored = [json.loads(data) for (data,) in database.execute("SELECT data FROM builds")]
 
-    builds = Store(tmp_path).builds.in_states(*State)
+    builds = Store(tmp_path).builds.in_states(*JobState)
 
     assert [build.state for build in builds[:6]] == [
         *3 * ["finished"],

@@ -20,7 +20,7 @@ from tests.support.site import FINISHED, SCRIPTED, WAITS_FOR_GO, visible_text
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
 from tools.forge.events import Closed
-from tools.model import PullRef, State
+from tools.model import JobState, PullRef
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_a_pull_request_without_builds_costs_no_call_and_a_reopened_one_is_left(
 
     bot = handle_close(site, "second")
 
-    assert [build.cancelled_by for build in bot.store.builds.in_states(State.QUEUED)] == [""]
+    assert [build.cancelled_by for build in bot.store.builds.in_states(JobState.QUEUED)] == [""]
     assert job.link.exists() and done.link.exists() and bot.store.inbox.waiting() == 0
 
 

@@ -4,12 +4,12 @@ import time
 from types import SimpleNamespace
 
 from tasks.bot import Bot
-from tasks.pipeline.publish import Publisher
-from tasks.pipeline.watch import Watcher
+from tasks.jobs.watch import Watcher
+from tasks.posts.publish import Publisher
 from tools.config.load import ConfigFile
 from tools.forge import pace
 from tools.forge.local import LocalBranch
-from tools.model import Build, JobRef, PullRef, Report, State, Target
+from tools.model import Build, JobRef, JobState, PullRef, Report, Target
 from tools.scheduler.slurm import Slurm
 from tools.store.store import Store
 
@@ -24,7 +24,7 @@ def bot_with_jobs(site, count, forge=None):
             directory = site.directory / str(number)
             pr, target = PullRef("o/r", 1 + number // 14), Target("zen4", "default", "x")
             build = Build(pr, "", target, directory, None)
-            build.job, build.state = JobRef(str(10**6 + number), directory), State.QUEUED
+            build.job, build.state = JobRef(str(10**6 + number), directory), JobState.QUEUED
             build.header, build.submitted_at = f"Job {number}", time.time()
             bot.store.builds.add(build)
     return bot
@@ -48,13 +48,13 @@ def test_comments_stay_within_githubs_limits_and_results_go_first(site, monkeypa
     site.slurm.run("git", "clone", "-q", repository.clone_url, site.directory / "clone")
     forge = LocalBranch(site.directory / "clone", None, site.directory)
     bot = bot_with_jobs(site, 700, forge)
-    queued = bot.store.builds.in_states(State.QUEUED)
+    queued = bot.store.builds.in_states(JobState.QUEUED)
     with bot.store.builds.edit_all(queued[-100:]) as builds:
         for build in builds:
-            build.state = State.ENDED
+            build.state = JobState.ENDED
     with bot.store.builds.edit_all(queued) as builds:
         for build in builds[-100:]:
-            build.state, build.report = State.FINISHED, Report("SUCCESS")
+            build.state, build.report = JobState.FINISHED, Report("SUCCESS")
         for build in builds:
             bot.show(build)
     publisher, written_at = Publisher(bot, pace.Pace()), []

@@ -27,7 +27,7 @@ from tools.common import meters
 from tools.common.errors import BotError
 from tools.common.log_lines import LineFormatter, about
 from tools.config.load import load_config
-from tools.model import Build, PullRef, State, Target
+from tools.model import Build, JobState, PullRef, Target
 from tools.store.store import Store
 
 
@@ -261,8 +261,8 @@ def add_build(store, state):
 
 
 def test_commands_need_only_the_store_and_refuse_mistakes(offline, tmp_path):
-    add_build(offline.store, State.NEW)
-    add_build(offline.store, State.RUNNING)
+    add_build(offline.store, JobState.NEW)
+    add_build(offline.store, JobState.RUNNING)
     assert [each["id"] for each in listed(offline, "builds", "--state", "running")] == [2]
     assert admin(offline, "builds", "--repo", "o/other") == "There are no such builds.\n"
     admin(offline, "pause", "--reason", "disks")
@@ -340,7 +340,7 @@ def test_health_misses_polls_and_a_manager_only_after_they_had_their_time(offlin
     meters.gauge("slurm_polled_at", 1)
     meters.gauge("forge_poll_failed", False)
     assert after(9999) == []
-    add_build(store, State.QUEUED)
+    add_build(store, JobState.QUEUED)
     assert after(200) == []
     assert after(200) == ["watcher: no successful poll"]
     meters.gauge("slurm_polled_at", 2)

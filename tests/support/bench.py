@@ -8,14 +8,15 @@ import time
 from dataclasses import replace
 
 from tasks.bot import Bot
+from tasks.builds.advance import build_queue
+from tasks.builds.submitter import submit_queue
 from tasks.intake.events import cancel_queue, event_queue
-from tasks.pipeline.publish import Publisher
-from tasks.pipeline.report import report_queue
-from tasks.pipeline.submit import submit_queue
-from tasks.pipeline.watch import Watcher
+from tasks.jobs.report import report_queue
+from tasks.jobs.watch import Watcher
+from tasks.posts.publish import Publisher
 from tests.support.site import visible_text
 from tools.config.model import Config
-from tools.forge.events import Commented
+from tools.forge.events import Commented, Labeled
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
 from tools.git.run import git
@@ -110,12 +111,14 @@ class Bench:
         """Before the first comment."""
         self._commit(files)
         self.forge = LocalBranch(self.repo, "main", self.directory)
+        self.forge.set_status, self._statuses = self._set_status, {}
         self.start()
 
     def start(self):
         self.bot = Bot(lambda: self.config, self.store, self.forge, self.scheduler)
         self.inbox, self.canceller = event_queue(self.bot), cancel_queue(self.bot)
         self.submitter, self.reporter = submit_queue(self.bot), report_queue(self.bot)
+        self.advancer = build_queue(self.bot)
 
     def _commit(self, files):
         for name, text in files.items():
@@ -129,42 +132,74 @@ class Bench:
         self.store.inbox.add(str(number), Commented(self.forge.ref, by, number, text, time.time()))
 
     def run(self, *queues, rounds=1):
-        """Until they have no more work. Each round begins with all waits being over."""
+        """Until they and the builds have no more work. A round begins with all waits over."""
         for _ in range(rounds):
-            for table in ("events", "builds"):
+            for table in ("events", "jobs"):
                 self.store.database.execute(f"UPDATE {table} SET not_before = 0")
-            while any(queue() for queue in queues):
+            self.store.database.execute("UPDATE builds SET due_at = 0 WHERE due_at")
+            while any(queue() for queue in (self.advancer, *queues)):
                 pass
 
     def submit(self, text="bot: build"):
-        """The newest build."""
+        """The first job of the newest build."""
         self.comment(text)
         self.run(self.inbox, self.submitter)
-        return self.builds[-1]
+        return self.jobs[-1]
 
     def poll(self):
         Watcher(self.bot).poll()
 
-    def end(self, build, state="COMPLETED", result="SUCCESS", **fields):
+    def end(self, job, state="COMPLETED", result="SUCCESS", **fields):
         if result:
-            build.files.result.write_text(f"[RESULT]\nstatus = {result}\n")
-        self.scheduler.show(build.job, state, **fields)
+            job.files.result.write_text(f"[RESULT]\nstatus = {result}\n")
+        self.scheduler.show(job.ref, state, **fields)
         self.poll()
 
     def backdate(self, field):
-        self.store.database.execute(f"UPDATE builds SET data = json_set(data, '$.{field}', 1)")
+        self.store.database.execute(
+            f"UPDATE jobs SET data = json_replace(data, '$.{field}', 1)"
+            f" WHERE json_extract(data, '$.{field}')"
+        )
 
     @property
     def builds(self):
         return self.store.builds.of(self.forge.ref)
 
     @property
+    def jobs(self):
+        """The first of each build."""
+        return [self.store.jobs.first_of(build.id) for build in self.builds]
+
+    @property
     def states(self):
-        return [str(build.state) for build in self.builds]
+        return [str(job.state) for job in self.jobs]
+
+    @property
+    def results(self):
+        return [str(build.result(self.config.deploycfg.require_tests)) for build in self.builds]
+
+    def label(self, by="alice"):
+        head = self.forge.pull_request(self.forge.ref).head_sha
+        self.store.inbox.add(str(next(self._ids)), Labeled(self.forge.ref, by, "bot:deploy", head))
+        self.run(event_queue(self.bot, ("labeled",)))
+
+    @property
+    def statuses(self):
+        """By name: the state and the text."""
+        self.publish()
+        return self._statuses
+
+    def publish(self):
+        """Each post with a new publisher, which has no reason to wait between two edits."""
+        self.run(lambda: Publisher(self.bot, Pace.unlimited()).step())
+
+    def _set_status(self, repo, sha, *, context, state, description, url):
+        self._statuses[context.removeprefix("eessi-bot/")] = state, description
+        return True
 
     @property
     def comments(self):
-        self.run(Publisher(self.bot, Pace.unlimited()).step)
+        self.publish()
         return [visible_text(each) for each in self.forge.comments(self.forge.ref)]
 
 

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from tools.builder import first_format, mounted, obstacles, staged, tarball
 from tools.builder.journal import Journal, Step
-from tools.builder.staged import Directory, Item, Staged
+from tools.builder.staged import Directory, Item, Staged, StagedBuild
 from tools.common import trees
 from tools.common.errors import BotError
-from tools.model import Plan
 
 log = logging.getLogger(__name__)
 
@@ -28,31 +27,35 @@ class Installer:
     # Called with each journal that has been carried out, at least once.
     on_installed: Callable[[Journal], None]
 
-    def install(self, plan: Plan, build_id: int, packed: tarball.Tarball | None = None) -> str:
+    def install(
+        self, build: StagedBuild, approved_by: str, packed: tarball.Tarball | None = None
+    ) -> str:
         """What is there already stays. Returns the tarball's SHA-256."""
-        if plan.test_only:
-            raise BotError(f"It was built as a test only, since {plan.test_only}.")
-        file = self._journal_file(plan)
-        with _as_one_sentence(plan.installpath), _locked(file):
+        if build.staging.test_only:
+            raise BotError(f"It was built as a test only, since {build.staging.test_only}.")
+        file = self._journal_file(build)
+        with _as_one_sentence(build.staging.installpath), _locked(file):
             try:
                 self._take_up(file)
             except UnfinishedError as error:
-                if build_id in unfinished(self.state_dir):
+                if build.id in unfinished(self.state_dir):
                     raise
                 raise BotError(error.message, obstacles.ASK_ADMIN) from error
-            mounted.check(self.state_dir, plan.installpath, plan.present)
-            if first_format.is_of(plan):
-                everything = first_format.read(plan, with_live_ones=bool(packed))
+            mounted.check(self.state_dir, build.staging.installpath, build.staging.present)
+            if build.staging.first_format:
+                everything = first_format.read(build, with_live_ones=bool(packed))
             else:
-                everything = [staged.read(each) for each in plan.installations]
+                everything = [staged.read(each) for each in build.installations]
             wanted = [each for each in everything if not each.is_live()]
-            obstacles.check(plan, wanted)
+            obstacles.check(build, wanted)
             checksum = ""
             if packed:
                 with _as_one_sentence(packed.path.parent):
-                    checksum = tarball.pack(plan, everything, packed)
+                    checksum = tarball.pack(build, everything, packed)
             if wanted:
-                self._bring_in(plan, wanted, Journal(build_id=build_id), file)
+                self._bring_in(
+                    build, wanted, Journal(build_id=build.id, approved_by=approved_by), file
+                )
         return checksum
 
     def finish_interrupted(self) -> None:
@@ -61,19 +64,23 @@ class Installer:
             with suppress(BlockingIOError, UnfinishedError), _locked(file, fcntl.LOCK_NB):
                 self._take_up(file)
 
-    def finish_interrupted_of(self, plan: Plan, build_id: int) -> None:
-        file = self._journal_file(plan)
+    def finish_interrupted_of(self, build: StagedBuild) -> None:
+        file = self._journal_file(build)
         with _locked(file):
             self._take_up(file)
-            if journal := first_format.journal(plan, build_id):
+            if journal := first_format.journal(build):
                 journal.commit(file)
-                first_format.forget_journal(plan)
+                first_format.forget_journal(build)
                 self._take_up(file)
 
-    def _journal_file(self, plan: Plan) -> Path:
-        return mounted.file_for(self.state_dir, plan.installpath).with_suffix(".journal")
+    def _journal_file(self, build: StagedBuild) -> Path:
+        """One stack has one journal and one lock, by whichever link it is reached."""
+        stack = build.staging.installpath.resolve()
+        return mounted.file_for(self.state_dir, stack).with_suffix(".journal")
 
-    def _bring_in(self, plan: Plan, wanted: Sequence[Staged], journal: Journal, file: Path) -> None:
+    def _bring_in(
+        self, build: StagedBuild, wanted: Sequence[Staged], journal: Journal, file: Path
+    ) -> None:
         items = [(one, item) for one in wanted for item in _in_order(one)]
         _describe(journal, wanted, [item for _, item in items])
         journal.save(file)
@@ -88,7 +95,7 @@ class Installer:
             for (one, item), step in zip(items, journal.steps, strict=True):
                 one.copy(item, step.draft)
             # Copying may have taken long.
-            obstacles.check_states(plan, wanted)
+            obstacles.check_states(build, wanted)
             journal.commit(file)
         except Exception:
             journal.is_committed = False

@@ -37,6 +37,7 @@ class Step(BaseModel):
 
 class Journal(BaseModel):
     build_id: int
+    approved_by: str = ""
     started_at: float = Field(default_factory=time.time)
     token: str = Field(default_factory=lambda: secrets.token_hex(6))
     # Directories that were there at the start. While one is missing, the stack is not mounted.

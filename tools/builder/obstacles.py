@@ -7,20 +7,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tools.builder import first_format
-from tools.builder.staged import BUILD_AGAIN, Staged, state_of
+from tools.builder.staged import Staged, StagedBuild, StaleError, state_of
 from tools.common import trees
 from tools.common.errors import BotError
-from tools.model import Plan
+from tools.common.text import first_of
+from tools.model import Staging
 
 ASK_ADMIN = "An admin has to correct that. Then set the label again."
 _MAX_NAMED = 5
 
 
-def check(plan: Plan, wanted: Sequence[Staged]) -> None:
+def check(build: StagedBuild, wanted: Sequence[Staged]) -> None:
     for one in wanted:
         if one.changes.lock and os.path.lexists(one.changes.lock):
             raise locked(one)
-    check_states(plan, wanted)
+    check_states(build, wanted)
     for one in wanted:
         _check_permissions(one)
 
@@ -32,12 +33,14 @@ def locked(one: Staged) -> BotError:
     )
 
 
-def check_states(plan: Plan, wanted: Sequence[Staged]) -> None:
-    if first_format.is_of(plan):
-        rests_on, own = first_format.changed_modules(plan, wanted)
+def check_states(build: StagedBuild, wanted: Sequence[Staged]) -> None:
+    if build.staging.first_format:
+        rests_on, own = first_format.changed_modules(build, wanted)
     else:
         seen = {pair for one in wanted for pair in one.changes.rests_on.items()}
-        rests_on = [_name_of(plan, path) for path, state in seen if state_of(path) != state]
+        rests_on = [
+            _name_of(build.staging, path) for path, state in seen if state_of(path) != state
+        ]
         own = [
             one.module
             for one in wanted
@@ -45,23 +48,24 @@ def check_states(plan: Plan, wanted: Sequence[Staged]) -> None:
         ]
     if rests_on:
         what = f"What it was built against has changed since: {_named(rests_on)}."
-        raise BotError(what, BUILD_AGAIN)
+        raise StaleError(what)
     if own:
         what = f"The live stack has changed since the build: {_named(own)}"
-        raise BotError(f"{what} was installed, replaced or removed there.", BUILD_AGAIN)
+        raise StaleError(f"{what} was installed, replaced or removed there.")
 
 
-def _name_of(plan: Plan, path: Path) -> str:
+def _name_of(staging: Staging, path: Path) -> str:
     """A module file and its installation usually have the same."""
-    tops = Path(plan.roots["modules"], plan.modules_suffix), *map(Path, plan.roots.values())
+    tops = (
+        Path(staging.roots["modules"], staging.modules_suffix),
+        *map(Path, staging.roots.values()),
+    )
     top = max((each for each in tops if path.is_relative_to(each)), key=lambda p: len(p.parts))
     return re.sub(r"\.lua$", "", str(path.relative_to(top)))
 
 
 def _named(modules: Iterable[str]) -> str:
-    every = sorted(set(modules))
-    names = ", ".join(f"`{each}`" for each in every[:_MAX_NAMED])
-    return names + (f" and {len(every) - _MAX_NAMED} more" if every[_MAX_NAMED:] else "")
+    return first_of([f"`{each}`" for each in sorted(set(modules))], _MAX_NAMED)
 
 
 def _check_permissions(one: Staged) -> None:

@@ -8,6 +8,8 @@ scripts/job/builder/changes.py writes both.
 
 import hashlib
 import runpy
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -18,13 +20,24 @@ from tools.common import safe_files
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.common.units import MIB
-from tools.model import Installation
+from tools.model import Installation, Staging
 
-BUILD_AGAIN = "Send `bot: build` again, and then set the label again."
 _MAX_CHANGES_BYTES = 32 * MIB
 
 # `fill` adds what a directory lacks, and `append` adds lines to a `.modulerc`.
 How = Literal["replace", "fill", "append"]
+
+
+class StaleError(BotError):
+    """What a build has staged can never be installed, since it or the stack has changed."""
+
+
+@dataclass(frozen=True)
+class StagedBuild:
+    id: int
+    staging: Staging
+    # Dependencies come first.
+    installations: Sequence[Installation]
 
 
 class Directory(BaseModel):
@@ -96,11 +109,11 @@ def read(installation: Installation) -> Staged:
 
 
 def gone(module: str) -> BotError:
-    return BotError(f"The staged files of `{module}` are gone.", BUILD_AGAIN)
+    return StaleError(f"The staged files of `{module}` are gone.")
 
 
 def changed(module: str) -> BotError:
-    return BotError(f"The staged files of `{module}` have changed since the build.", BUILD_AGAIN)
+    return StaleError(f"The staged files of `{module}` have changed since the build.")
 
 
 def copy(source: Path, destination: Path | None = None, inherits: bool = True) -> str:

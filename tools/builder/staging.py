@@ -6,7 +6,7 @@
     N/                   what one easyconfig has written; staged.py describes it
     N.json               from the job that builds it: how far that is
 
-Beside it lie the pull request's other builds, and `sources`.
+Beside it lie its origin's other builds, and `sources`.
 """
 
 import json
@@ -14,7 +14,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,22 +27,34 @@ from tools.common.text import clipped
 from tools.common.units import KIB, MIB
 from tools.config.model import Config
 from tools.easybuild.easystack.wanted import Wanted
-from tools.model import Build, Installation, LiveState, Plan, PullRef, Reason, Software
+from tools.jobdir.job_links import ORDER
+from tools.model import (
+    Build,
+    Cause,
+    FirstFormat,
+    Installation,
+    Job,
+    Kind,
+    LiveState,
+    Origin,
+    Reason,
+    Software,
+    Staging,
+)
 from tools.slurm.options import Option, requested
 
 SCRIPT, LOGS = "start.sh", "_bot_logs"
 _NONSENSE = "its job has written a result that makes no sense"
-_MAX_PLAN_BYTES = 32 * MIB
+_MAX_SURVEY_BYTES = 32 * MIB
 
 
-class _Planned(BaseModel):
+class _Missing(BaseModel):
     easyconfig: str
     needs: tuple[str, ...]
     reason: Reason
     module: str
     directory: str
     key: str
-    subdir: str = ""
     software: tuple[str, str, str, str] | None = None
     digest: str = ""
     problem: str = ""
@@ -53,7 +65,7 @@ class _Planned(BaseModel):
 class _Survey(BaseModel):
     problem: str = ""
     kind: str = ""
-    builds: list[_Planned] = []
+    builds: list[_Missing] = []
     installed: tuple[str, ...] = ()
     test_only: str = ""
     roots: dict[str, str] = {}
@@ -71,6 +83,7 @@ _Time = Annotated[float, Field(ge=0, lt=2**33, allow_inf_nan=False)]
 @dataclass(frozen=True)
 class Outcome:
     state: Literal["building", "built", "failed"]
+    # The id of the job in the store.
     part: int
     start: _Time
     end: _Time = 0
@@ -83,14 +96,14 @@ class Outcome:
 _OUTCOME = TypeAdapter(Outcome)
 
 
-def pull_directory(config: Config, pr: PullRef) -> Path:
-    return config.staging_dir / pr.repo / f"pr_{pr.number}"
+def origin_directory(config: Config, origin: Origin) -> Path:
+    return config.staging_dir / origin.repo / origin.directory_name
 
 
 def make(
     config: Config,
     build: Build,
-    plan: Plan,
+    staging: Staging,
     entries: Sequence[Wanted],
     edited: Sequence[str],
     reusable: Sequence[Installation],
@@ -101,10 +114,10 @@ def make(
     site, easybuild, target = config.buildenv, config.easybuild, build.target
     node_arch = config.node_types[target.node_type].cpu_subdir
     other_cpu = f"`{target.arch}`" if target_options.needs_optarch(target, node_arch) else ""
-    trees.remove(plan.staging)
+    trees.remove(staging.directory)
     unwanted = shutil.ignore_patterns("__pycache__")
     for modules in JOB_SCRIPTS / "builder", JOB_SCRIPTS / "common":
-        shutil.copytree(modules, plan.staging / "builder", ignore=unwanted, dirs_exist_ok=True)
+        shutil.copytree(modules, staging.directory / "builder", ignore=unwanted, dirs_exist_ok=True)
     settings = {
         "command": eb_command(config),
         "options": easybuild.options,
@@ -112,26 +125,26 @@ def make(
         "other_cpu": other_cpu,
         "site_script": site.site_config_script,
         "load_modules": site.load_modules,
-        "variables": build.wishes.variables,
+        "variables": build.overrides.variables,
         "robot_paths": _robot_paths(easybuild.robot_paths, build.directory.resolve()),
         "sandbox": site.job_sandbox,
         "hidden": hidden,
         "local_tmp": site.local_tmp,
         "checkout": build.directory,
-        "installpath": plan.installpath,
+        "installpath": staging.installpath,
         "present": present,
         "is_to_be_installed": bool(config.deploycfg.deploy_permission),
         "bot_uid": os.geteuid(),
-        "staging": plan.staging,
+        "staging": staging.directory,
         "shared_sources": config.sources_dir,
-        "own_sources": plan.staging.parent / "sources",
-        "is_fresh": build.wishes.is_fresh,
+        "own_sources": staging.directory.parent / "sources",
+        "is_fresh": build.overrides.is_fresh,
         "entries": [{**vars(each), "rebuild": each.is_rebuild} for each in entries],
         "edited": edited,
         "reusable": {e.key: {"directory": e.directory, "digest": e.digest} for e in reusable},
     }
-    (plan.staging / "settings.json").write_text(json.dumps(settings, default=str))
-    (plan.staging / SCRIPT).write_bytes(os.fsencode(start_script(config, plan.staging)))
+    (staging.directory / "settings.json").write_text(json.dumps(settings, default=str))
+    (staging.directory / SCRIPT).write_bytes(os.fsencode(start_script(config, staging.directory)))
 
 
 def eb_command(config: Config) -> list[str]:
@@ -154,71 +167,83 @@ def start_script(config: Config, staging: Path) -> str:
 
 
 def write_order(
-    part: Build, options: Sequence[Option], peaks: Mapping[str, int], interval_s: float | None
+    job: Job, options: Sequence[Option], peaks: Mapping[str, int], interval_s: float | None
 ) -> None:
-    assert part.part
     order = {
-        "part": part.id,
-        "easyconfigs": part.easyconfigs,
-        "builds_all": part.part.builds_all,
-        "is_parallel": part.part.is_parallel,
+        "part": job.id,
+        "easyconfigs": job.work.easyconfigs,
+        "builds_all": job.work.builds_all,
+        "is_parallel": job.work.is_parallel,
         "memory_bytes": requested(options).memory_bytes,
         "expected_bytes": peaks,
         "interval_s": interval_s,
     }
-    safe_files.write(part.directory / "_bot_order.json", json.dumps(order).encode())
+    safe_files.write(job.directory / ORDER, json.dumps(order).encode())
 
 
-def read_survey(plan: Plan) -> None:
-    """Fill in what the first job has found, if it has got that far."""
-    content = safe_files.read_whole(plan.staging / "plan.json", _MAX_PLAN_BYTES)
+def read_survey(staging: Staging) -> tuple[Staging, list[Installation]] | None:
+    """What the first job has found, if it has got that far. Dependencies come first."""
+    content = safe_files.read_whole(staging.directory / "plan.json", _MAX_SURVEY_BYTES)
     if content is None:
-        return
+        return None
     try:
         found = _Survey.model_validate_json(content)
     except ValidationError:
         found = _Survey(problem="EasyBuild's list of what is missing can't be read")
-    plan.is_surveyed, plan.problem, plan.test_only = True, found.problem, found.test_only
-    plan.needs_admin = found.kind == "SITE"
-    plan.installed, plan.against = found.installed, found.against
-    plan.roots, plan.modules_suffix, plan.present = found.roots, found.suffix, found.present
-    plan.software_dir, plan.modules_dir = found.software_dir, found.modules_dir
-    plan.installations = [
-        Installation(
-            **each.model_dump(exclude={"software", "problem"}),
-            software=each.software and Software(*each.software),
-            stage="failed" if each.problem else "reused" if each.digest else "waiting",
-            problem=clipped(each.problem, 400),
-        )
-        for each in found.builds
-    ]
+    kind = Kind.SITE if found.kind == "SITE" else None
+    first_format = FirstFormat(found.software_dir, found.modules_dir, found.against)
+    surveyed = replace(
+        staging,
+        is_surveyed=True,
+        cause=Cause("", kind, story=found.problem) if found.problem else None,
+        installed=found.installed,
+        roots=found.roots,
+        modules_suffix=found.suffix,
+        present=found.present,
+        test_only=found.test_only,
+        first_format=first_format if found.software_dir else None,
+    )
+    return surveyed, [_installation(each, found.against.get(each.module)) for each in found.builds]
 
 
-def read_outcome(installation: Installation, part: Build) -> Outcome | None:
-    """None unless this part has begun it, or it is built."""
+def _installation(found: _Missing, live: LiveState | None) -> Installation:
+    return Installation(
+        **found.model_dump(exclude={"software", "problem", "replaces"}),
+        software=found.software and Software(*found.software),
+        replaces=found.replaces or bool(live and live.fingerprint),
+        stage="failed" if found.problem else "reused" if found.digest else "waiting",
+        cause=Cause(found.easyconfig, None, story=clipped(found.problem, 400))
+        if found.problem
+        else None,
+    )
+
+
+def begun(staging: Staging) -> set[str]:
+    """The directory names of the installations that any job has begun, by one look at the disk."""
+    return {each.stem for each in staging.directory.glob("*.json")}
+
+
+def read_outcome(installation: Installation, job: Job) -> Outcome | None:
+    """None unless this job has begun it, or it is built."""
     content = safe_files.read_whole(Path(f"{installation.directory}.json"), 64 * KIB)
     if content is None:
         return None
     try:
         outcome = _OUTCOME.validate_json(content)
     except ValidationError:
-        return Outcome("failed", part.id, part.submitted_at, problem=_NONSENSE)
-    return outcome if outcome.part == part.id or outcome.state == "built" else None
+        return Outcome("failed", job.id, job.times.sbatch, problem=_NONSENSE)
+    return outcome if outcome.part == job.id or outcome.state == "built" else None
 
 
-def free(installation: Installation) -> None:
-    """What a job has left of an easyconfig that it did not finish."""
-    trees.remove(Path(installation.directory))
-    trees.remove(Path(f"{installation.directory}.json"))
-
-
-def logs_of(part: Build, easyconfig: str) -> Path:
+def logs_of(job: Job, easyconfig: str) -> Path:
     """It has `output.txt`, and where easyconfigs were built side by side, `profile.txt`."""
-    return part.directory / LOGS / easyconfig
+    return job.directory / LOGS / easyconfig
 
 
-def has_public_logs(part: Build, easyconfig: str) -> bool:
-    return not (logs_of(part, easyconfig) / "restricted").exists()
+def has_public_logs(job: Job, installation: Installation) -> bool:
+    return not (
+        installation.group or (logs_of(job, installation.easyconfig) / "restricted").exists()
+    )
 
 
 def _robot_paths(written: str, checkout: Path) -> list[str]:

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.builder.staged import Staged, with_added_lines
+from tools.builder.staged import Staged, StagedBuild, with_added_lines
 from tools.common import trees
-from tools.model import Plan
+from tools.model import Staging
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Tarball:
     prefix: str
 
 
-def pack(plan: Plan, everything: Sequence[Staged], tarball: Tarball) -> str:
+def pack(build: StagedBuild, everything: Sequence[Staged], tarball: Tarball) -> str:
     """Returns its SHA-256."""
     trees.remove(tarball.path)
-    mode = 0o600 if any(each.group for each in plan.installations) else 0o666
+    mode = 0o600 if any(each.group for each in build.installations) else 0o666
     # Without a name until its checksum is known, so that no job can change it before.
     with tempfile.TemporaryFile(dir=tarball.path.parent) as file:
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as archive:
-            _add_all(archive, plan, everything, tarball.prefix)
+            _add_all(archive, build.staging, everything, tarball.prefix)
         for one in everything:
             for item in one.changes.items:
                 one.copy(item, None)
@@ -42,19 +42,19 @@ def pack(plan: Plan, everything: Sequence[Staged], tarball: Tarball) -> str:
 
 
 def _add_all(
-    archive: tarfile.TarFile, plan: Plan, everything: Sequence[Staged], prefix: str
+    archive: tarfile.TarFile, staging: Staging, everything: Sequence[Staged], prefix: str
 ) -> None:
     directories = {d.path: d for one in reversed(everything) for d in one.changes.directories}
     for path in sorted(directories):
-        if name := _member(plan, path, prefix):
-            info = archive.gettarinfo(plan.staging.parent, name)
+        if name := _member(staging, path, prefix):
+            info = archive.gettarinfo(staging.directory.parent, name)
             info.mode = directories[path].mode
             if directories[path].gid not in (-1, info.gid):
                 info.gid, info.gname = directories[path].gid, ""
             archive.addfile(info)
     aliases: dict[str, tuple[Path, bytes]] = {}
     for one, item in [(each, i) for each in everything for i in each.changes.items]:
-        source, name = one.source_of(item.path), _member(plan, item.path, prefix)
+        source, name = one.source_of(item.path), _member(staging, item.path, prefix)
         if name and item.how == "append":
             written = source.read_bytes()
             present = aliases[name][1] if name in aliases else _present(item.path)
@@ -71,11 +71,13 @@ def _present(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
 
 
-def _member(plan: Plan, path: Path, prefix: str) -> str:
+def _member(staging: Staging, path: Path, prefix: str) -> str:
     """Empty for what is no part of the stack, such as an archive of easyconfigs elsewhere."""
-    tops = {plan.installpath: ""}
-    tops |= {Path(plan.roots[k]): k for k in ("software", "modules", "data") if k in plan.roots}
+    tops = {staging.installpath: ""}
+    tops |= {
+        Path(staging.roots[k]): k for k in ("software", "modules", "data") if k in staging.roots
+    }
     top = next((each for each in tops if path.is_relative_to(each)), None)
-    if top is None or path == plan.installpath or str(path) == plan.roots.get("locks"):
+    if top is None or path == staging.installpath or str(path) == staging.roots.get("locks"):
         return ""
     return str(Path(prefix, tops[top], path.relative_to(top)))

@@ -8,7 +8,9 @@ from markdown_it import MarkdownIt
 
 from tools.common.errors import BotError
 from tools.common.text import did_you_mean
+from tools.config.repos import DEFAULT_ID
 from tools.config.sections import PATH_OF_NAMES
+from tools.model import Target
 
 ARGUMENT_HELP = {
     "for:arch=A[,accel=G]": "what to build for, literally",
@@ -144,6 +146,19 @@ def check_target(name: str, value: str) -> str:
             f"{_MAX_TARGET_LENGTH} characters.",
         )
     return value
+
+
+def command_for(target: Target, name: str = "build") -> str:
+    """The command that builds this target again, and no other."""
+
+    def platform(arch: str, accelerator: str) -> str:
+        return f"arch={arch}" + (accelerator and f",accel={accelerator}")
+
+    node = platform(target.node_arch, target.node_accelerator or target.accelerator_pattern or "")
+    wanted = platform(target.arch, target.accelerator)
+    on = "" if node == wanted else f" on:{node}"
+    repository = "" if target.repo_id == DEFAULT_ID else f" repo:{target.repo_id}"
+    return f"bot: {name}{on} for:{wanted}{repository}"
 
 
 def _fenced_or_hidden(body: str) -> Iterator[int]:

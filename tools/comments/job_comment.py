@@ -1,21 +1,24 @@
-"""The one comment of a job: the site's header, our part without any pipe, the status table."""
+"""The one comment of a build: the site's header, our part without any pipe, the status table."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
 
-from tools.comments import outcome, status_table
-from tools.comments.graph import build_list, easyconfig_names
-from tools.comments.markdown import block, code, folded, prose
-from tools.comments.plan import plan_parts
-from tools.comments.report import options_table, report_parts, sizing_note
+from tools.comments import status_table
+from tools.comments.easyconfigs import Table, counted, short_name
+from tools.comments.estimate import build_list
+from tools.comments.header import header
+from tools.comments.markdown import block, code, folded, html, html_table, prose
+from tools.comments.options import options_table, sizing_note
+from tools.comments.rows import rows_of
+from tools.comments.view import View, view_of
 from tools.common.text import clipped
-from tools.model import Build, Report, Sizing
-from tools.slurm.ending import Ending
-from tools.slurm.options import Layer, as_text
+from tools.config.model import Config
+from tools.forge.base import Comment
+from tools.model import Build, Records, Result
 
 # GitHub refuses more than 65,536 characters.
 MAX_CHARACTERS = 65_000
-_MAX_WARNINGS = 10
+_MAX_OPEN_ROWS = 20
 
 
 def marker(name: str) -> str:
@@ -26,61 +29,130 @@ def has_marker(body: str, name: str) -> bool:
     return marker(name) in body.splitlines()
 
 
+def announcing(
+    own: Sequence[Comment], pr_number: int, job_id: str, claimed: int | None
+) -> Comment | None:
+    """The comment that announced a job, without our marker. The claimed one, if several did."""
+
+    def announces_job(body: str) -> bool:
+        above, rows = status_table.split(body)[0], status_table.texts_by_status(body)
+        return bool(rows) and bool(
+            re.search(rf"/pr_{pr_number}/{job_id}\b(?!\.\d)", above)
+            or re.search(rf"\b{job_id}\b(?! seconds|\.\d)", rows.get("submitted", ""))
+        )
+
+    fitting = [each for each in own if announces_job(each.body)]
+    return min(fitting, key=lambda each: each.id != claimed, default=None)
+
+
 def job_comment(
-    build: Build,
+    config: Config,
+    records: Records,
     present_body: str = "",
     *,
     is_one_of_many: bool = False,
-    require_tests: bool = True,
+    is_newest: bool = True,
 ) -> str:
     """`present_body` is the comment as it stands, whose rows and notes are kept."""
-    ours = marker(build.token)
-    header = build.header or status_table.split(present_body)[0].partition(ours)[0].rstrip()
-    table = status_table.table(build.rows, present_body)
-    parts = list(filter(None, _our_part(build, is_one_of_many, require_tests)))
+    build, ours = records.build, marker(records.build.token)
+    first_lines = header(config, build, records.job)
+    if present_body and not build.source:  # the original bot has written them
+        first_lines = status_table.split(present_body)[0].partition(ours)[0].rstrip()
+    table = status_table.table(rows_of(config, records), present_body)
+    view = view_of(config, records, is_newest=is_newest)
+    parts = list(filter(None, _our_part(config, records, view, is_one_of_many)))
     notes = status_table.notes(present_body)
     table = f"{notes}\n\n{table}" if notes else table
     if build.is_outdated:
         news = f"the base branch {code(build.new_base)} now" if build.new_base else "a newer commit"
         parts[0] = f"🕓 **Outdated**: the pull request has {news}. {parts[0].lstrip('# ')}"
     # The table is what others rely on, so it is our part that gives way, the largest piece first.
-    while len(parts) > 1 and len("\n\n".join([header, ours, *parts, table])) > MAX_CHARACTERS:
+    while len(parts) > 1 and len("\n\n".join([first_lines, ours, *parts, table])) > MAX_CHARACTERS:
         parts.remove(max(parts[1:], key=len))
     if build.is_outdated and build.report and parts[1:]:
-        kept = (part for part in parts[1:] if not part.startswith("```mermaid"))
+        kept = (part for part in parts[1:] if part != build.report.charts.strip())
         parts[1:] = [folded("The report", "\n\n".join(kept))]
-    return "\n\n".join([header, ours, *parts, table])[:MAX_CHARACTERS]
+    return "\n\n".join([first_lines, ours, *parts, table])[:MAX_CHARACTERS]
 
 
-def _our_part(build: Build, is_one_of_many: bool, require_tests: bool) -> Iterator[str]:
-    report, headline = build.report, outcome.headline(build, require_tests)
+def easyconfig_table(table: Table, counts: str = "") -> str:
+    if not table.rows:
+        return ""
+    cells = [[f"<code>{html(name)}</code>", *map(html, rest)] for name, *rest in table.rows]
+    shown = html_table(list(table.head), cells)
+    if table.total <= _MAX_OPEN_ROWS:
+        return shown
+    cut = f"; {len(table.rows)} are shown" if len(table.rows) < table.total else ""
+    return folded(f"{table.total:,} easyconfigs{counts and f': {counts}'}{cut}", shown)
+
+
+def _our_part(config: Config, records: Records, view: View, is_one_of_many: bool) -> Iterator[str]:
+    build, headline = records.build, view.headline
     rest = prose(f".{headline.rest}.")[1:]  # the first dot keeps a leading space
     line = f"{headline.symbol} **{headline.title}**{rest}"
     # A result has to stand out from the header, and what to type from the result.
-    yield f"### {line}" if report else line
-    yield prose(outcome.next_step(build))
-    if attempt := build.attempt:
-        yield prose(f"Attempt {attempt.number} of {attempt.of}, since {attempt.reason}.")
-    is_surveyed = build.plan is not None and build.plan.is_surveyed
-    if not (is_surveyed or (report and report.easyconfigs)):
-        yield easyconfig_names(build)
-    for warning in build.warnings[:_MAX_WARNINGS]:
-        yield f"⚠️ {prose(warning)}"
-    if build.plan and (is_surveyed or report):
-        yield from plan_parts(build.plan, report, is_one_of_many)
-    elif not report:
-        yield build_list(build)
+    yield f"### {line}" if build.report else line
+    yield from map(prose, [view.next_step, *view.lines])
+    yield from (f"⚠️ {prose(each)}" for each in view.warnings)
+    yield build_list(view.estimate, build.change) if view.estimate else ""
+    for failure in view.failures:
+        yield failure.line and f"❌ {prose(failure.line)}"
+        for index, excerpt in enumerate(failure.excerpts):
+            is_open = failure.is_open and not index
+            yield folded(html(excerpt.title), block(excerpt.text), is_open=is_open)
+    yield _how_to_read_logs(config, records)
+
+    charts = build.report.charts.strip() if build.report and config.profiling.plots != "off" else ""
+    measured = list(filter(None, _measurements(records, view, charts)))
+    # A job's figures say nothing about a compile error, and would take a screen. Mermaid measures
+    # its place on the page, though, and a folded part has none.
+    is_side_note = (
+        any(each.is_open and each.excerpts for each in view.failures) and not records.counts
+    )
+    if measured and (is_one_of_many or (is_side_note and (build.comment.plot_url or not charts))):
+        title = "Easyconfigs, CPU and memory" if records.counts else "Time, CPU and memory"
+        yield folded(title, "\n\n".join(measured))
     else:
-        yield from report_parts(report, is_one_of_many)
-    if report and report.log_url:
-        yield f"[The whole log]({report.log_url}), compressed."
-    if report and report.reproduce:
-        yield folded("Reproduce it by hand", block(report.reproduce))
-    if build.sizing and (sizing := _undisputed(build, build.sizing)).options:
-        yield sizing_note(sizing, build.options)
-    if build.options:
-        yield folded("Slurm options", options_table(build.options) + _packing(build))
+        yield from measured
+    yield view.reproduce and folded("Reproduce it by hand", block(view.reproduce))
+    yield sizing_note(view.sizing, view.options) if view.sizing else ""
+    if view.options:
+        packing = view.packing and f"\n\n{prose(view.packing)}"
+        yield folded("Slurm options", options_table(view.options) + packing)
     yield _provenance(build)
+
+
+def _how_to_read_logs(config: Config, records: Records) -> str:
+    build, job = records.build, records.job
+    has_failed = (
+        build.report and build.report.causes and build.report.ended_as is not Result.CANCELLED
+    )
+    if not (has_failed or records.counts.get("failed")):
+        return ""
+    if not (config.reports.log_excerpts and job.times.starts):
+        return ""
+    command = f"bot: log jobid:{job.name}"
+    text = f"`{command}` shows more of the logs"
+    if failed := [each for each in records.installations if each.cause and each.job_name]:
+        text += f", and `{command} {short_name(failed[0].easyconfig)}` those of one easyconfig"
+    whole = build.comment.log_url and f" [The whole log]({build.comment.log_url}), compressed."
+    return f"{prose(f'{text}.')}{whole}"
+
+
+def _measurements(records: Records, view: View, charts: str) -> Iterator[str]:
+    yield from (f"📈 {prose(each)}" for each in view.regressions)
+    if view.usage:
+        yield html_table(["", "Used", "Granted", "Efficiency"], list(map(list, view.usage)))
+    if view.advice:
+        yield f"💡 {' '.join(map(prose, view.advice))}"
+    yield easyconfig_table(view.easyconfigs, counted(records.counts))
+    yield " ".join(map(prose, view.remarks))
+    url = records.build.comment.plot_url
+    yield f"[![CPU and memory over time]({url})]({url})" if url else charts
+    notes = [*view.notes]
+    if charts and records.counts:
+        notes.append("`bot: profile NAME` plots one easyconfig.")
+    yield f"<sub>{' '.join(map(prose, notes))}</sub>" if notes else ""
 
 
 def _provenance(build: Build) -> str:
@@ -92,22 +164,3 @@ def _provenance(build: Build) -> str:
         value = code(checksum) if checksum else "none, since it is missing or too large"
         lines.append(f"SHA-256 of {code(clipped(name, 255))}: {value}")
     return f"<sub>{'<br>'.join(lines)}</sub>" if lines else ""
-
-
-def _undisputed(build: Build, sizing: Sizing) -> Sizing:
-    """A suggestion from before the job gives way to what the job itself has shown."""
-    report = build.report or Report("UNKNOWN")
-    ran_out = report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
-    disputed = {each.name for each in sizing.options} if ran_out else report.advised
-    kept = (each for each in sizing.options if each in build.options or each.name not in disputed)
-    return replace(sizing, options=tuple(kept))
-
-
-def _packing(build: Build) -> str:
-    if build.pack is None:
-        return ""
-    size = as_text([option for option in build.pack.options if option.source == Layer.PACKING])
-    return "\n\n" + prose(
-        f"It is one of {build.pack.builds} builds in job {build.files.job_id}, which runs "
-        f"{build.pack.slots} at a time with `{size}`."
-    )

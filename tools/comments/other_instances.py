@@ -7,16 +7,19 @@ import time
 
 from tools.comments import status_table
 from tools.comments.standing import Goal, Listed
+from tools.comments.status_table import FINISHED, TEST_RESULT
 from tools.config.messages import SubmittedJobComments
 from tools.forge.base import Comment
-from tools.model import TEST_RESULT, Verdict
+from tools.model import Result
 
 _MAX_HEADER = 1500
 # In the order in which they are looked for: a failure's description may mention a success.
-_VERDICTS: tuple[Verdict, ...] = ("FAILURE", "SUCCESS", "UNKNOWN")
+_RESULTS = {"FAILURE": Result.FAILED, "SUCCESS": Result.BUILT}
 
 
-def read_job_comment(comment: Comment, site_words: SubmittedJobComments) -> Listed | None:
+def read_job_comment(
+    comment: Comment, site_words: SubmittedJobComments, require_tests: bool
+) -> Listed | None:
     """None unless it starts like a job comment, in this site's words or in the usual ones."""
     above, lines = status_table.split(comment.body)
     rows = [row for row in map(status_table.cells, lines) if len(row) == 3]
@@ -24,23 +27,29 @@ def read_job_comment(comment: Comment, site_words: SubmittedJobComments) -> List
     for words in (site_words, SubmittedJobComments()):
         if rows and (found := _read_header(header, words)):
             goal, node = found
-            finished = next((row for row in rows if row[1] == "finished"), None)
+            finished = next((row for row in rows if row[1] == FINISHED), None)
             date, status, text = finished or rows[-1]
-            verdict = next((word for word in _VERDICTS if word in text), _VERDICTS[-1])
+            have_tests_failed = any(r[1] == TEST_RESULT and "FAILURE" in r[2] for r in rows)
+            result = _result(text) if finished else Result.RUNNING
             # Any full commit id, since instances word that line differently.
             commit = re.search(r"(?<![\w/])[0-9a-f]{40}\b", header.partition("<!--")[0])
             return Listed(
                 goal=goal,
                 node=node,
-                verdict=verdict if finished else None,
+                result=result.with_tests(have_tests_failed, require_tests),
                 commit=commit[0] if commit else "",
                 at=_parse_date(date),
                 status=status[:40],
                 url=comment.url,
-                have_tests_failed=any(r[1] == TEST_RESULT and "FAILURE" in r[2] for r in rows),
-                was_cancelled=bool(finished) and "cancel" in text[:200].lower(),
+                have_tests_failed=have_tests_failed and result is Result.BUILT,
             )
     return None
+
+
+def _result(text: str) -> Result:
+    result = next((_RESULTS[word] for word in _RESULTS if word in text), Result.UNKNOWN)
+    was_cancelled = result is not Result.BUILT and "cancel" in text[:200].lower()
+    return Result.CANCELLED if was_cancelled else result
 
 
 def _read_header(header: str, words: SubmittedJobComments) -> tuple[Goal, str] | None:

@@ -1,75 +1,77 @@
-"""How a build stands or ended, as plain text in which backticks mark code."""
+"""How a job stands or ended, as plain text in which backticks mark code."""
 
 import time
 from dataclasses import dataclass
 
-from tools.comments.plan import counts, names
 from tools.common import units
-from tools.model import INSTALLED, Build, Plan, Report, State
+from tools.model import BEFORE_QUEUE, Cancel, CancelReason, FinalReport, Job, JobState
 from tools.profile.phases import STARTING
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
+
+_REASONS: dict[CancelReason, str] = {
+    "push": "a new commit was pushed",
+    "new_base": "the base branch was changed",
+    "closed": "the pull request was closed",
+    "held": "it could not be released",
+    "never_starts": "it could never start",
+    "not_needed": "a job that it needs did not succeed",
+    "bot_failed": "the bot failed",
+}
 
 
 @dataclass(frozen=True)
 class Headline:
     symbol: str
     title: str
-    # Continues the title's sentence, so it starts with a space or a comma.
+    # Continues the title's sentence, so it starts with a space, a comma or a colon.
     rest: str = ""
 
     def __str__(self) -> str:
         return f"{self.title}{self.rest}."
 
 
-def headline(build: Build, require_tests: bool = True) -> Headline:
-    if build.report and build.succeeded and build.have_tests_failed and require_tests:
-        return _tests_failed(build.report)
-    if build.report and build.plan and not build.report.ending:
-        return _graph_ended(build, build.plan, build.report)
-    if build.report:
-        return _ended(build, build.report)
-    if build.state is State.NOT_SUBMITTED:
+def job_headline(job: Job, have_tests_failed: bool = False) -> Headline:
+    if job.cancel and (job.state is JobState.NOT_SUBMITTED or job.cancel.because == "not_needed"):
+        title = "Not needed" if job.cancel.because == "not_needed" else "Cancelled"
+        return Headline("🚫", title, why_cancelled(job.cancel))
+    if job.report:
+        return _ended(job, job.report, have_tests_failed)
+    if job.state is JobState.NOT_SUBMITTED:
         return Headline("❌", "Not submitted")
-    if build.cancelled_because:
-        return Headline("🚫", "Being cancelled", f", since {build.cancelled_because}")
-    if build.cancelled_by:
-        return Headline("🚫", "Being cancelled", f" at the request of `{build.cancelled_by}`")
-    progress = build.progress.text if build.progress else ""
-    if build.progress and build.progress.is_stalled:
+    if job.cancel:
+        return being_cancelled(job.cancel)
+    progress = job.progress.text if job.progress else ""
+    if job.progress and job.progress.is_stalled:
         return Headline("⚠️", "It seems to hang", f": {progress}")
-    is_stuck = build.progress and build.progress.hopeless
-    if build.plan and build.has_begun_in_parts and not is_stuck:
-        return Headline("🔨", "Running", f": {counts(build.plan) or 'looking for what is missing'}")
-    if build.state in (State.RUNNING, State.ENDED):
-        nodes = build.record.node_list if build.record else None
+    if job.state in (JobState.RUNNING, JobState.ENDED):
+        nodes = job.record.node_list if job.record else None
         rest = f" on `{nodes}`" if nodes else ""
-        if build.progress and progress:
-            rest += f"; at {time.strftime('%H:%M UTC', time.gmtime(build.progress.at))} {progress}"
+        if job.progress and progress:
+            rest += f"; at {time.strftime('%H:%M UTC', time.gmtime(job.progress.at))} {progress}"
         return Headline("🔨", "Running", rest)
-    if build.progress and build.progress.hopeless:
-        return stuck(progress, build.progress.needs_admin)
+    if job.progress and job.progress.hopeless:
+        return stuck(progress, job.progress.needs_admin)
+    if job.state in BEFORE_QUEUE:
+        return Headline("⏳", "Waiting to be submitted")
     return Headline("⏳", "Waiting for a node", progress and f": {progress}")
+
+
+def being_cancelled(cancel: Cancel) -> Headline:
+    by_command = f" at the request of `{cancel.by}`"
+    rest = by_command if cancel.because == "command" else why_cancelled(cancel)
+    return Headline("🚫", "Being cancelled", rest)
+
+
+def why_cancelled(cancel: Cancel) -> str:
+    if cancel.because == "command":
+        return f" by `{cancel.by}`"
+    return f", since {_REASONS[cancel.because]}"
 
 
 def stuck(why: str, needs_admin: bool) -> Headline:
     title = "This job needs an admin" if needs_admin else "This job can never start"
     return Headline("⚠️", title, f": {why}")
-
-
-def next_step(build: Build) -> str:
-    if build.report:
-        is_done = any(row.status == INSTALLED for row in build.rows)
-        return "" if is_done else build.report.next_step
-    if build.progress and build.progress.is_stalled and not build.cancelled_by:
-        job = f"jobid:{build.job_name}"
-        return f"`bot: log {job}` shows the end of its log, and `bot: cancel {job}` stops it."
-    if build.progress and build.progress.hopeless and not build.cancelled_by:
-        cancel = f"bot: cancel jobid:{build.job_name}"
-        if build.progress.needs_admin:
-            return f"Ask an admin to release it, or stop it with `{cancel}` and send `bot: retry`."
-        return f"Stop it with `{cancel}`, and ask for less or ask an admin."
-    return ""
 
 
 def doing(easyconfig: str, step: str) -> str:
@@ -141,20 +143,22 @@ def exit_note(usage: JobRecord) -> str:
     return f" (exit status {usage.exit_status})" if usage.exit_status else ""
 
 
-def _tests_failed(report: Report) -> Headline:
+def tests_failed(report: FinalReport) -> Headline:
     if report.ending:
         return Headline("❌", "Built, but the tests did not pass", f": {report.ending}")
     return Headline("❌", "Built, but the tests failed", ran_for(report.usage or JobRecord("")))
 
 
-def _ended(build: Build, report: Report) -> Headline:
+def _ended(job: Job, report: FinalReport, have_tests_failed: bool) -> Headline:
     usage = report.usage or JobRecord("")
     took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
     after = ran_for(usage)
+    if report.verdict == "SUCCESS" and job.work.only_surveys:
+        return Headline("✅", "Done", took and f" in {took}")
     if report.verdict == "SUCCESS":
         if report.ending:
             return Headline("⚠️", "Built", f", but then the job was stopped: {report.ending}")
-        flaws = ["the tests failed"] if build.have_tests_failed else []
+        flaws = ["the tests failed"] if have_tests_failed else []
         flaws += ["a process was killed for lack of memory"] if report.survived_kill else []
         if flaws:
             return Headline("⚠️", "Built", f"{took and f' in {took}'}, but {' and '.join(flaws)}")
@@ -162,9 +166,9 @@ def _ended(build: Build, report: Report) -> Headline:
     at = report.stopped_at
     during = f" while {doing(at.easyconfig, at.step)}" if at else ""
     if report.ending is Ending.CANCELLED:
-        who = f" by `{build.cancelled_by}`" if build.cancelled_by else " on the cluster"
-        if build.cancelled_because:
-            return Headline("🚫", "Cancelled", f"{after}, since {build.cancelled_because}")
+        if job.cancel and job.cancel.because != "command":
+            return Headline("🚫", "Cancelled", after + why_cancelled(job.cancel))
+        who = why_cancelled(job.cancel) if job.cancel else " on the cluster"
         return Headline("🚫", "Cancelled", who + after + during)
     if report.ending:
         return stopped(report.ending, usage, during)
@@ -179,20 +183,6 @@ def _ended(build: Build, report: Report) -> Headline:
     if report.verdict == "FAILURE":
         return Headline("❌", "The build failed", f"{after}{kind or exit_note(usage)}")
     return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
-
-
-def _graph_ended(build: Build, plan: Plan, report: Report) -> Headline:
-    if plan.problem:
-        return Headline("❌", "The build failed", f": {plan.problem}")
-    if report.verdict == "UNKNOWN":
-        return Headline("⚪", "Nothing to build", f", since the stack has {names(plan.installed)}")
-    if report.verdict == "FAILURE":
-        failed = names([each.easyconfig for each in plan.in_stage("failed")])
-        why = ", ".join(dict.fromkeys(str(each.kind) for each in plan.failures if each.kind))
-        return Headline("❌", "Failed", f": {failed} ({why and f'{why}; '}{counts(plan)})")
-    took = units.duration(max(1, (build.over_since or 0) - build.submitted_at))
-    title = "Built as a test" if plan.test_only else "Built"
-    return Headline("⚠️" if plan.test_only else "✅", title, f" in {took}: {counts(plan)}")
 
 
 def _memory_reached(usage: JobRecord) -> str:

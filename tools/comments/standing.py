@@ -1,27 +1,21 @@
-"""The one rule for how a target stands, for the commit status, the summary and `only:missing`."""
+"""The one rule for how a target stands, and how all targets of a commit do together."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from tools.comments.markdown import code
-from tools.model import Verdict
+from tools.common import units
+from tools.forge.base import StatusState
+from tools.model import PASSED, UNDER_WAY, Result
 
-# Tests are "ignored" if they failed on a site that does not require them.
-Standing = Literal[
-    "failed", "tests failed", "cancelled", "unknown", "running", "tests ignored", "built"
-]
-# The worst first.
-SYMBOLS: dict[Standing, str] = {
-    "failed": "❌",
-    "tests failed": "❌",
-    "cancelled": "🚫",
-    "unknown": "❔",
-    "running": "⏳",
-    "tests ignored": "⚠️",
-    "built": "✅",
+_SYMBOLS = {
+    **dict.fromkeys((Result.FAILED, Result.NOT_SUBMITTED), "❌"),
+    Result.CANCELLED: "🚫",
+    Result.UNKNOWN: "❔",
+    **dict.fromkeys(UNDER_WAY, "⏳"),
+    **dict.fromkeys(PASSED, "✅"),
 }
-GOOD = ("tests ignored", "built")
 
 
 @dataclass(frozen=True, order=True)
@@ -39,24 +33,23 @@ class Goal:
 
 @dataclass(frozen=True)
 class Listed:
-    """A job of this instance or of another."""
+    """A build of this instance or of another."""
 
     goal: Goal
     node: str
-    # None while the job is unfinished.
-    verdict: Verdict | None
+    result: Result
     # Empty where it is not recorded.
     commit: str
     at: float
-    status: str
     url: str
+    # Its job's state, for `bot: status`.
+    status: str = ""
+    # It was built, but its tests failed. Whether that is a failure, `result` says.
     have_tests_failed: bool = False
-    are_tests_required: bool = True
-    was_cancelled: bool = False
-    # The rest is known only of our own. Plain text.
-    cause: str = ""
-    line: str = ""
-    core_s: float = 0
+    # The rest is known only of our own.
+    is_installed: bool = False
+    # Plain text: for each failure its words, which are the same on every target, and its line.
+    causes: tuple[tuple[str, str], ...] = ()
     build_id: int = 0
     node_type: str = ""
     base_branch: str = ""
@@ -65,31 +58,65 @@ class Listed:
         return head_sha.startswith(self.commit or "-") and self.base_branch in ("", base_branch)
 
     @property
-    def standing(self) -> Standing:
-        if self.verdict == "SUCCESS" and self.have_tests_failed:
-            return "tests failed" if self.are_tests_required else "tests ignored"
-        if self.verdict == "SUCCESS":
-            return "built"
-        if self.was_cancelled:
-            return "cancelled"
-        if self.verdict is None:
-            return "running"
-        return "failed" if self.verdict == "FAILURE" else "unknown"
+    def symbol(self) -> str:
+        return "⚠️" if self.have_tests_failed and self.result in PASSED else _SYMBOLS[self.result]
+
+    @property
+    def state(self) -> StatusState:
+        if self.result in UNDER_WAY:
+            return "pending"
+        return "success" if self.result in PASSED else "failure"
+
+    @property
+    def rank(self) -> tuple[int, bool, bool]:
+        """The worst is the lowest. Of two that were built for one target, only one is installed."""
+        return list(Result).index(self.result), not self.have_tests_failed, not self.is_installed
 
 
-def deciding(jobs: Iterable[Listed], head_sha: str, base_branch: str) -> dict[Goal, Listed]:
+@dataclass(frozen=True)
+class Tally:
+    state: StatusState
+    symbol: str
+    # Plain text.
+    text: str
+
+
+def deciding(builds: Iterable[Listed], head_sha: str, base_branch: str) -> dict[Goal, Listed]:
     """For each goal, the worst among the newest builds of this commit on each kind of node.
 
-    `jobs` has the oldest first.
+    `builds` has the oldest first.
     """
-    of_head = (job for job in jobs if job.is_of(head_sha, base_branch))
-    newest: Sequence[Listed] = list(
-        {(job.goal, job.node_type or job.node): job for job in of_head}.values()
-    )
-    order = list(SYMBOLS)
-    return {job.goal: job for job in sorted(newest, key=lambda job: -order.index(job.standing))}
+    of_head = (each for each in builds if each.is_of(head_sha, base_branch))
+    newest = {(each.goal, each.node_type or each.node): each for each in of_head}
+    by_rank = sorted(newest.values(), key=lambda each: each.rank, reverse=True)
+    return {each.goal: each for each in by_rank}
 
 
-def covered_goals(jobs: Iterable[Listed], head_sha: str, base_branch: str) -> set[Goal]:
-    found = deciding(jobs, head_sha, base_branch)
-    return {goal for goal in found if found[goal].standing in (*GOOD, "running")}
+def needs_building(found: Mapping[Goal, Listed], goal: Goal) -> bool:
+    return goal not in found or found[goal].state == "failure"
+
+
+def tally(found: Mapping[Goal, Listed], expected: Collection[Goal]) -> Tally:
+    """For the summary's heading, and the status of the whole pull request."""
+    known = [found[goal] for goal in expected if goal in found]
+    results = Counter(each.result for each in known)
+    if results[Result.NOTHING_TO_BUILD] == len(expected):
+        return Tally("success", "✅", "Nothing to build")
+    passed = sum(results[each] for each in PASSED)
+    how = "built" if results[Result.BUILT] == passed else "built or up to date"
+    how = "up to date" if passed and not results[Result.BUILT] else how
+    others = {
+        "installed": sum(each.is_installed for each in known),
+        "with failed tests": sum(e.have_tests_failed and e.result in PASSED for e in known),
+        "failed": results[Result.FAILED] + results[Result.NOT_SUBMITTED],
+        "cancelled": results[Result.CANCELLED],
+        "without a result": results[Result.UNKNOWN],
+        "under way": sum(results[each] for each in UNDER_WAY),
+        "not tried": len(expected) - len(known),
+    }
+    text = f"{passed} of {units.count(len(expected), 'target')} {how}"
+    text += "".join(f", {count} {words}" for words, count in others.items() if count)
+    worst = min(known, key=lambda each: each.rank, default=None)
+    if worst is None or (worst.state == "success" and others["not tried"]):
+        return Tally("pending", "⬜", text)
+    return Tally(worst.state, worst.symbol, text)

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tools.comments.markdown import code, prose
-from tools.comments.standing import SYMBOLS, Listed
+from tools.comments.standing import Listed
 from tools.comments.status_table import date
+from tools.model import UNDER_WAY, Result
 
 _MAX_ROWS = 200
+# As the original bot has them.
+_WORDS = {Result.BUILT: "SUCCESS", Result.FAILED: "FAILURE", Result.NOT_SUBMITTED: "FAILURE"}
 
 
 def last_builds(jobs: Sequence[Listed]) -> list[Listed]:
     """The newest for each goal. A finished job wins over an unfinished one."""
-    ranked = sorted(jobs, key=lambda job: (job.goal, job.verdict is not None, job.at))
+    ranked = sorted(jobs, key=lambda job: (job.goal, job.result not in UNDER_WAY, job.at))
     return list({job.goal: job for job in ranked}.values())
 
 
@@ -41,6 +44,7 @@ def status_table(jobs: Sequence[Listed], layout: Literal["0.8", "0.9"]) -> str:
 
 
 def _result(job: Listed) -> str:
-    words = dict.fromkeys(("tests failed", "tests ignored"), "SUCCESS, but the tests failed")
-    words["cancelled"] = "CANCELLED"
-    return f"{SYMBOLS[job.standing]} {words.get(job.standing, job.verdict)}" if job.verdict else ""
+    words = _WORDS.get(job.result, job.result.upper())
+    words = "SUCCESS, but the tests failed" if job.have_tests_failed else words
+    words += ", installed" if job.is_installed else ""
+    return "" if job.result in UNDER_WAY else f"{job.symbol} {words}"

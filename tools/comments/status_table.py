@@ -3,12 +3,22 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-
-from tools.model import Row
+from dataclasses import dataclass
 
 HEAD = "|date|job status|comment|\n|----------|----------|------------------------|"
 _NOTES = "<!-- notes that were written below the table -->"
 DATE_FORMAT = "%b %d %H:%M:%S UTC %Y"
+# Other bots read these words, so they never change.
+FINISHED, TEST_RESULT = "finished", "test result"
+
+
+@dataclass(frozen=True)
+class Row:
+    """`text` is Markdown."""
+
+    at: float
+    status: str
+    text: str
 
 
 def date(at: float) -> str:
@@ -31,6 +41,11 @@ def split(body: str) -> tuple[str, list[str]]:
 def cells(line: str) -> list[str]:
     """Date, status and comment; fewer if the line is not a row."""
     return [part.strip() for part in line.strip().strip("|").split("|", 2)]
+
+
+def texts_by_status(body: str) -> dict[str, str]:
+    """For a comment that the original bot has written."""
+    return {row[1]: row[2] for row in map(cells, split(body)[1]) if len(row) == 3}
 
 
 def notes(body: str) -> str:

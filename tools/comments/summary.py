@@ -1,105 +1,101 @@
 """A pull request's targets at a glance. It has no table, so that it fits a phone."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from tools.comments.markdown import code, prose
-from tools.comments.standing import GOOD, SYMBOLS, Goal, Listed, deciding
+from tools.comments.standing import Goal, Listed, deciding, tally
 from tools.common import units
-from tools.model import PullRequest
+from tools.common.text import first_of
+from tools.model import UNDER_WAY, PullRequest, Result
 
 _MAX_NAMED = 60
 _MAX_GROUPS = 10
 _TITLES = {
-    "tests failed": "❌ **Built, but the tests failed**",
-    "cancelled": "🚫 **Cancelled**",
-    "unknown": "❔ **No result**",
-    "running": "⏳ **Under way**",
+    Result.CANCELLED: "🚫 **Cancelled**",
+    Result.UNKNOWN: "❔ **No result**",
+    Result.RUNNING: "⏳ **Under way**",
     "outdated": "🕓 **Outdated**: not tried for this commit on this base branch",
     "missing": "⬜ **Missing**: never tried",
     "tests ignored": "⚠️ **Built, but the tests failed**",
-    "built": "✅ **Built**",
+    Result.BUILT: "✅ **Built**",
+    "installed": "📦 **Built and installed**",
+    Result.UP_TO_DATE: "✅ **Up to date**",
+    Result.NOTHING_TO_BUILD: "✅ **Nothing to build**",
 }
 
 
 def summary(
-    jobs: Sequence[Listed], expected: Collection[Goal], pull: PullRequest, commands: Sequence[str]
+    builds: Sequence[Listed],
+    expected: Collection[Goal],
+    pull: PullRequest,
+    commands: Sequence[str],
+    core_s: float,
 ) -> str:
-    """`jobs` has the oldest first. `commands` would build what is left."""
-    found = deciding(jobs, pull.head_sha, pull.base_branch)
-    goals = sorted({*expected, *(job.goal for job in jobs)})
+    """`builds` has the oldest first. `commands` would build what is left."""
+    found = deciding(builds, pull.head_sha, pull.base_branch)
+    goals = sorted({*expected, *(each.goal for each in builds)})
     if not goals:
         return ""
     has_repositories = len({goal.repo_id for goal in goals}) > 1
-    earlier = {job.goal: job for job in jobs if job.goal not in found}
+    earlier = {each.goal: each for each in builds if each.goal not in found}
+
+    def name(goal: Goal) -> str:
+        words = [goal.arch, goal.accelerator, goal.repo_id if has_repositories else ""]
+        text, build = code(" ".join(filter(None, words))), found.get(goal) or earlier.get(goal)
+        return f"[{text}]({build.url})" if build and build.url else text
 
     def names(which: Sequence[Goal]) -> str:
-        shown = []
-        for goal in which[:_MAX_NAMED]:
-            words = [goal.arch, goal.accelerator, goal.repo_id if has_repositories else ""]
-            name, job = code(" ".join(filter(None, words))), found.get(goal) or earlier.get(goal)
-            shown.append(f"[{name}]({job.url})" if job and job.url else name)
-        return ", ".join(shown) + (
-            f" and {len(which) - _MAX_NAMED} more" if which[_MAX_NAMED:] else ""
-        )
+        return first_of(list(map(name, dict.fromkeys(which))), _MAX_NAMED)
 
     groups = defaultdict[str, list[Goal]](list)
     for goal in goals:
-        groups[
-            found[goal].standing if goal in found else "outdated" if goal in earlier else "missing"
-        ].append(goal)
-    parts = [_heading(found, len(goals))]
-    failures = _by_cause([found[goal] for goal in groups["failed"]])
-    for alike in failures[:_MAX_GROUPS]:
-        cause = alike[0].cause or "Failed"
-        parts.append(f"❌ **{prose(cause)}**<br>{names([job.goal for job in alike])}")
+        untried = "outdated" if goal in earlier else "missing"
+        groups[_group_of(found[goal]) if goal in found else untried].append(goal)
+    heading = tally(found, expected)
+    parts = [f"### {heading.symbol} {heading.text}"]
+    failures = _by_cause([found[goal] for goal in groups[Result.FAILED]])
+    for title, line, alike in failures[:_MAX_GROUPS]:
+        parts.append(f"❌ **{prose(title)}**<br>{names(alike)}")
         # Unlike a block, these wrap on a narrow screen.
-        lines = [code(line) for line in alike[0].line.splitlines() if line.strip()]
+        lines = [code(each) for each in line.splitlines() if each.strip()]
         parts += [f"> {'<br>'.join(lines)}"] if lines else []
-    if rest := [job.goal for alike in failures[_MAX_GROUPS:] for job in alike]:
+    if rest := [goal for _, _, alike in failures[_MAX_GROUPS:] for goal in alike]:
         parts.append(f"❌ **Other failures**<br>{names(rest)}")
     parts += [
-        f"{title}<br>{names(groups[name])}" for name, title in _TITLES.items() if groups[name]
+        f"{title}<br>{names(groups[each])}" for each, title in _TITLES.items() if groups[each]
     ]
     if commands:
         parts.append("To build what is left:\n" + "\n".join(f"- {code(each)}" for each in commands))
-    return "\n\n".join([*parts, _footer(jobs, goals, pull, has_repositories)])
+    return "\n\n".join([*parts, _footer(goals, pull, has_repositories, core_s)])
 
 
-def _heading(found: dict[Goal, Listed], count: int) -> str:
-    standings = Counter[str](job.standing for job in found.values())
-    good = sum(standings[each] for each in GOOD)
-    worst = next((each for each in SYMBOLS if standings[each]), None)
-    symbol = SYMBOLS[worst] if worst and (worst not in GOOD or good == count) else "⬜"
-    words = {
-        "failed": "failed",
-        "tests failed": "failed the tests",
-        "cancelled": "cancelled",
-        "running": "under way",
-        "tests ignored": "with failed tests",
-    }
-    rest = "".join(f", {standings[name]} {words[name]}" for name in words if standings[name])
-    return f"### {symbol} {good} of {units.count(count, 'target')} built{rest}"
+def _group_of(build: Listed) -> str:
+    if build.result in (Result.FAILED, Result.NOT_SUBMITTED):
+        return Result.FAILED
+    if build.result in UNDER_WAY:
+        return Result.RUNNING
+    if build.have_tests_failed:
+        return "tests ignored"
+    return "installed" if build.is_installed else build.result
 
 
-def _by_cause(failed: Sequence[Listed]) -> list[list[Listed]]:
+def _by_cause(failed: Sequence[Listed]) -> list[tuple[str, str, list[Goal]]]:
     """The commonest first. Directories and numbers differ from one target to the next."""
-    groups = defaultdict(list)
-    for job in failed:
-        groups[job.cause, re.sub(r"\S*/|0x[0-9a-f]+|\d+", "", job.line)].append(job)
-    return sorted(groups.values(), key=len, reverse=True)
+    groups: dict[tuple[str, str], tuple[str, str, list[Goal]]] = {}
+    for build in failed:
+        unexplained = "Built, but the tests failed" if build.have_tests_failed else "Failed"
+        for title, line in build.causes or [(unexplained, "")]:
+            key = title, re.sub(r"\S*/|0x[0-9a-f]+|\d+", "", line)
+            groups.setdefault(key, (title, line, []))[2].append(build.goal)
+    return sorted(groups.values(), key=lambda group: -len(group[2]))
 
 
-def _footer(
-    jobs: Sequence[Listed], goals: Sequence[Goal], pull: PullRequest, has_repositories: bool
-) -> str:
+def _footer(goals: Sequence[Goal], pull: PullRequest, has_repositories: bool, core_s: float) -> str:
     text = f"Commit {code(pull.head_sha[:8])} on {code(pull.base_branch)}"
-    text += (
-        ""
-        if has_repositories or goals[0].repo_id == "default"
-        else f", for {code(goals[0].repo_id)}"
-    )
-    if core_s := sum(job.core_s for job in jobs):
+    if not has_repositories and goals[0].repo_id != "default":
+        text += f", for {code(goals[0].repo_id)}"
+    if core_s:
         text += f". This pull request has used {units.number(core_s / 3600)} core-hours here"
     return f"<sub>{text}.</sub>"

@@ -1,15 +1,15 @@
 """What all SQLite files share."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from tools.common.errors import BotError, TemporaryError
 from tools.common.mounts import mount_table
 
-# For each version of a schema, the statements that lead to it. Never edit a released one.
-Migrations = Sequence[Sequence[str]]
+# For each version of a schema, the steps that lead to it. Never edit a released one.
+Migrations = Sequence[Sequence[str | Callable[[sqlite3.Connection], None]]]
 
 # WAL needs memory that all users of the file share, which a network file system can't give.
 _LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
@@ -37,9 +37,9 @@ def migrate(connection: sqlite3.Connection, path: Path, migrations: Migrations) 
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         # Another process may have got there first.
-        for statements in migrations[version_of(connection, path, migrations) :]:
-            for statement in statements:
-                connection.execute(statement)
+        for steps in migrations[version_of(connection, path, migrations) :]:
+            for step in steps:
+                connection.execute(step) if isinstance(step, str) else step(connection)
         connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 

@@ -4,7 +4,7 @@ import pkgutil
 import re
 from functools import cache
 
-from tools.model import Software
+from tools.model import Software, Work
 
 _VERSION = re.compile(r"v?\d")
 
@@ -23,6 +23,12 @@ def split(easyconfig_file_name: str) -> Software:
     if found:
         return Software(name, "-".join(tokens[start:]), found[1], stem[found.end() :])
     return Software(name, tokens[start], "", "".join(f"-{token}" for token in tokens[start + 1 :]))
+
+
+def software_of(work: Work, easyconfig: str) -> Software:
+    """From the easyconfig's own fields, if it was parsed."""
+    parsed = (each.software for each in work.estimate.builds if each.easyconfig == easyconfig)
+    return next(parsed, None) or split(easyconfig)
 
 
 @cache

@@ -14,7 +14,7 @@ from typing import Literal
 from tools.common import safe_files, units
 from tools.common.errors import BotError, TemporaryError
 from tools.git.run import BARE, GitError, git, git_text, with_authorization
-from tools.model import PullRequest, Source
+from tools.model import Origin, PullRef, PullRequest, Source
 
 # As in the keys of `[download_pr_comments]`, which hold the site's words for each failure.
 Step = Literal["git_clone", "git_checkout", "pr_diff", "git_apply", "make_dirs"]
@@ -130,7 +130,7 @@ class Mirror:
         """What the pull request changes since it left its base branch."""
         return self._diff(self._fork_point(base_sha, head_sha), head_sha, "--find-renames")
 
-    def check_out(self, source: Source, pr_number: int, directory: Path, depth: int) -> None:
+    def check_out(self, source: Source, origin: Origin, directory: Path, depth: int) -> None:
         """Make an empty directory a repository at the base, with the changes uncommitted.
 
         It is fetched rather than cloned, so that it shares no file with the mirror and holds no
@@ -155,8 +155,9 @@ class Mirror:
             if before != after:
                 listing = os.fsencode("".join(entries))
                 git("update-index", "-z", "--index-info", cwd=directory, stdin=listing)
-            saved = self.pull_diff(source.base_sha, source.head_sha)
-            safe_files.write(directory / f"{pr_number}.diff", saved)
+            if isinstance(origin, PullRef):
+                saved = self.pull_diff(source.base_sha, source.head_sha)
+                safe_files.write(directory / f"{origin.number}.diff", saved)
 
     def left_out(self, source: Source, directory: Path) -> tuple[list[str], list[str]]:
         """The submodules, and the LFS files, that a checkout lacks."""

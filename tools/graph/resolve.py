@@ -16,7 +16,7 @@ from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.easybuild.easystack.wanted import entries_of
 from tools.graph.easyconfigs import MISSING, Easyconfigs, Site
 from tools.graph.search import Search
-from tools.model import Graph, PlannedBuild, Reason
+from tools.model import Estimate, Expected, Reason
 
 NO_COLLECTION = "Dependencies are unknown, since the bot has no collection of easyconfigs here."
 _RESTING = ("accel", "rebuilds")
@@ -36,7 +36,7 @@ class Stack:
     # The changed easystacks, or all if only an easyconfig that they need has changed.
     files: tuple[str, ...]
     # Their `needs` include what is installed.
-    builds: tuple[PlannedBuild, ...]
+    builds: tuple[Expected, ...]
     cycles: tuple[tuple[str, ...], ...]
     unknown_in_base: frozenset[str]
     has_collection: bool
@@ -94,13 +94,13 @@ def resolve(
     return stacks
 
 
-def graph_of(stacks: Sequence[Stack]) -> Graph:
-    merged: dict[str, PlannedBuild] = {}
+def graph_of(stacks: Sequence[Stack]) -> Estimate:
+    merged: dict[str, Expected] = {}
     for each in (build for stack in stacks for build in stack.builds):
         if merged.setdefault(each.easyconfig, each).reason == "dependency":
             merged[each.easyconfig] = each
     # What one directory builds again, another may need.
-    builds: dict[str, PlannedBuild] = {}
+    builds: dict[str, Expected] = {}
     for name in _in_order(merged, lambda name: (n for n in merged[name].needs if n in merged))[0]:
         builds[name] = replace(
             merged[name], needs=tuple(n for n in merged[name].needs if n in builds)
@@ -116,7 +116,7 @@ def graph_of(stacks: Sequence[Stack]) -> Graph:
             "with unknown dependencies."
         )
     is_complete = bool(stacks) and not any(each.problem for each in builds.values())
-    return Graph(tuple(builds.values()), is_complete, note)
+    return Estimate(tuple(builds.values()), is_complete, note)
 
 
 def _by_directory(easystacks: Sequence[Change]) -> dict[str, list[Change]]:
@@ -199,8 +199,8 @@ def _builds(
     wanted: _Wanted,
     installed: set[str],
     edited: set[str],
-) -> tuple[tuple[PlannedBuild, ...], tuple[tuple[str, ...], ...]]:
-    builds: dict[str, PlannedBuild] = {}
+) -> tuple[tuple[Expected, ...], tuple[tuple[str, ...], ...]]:
+    builds: dict[str, Expected] = {}
     order, cycles = _walk(easyconfigs, wanted)
     cut = {cycle[-2:] for cycle in cycles}
     for name in order:
@@ -214,12 +214,14 @@ def _builds(
         if problem == MISSING and is_downloaded:
             problem = "only `from-commit` or `from-pr` brings it"
         needs = tuple(each for each in found.needs if (name, each) not in cut)
-        builds[name] = PlannedBuild(name, needs, reason, found.software, problem)
+        builds[name] = Expected(name, needs, reason, found.software, problem)
     missing = [each for each in builds.values() if each.problem == MISSING]
     for each in missing[:_MAX_SUGGESTIONS]:
         # File names share their toolchain and `.eb`, so they must be closer than other words.
         guess = did_you_mean(each.easyconfig, _candidates(each.easyconfig, easyconfigs.files), 0.85)
-        builds[each.easyconfig] = replace(each, problem=MISSING + guess)
+        builds[each.easyconfig] = replace(
+            each, problem=MISSING + guess, may_be_misspelt=bool(guess)
+        )
     return tuple(builds.values()), tuple(each for each in cycles if builds.keys() & set(each))
 
 

@@ -24,8 +24,8 @@ def write_job_config(config: Config, build: Build, hidden: Iterable[Path]) -> No
         _copy_into(
             config.repo_targets.repos_cfg_dir, directory, {each.resolve() for each in hidden}
         )
-    if build.wishes.variables:
-        exports = "".join(f"export {variable}\n" for variable in build.wishes.variables)
+    if build.overrides.variables:
+        exports = "".join(f"export {variable}\n" for variable in build.overrides.variables)
         safe_files.write(directory / "export_vars.sh", exports.encode())
     safe_files.write(directory / "job.cfg", ini_text(_sections(config, build)).encode())
 

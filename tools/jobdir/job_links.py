@@ -7,36 +7,45 @@ from pathlib import Path
 
 from tools.common import safe_files
 from tools.jobdir.config import ini_text
-from tools.model import Build
+from tools.model import Build, Job, PullRef
 
 # A glob for the directories in `jobs_base_dir` that hold a month's jobs.
 MONTH = "[0-9][0-9][0-9][0-9].[0-9][0-9]"
+# It tells a job of the bot's own builder what to do.
+ORDER = "_bot_order.json"
 
 
-def pull_directory(job_directory: Path, pr_number: int) -> Path:
-    """The `pr_N` directory that a job directory lies in."""
-    return next(
-        event.parent
-        for event in reversed(job_directory.parents)
-        if event.name.startswith("event_") and event.parent.name == f"pr_{pr_number}"
-    )
+def origin_directory(build: Build) -> Path:
+    """The `pr_N` directory that a build lies in, or that of its branch."""
+    return event_directory(build).parent
 
 
 def event_directory(build: Build) -> Path:
-    pull = pull_directory(build.directory, build.pr.number)
-    return pull / build.directory.relative_to(pull).parts[0]
+    """It has all the builds of one command."""
+    return next(
+        event
+        for event in reversed(build.directory.parents)
+        if event.name.startswith("event_") and event.parent.name == build.origin.directory_name
+    )
 
 
-def write_metadata(build: Build, git_host: str) -> None:
+def write_metadata(build: Build, job: Job, git_host: str) -> None:
+    if not isinstance(build.origin, PullRef):
+        return
     values = {
-        "repo": build.pr.repo,
-        "pr_number": str(build.pr.number),
+        "repo": build.origin.repo,
+        "pr_number": str(build.origin.number),
         # The original bot's value for a job without a comment.
-        "pr_comment_id": str(build.comment_id or -1),
+        "pr_comment_id": str(build.comment.id or -1),
         "job_owner": build.owner,
         "git_host": git_host,
     }
-    safe_files.write(build.files.metadata, ini_text({"PR": values}).encode())
+    safe_files.write(job.files.metadata, ini_text({"PR": values}).encode())
+
+
+def is_whole_build(link: Path) -> bool:
+    """Whether a job's files say all about its build. A packed job's or a graph's do not."""
+    return link.name.isdecimal() and not os.path.lexists(link / ORDER)
 
 
 def link(path: Path, directory: Path) -> None:
@@ -45,15 +54,15 @@ def link(path: Path, directory: Path) -> None:
     path.symlink_to(directory)
 
 
-def list_as_submitted(job_ids_dir: Path | None, build: Build) -> None:
+def list_as_submitted(job_ids_dir: Path | None, job: Job) -> None:
     if job_ids_dir:
-        link(job_ids_dir / "submitted" / build.job_name, build.directory)
+        link(job_ids_dir / "submitted" / job.name, job.directory)
 
 
-def list_as_finished(job_ids_dir: Path | None, build: Build) -> None:
+def list_as_finished(job_ids_dir: Path | None, job: Job) -> None:
     if job_ids_dir:
-        link(job_ids_dir / "finished" / build.job_name, build.directory)
-        (job_ids_dir / "submitted" / build.job_name).unlink(missing_ok=True)
+        link(job_ids_dir / "finished" / job.name, job.directory)
+        (job_ids_dir / "submitted" / job.name).unlink(missing_ok=True)
 
 
 def points_into(path: Path, directory: Path) -> bool:

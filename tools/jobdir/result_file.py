@@ -13,7 +13,7 @@ _VERDICTS: dict[str, Verdict] = {"SUCCESS": "SUCCESS", "FAILURE": "FAILURE"}
 
 
 @dataclass(frozen=True)
-class Result:
+class ResultFile:
     verdict: Verdict
     # HTML, by contract.
     description: str
@@ -52,12 +52,12 @@ def _sections(text: str) -> dict[str, dict[str, list[str]]]:
     return sections
 
 
-def read_result(path: Path) -> Result | None:
+def read_result(path: Path) -> ResultFile | None:
     # The original batch script writes `[RESULT]` into its fallback test file too.
     values = read_section(path, "TEST", "RESULT")
     if not values:
         return None
-    return Result(
+    return ResultFile(
         _VERDICTS.get(values.get("status", "").upper(), "UNKNOWN"),
         # The scripts are written for configparser, which wants a percent sign twice.
         values.get("comment_description", "").strip().replace("%%", "%"),

@@ -1,35 +1,45 @@
-"""A build and its parts: the values that all stages share, and that the store keeps."""
+"""Builds, their jobs and their installations: the records that the store keeps.
 
-from tools.model.build import (
-    AFTER_THE_BUILD,
-    INSTALLED,
-    NOT_INSTALLED,
-    NOT_UPLOADED,
-    TEST_RESULT,
-    UPLOADED,
-    Build,
-    Overrides,
-    Pack,
-    Profiler,
-    Progress,
-    Row,
-    Sizing,
-    Source,
-    Target,
-)
-from tools.model.graph import Graph, PlannedBuild, Reason, Software
-from tools.model.job_files import JobFiles
-from tools.model.plan import Attempt, Failure, Installation, LiveState, Part, Plan, Stage
-from tools.model.refs import JobRef, PullRef, PullRequest
-from tools.model.report import (
-    Cause,
+A new field needs a default, so that older rows still load. Any other change needs a migration.
+"""
+
+from tools.model.amounts import Amounts, amounts_of
+from tools.model.build import Build, Change, Deploy, Overrides, Posted, Source, Target
+from tools.model.estimate import Estimate, Expected, Reason, Software
+from tools.model.failure import Cause, Excerpt, Kind, Problem
+from tools.model.final_report import (
+    Advice,
+    Attempt,
     Earlier,
     EasyconfigUsage,
-    Excerpt,
-    Kind,
+    FinalReport,
     Outcome,
-    Report,
     StoppedAt,
     Verdict,
 )
-from tools.model.state import BEFORE_QUEUE, BEFORE_SBATCH, LIVE, TRANSITIONS, UNFINISHED, State
+from tools.model.installation import FirstFormat, Installation, Live, LiveState, Stage, Staging
+from tools.model.job import (
+    Cancel,
+    CancelReason,
+    Job,
+    Pack,
+    Profiler,
+    Progress,
+    Setup,
+    Sizing,
+    Times,
+    Wait,
+    Work,
+)
+from tools.model.job_files import JobFiles
+from tools.model.job_state import (
+    BEFORE_QUEUE,
+    BEFORE_SBATCH,
+    LIVE,
+    TRANSITIONS,
+    UNFINISHED,
+    JobState,
+)
+from tools.model.records import Records
+from tools.model.refs import BranchRef, JobRef, Origin, PullRef, PullRequest
+from tools.model.result import PASSED, UNDER_WAY, Report, Result

@@ -1,22 +1,15 @@
-"""A build, as the store keeps it. New fields need a default, so that older rows still load."""
+"""A build: one target of one commit. It is what people ask for, and what they see."""
 
 import secrets
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tools.model.graph import Graph
-from tools.model.job_files import JobFiles
-from tools.model.plan import Attempt, Part, Plan
-from tools.model.refs import JobRef, PullRef, PullRequest
-from tools.model.report import Report
-from tools.model.state import State
-from tools.slurm.log_path import expanded
-from tools.slurm.options import Option, Requested, value_of
-from tools.slurm.record import JobRecord
-
-Profiler = Literal["slurm", "sampler", "both", "off"]
+from tools.model.installation import Staging
+from tools.model.job import Cancel, Job
+from tools.model.refs import Origin, PullRef, PullRequest
+from tools.model.result import Report, Result
 
 
 @dataclass(frozen=True)
@@ -59,187 +52,122 @@ class Overrides:
     submit_args: tuple[str, ...] = ()
     profile: bool | None = None
     pack: bool | None = None
-    # Nothing that earlier builds have staged or downloaded for this pull request is used.
+    # Nothing that earlier builds have staged or downloaded for the same origin is used.
     is_fresh: bool = False
 
-
-# Of a status table's rows. Other bots read these words, so they never change.
-TEST_RESULT, UPLOADED, NOT_UPLOADED = "test result", "uploaded", "not uploaded"
-INSTALLED, NOT_INSTALLED = "installed", "not installed"
-AFTER_THE_BUILD = UPLOADED, NOT_UPLOADED, INSTALLED, NOT_INSTALLED
-
-
-@dataclass(frozen=True)
-class Row:
-    """A line of a job comment's status table. `text` is Markdown."""
-
-    at: float
-    status: str
-    text: str
+    @property
+    def skips_tests(self) -> bool:
+        settings = [each for each in self.variables if each.startswith("SKIP_TESTS=")]
+        return settings[-1:] == ["SKIP_TESTS=yes"]
 
 
 @dataclass(frozen=True)
-class Sizing:
-    """What earlier builds suggest, whether or not it was applied."""
+class Change:
+    """What the commit changes for the build's target."""
 
-    options: tuple[Option, ...]
+    # New or changed, and how many of a very large change are not listed.
+    easyconfigs: tuple[str, ...] = ()
+    more: int = 0
     # Plain text.
-    evidence: tuple[str, ...]
-    # What the job would ask for without it.
-    otherwise: Requested
+    warnings: tuple[str, ...] = ()
+    # In lower case: the repository ids that it does not concern.
+    unconcerned: tuple[str, ...] = ()
+
+
+@dataclass
+class Posted:
+    """A build's comment. Without `url`, its id is only what a job's metadata file claims."""
+
+    id: int | None = None
+    url: str = ""
+    # The picture, or the compressed log, is still to be put on the forge.
+    wants_plot: bool = False
+    wants_log: bool = False
+    plot_url: str = ""
+    log_url: str = ""
+    # Plain text: why one of them could not be.
+    note: str = ""
 
 
 @dataclass(frozen=True)
-class Pack:
-    """A build's place in a shared allocation, which is known by `directory`."""
+class Deploy:
+    """One try to install a build, or to upload its artefact."""
 
-    directory: Path
-    number: int
-    builds: int
-    slots: int
-    options: tuple[Option, ...]
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Why a job waits or what it is doing, as plain text, and when that was seen."""
-
-    text: str
+    step: Literal["install", "upload"]
     at: float
-    hopeless: bool = False
-    needs_admin: bool = False
-    # It runs, but has done nothing for a long time.
-    is_stalled: bool = False
+    by: str = ""
+    # The id of the label's event, so that a repeat of the event after a crash skips it.
+    event: int = 0
+    # Plain text: why it was not done.
+    problem: str = ""
+    # What was staged can never be installed, since it or the stack has changed.
+    is_stale: bool = False
 
 
 @dataclass
 class Build:
-    pr: PullRef
+    origin: Origin
     owner: str
     target: Target
     directory: Path
     # None for a job that was taken over from the original bot.
     source: Source | None
-    # The name is stored.
-    wishes: Overrides = Overrides()
+    overrides: Overrides = Overrides()
+    change: Change = Change()
     # Unguessable, so that no comment can claim to be this build's before it exists.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
-    state: State = State.NEW
     created_at: float = field(default_factory=time.time)
     # The time of the comment that asked for it or its first attempt; 0 if none did.
     asked_at: float = 0
-    told_of_pause: bool = False
-    # Its next step waits until then.
-    not_before: float = 0
-    failed_tries: int = 0
-    # Plain text.
-    warnings: list[str] = field(default_factory=list)
-    # Those that the pull request names.
-    easyconfigs: list[str] = field(default_factory=list)
-    # How many of a very large change are not listed there.
-    more_easyconfigs: int = 0
-    graph: Graph = field(default_factory=Graph)
-    attempt: Attempt | None = None
-    # In lower case: the repository ids that the change does not concern.
-    unconcerned: list[str] = field(default_factory=list)
-    # The pull request has another head or base branch by now.
+    is_running: bool = False
+    cancel: Cancel | None = None
+    # The pull request has another head or base branch by now, and that branch if it is another.
     is_outdated: bool = False
-    # That base branch, if it is another.
     new_base: str = ""
-    # With the bot's own builder, the build has a plan, and each of its jobs is stored as a part.
-    plan: Plan | None = None
-    part: Part | None = None
-
-    options: list[Option] = field(default_factory=list)
-    sizing: Sizing | None = None
-    # Slurm rejected what sizing had chosen, so the build goes without.
-    is_unsized: bool = False
-    profiler: Profiler = "off"
-    script: Path | None = None
-    # The event with whose other builds it is to be packed.
-    pack_event: int | None = None
-    pack: Pack | None = None
-    # A packed build's is that of the allocation, and with a plan it is that of the first part.
-    job: JobRef | None = None
-    merge_job: JobRef | None = None
-    merge_job_tried: bool = False
-    # The link named after the job id.
-    link: Path | None = None
-    cancelled_by: str = ""
-    # Plain text, where it was not a command that cancelled it.
-    cancelled_because: str = ""
-    # Why it was not submitted, or has not reached the queue yet, as plain text.
-    refusal: str = ""
-    # Why it was not submitted, as Markdown.
-    explanation: str = ""
-    # If it has had to wait for Slurm: the line, which it shares with builds that go the same way.
-    line: str = ""
-    # Why, as Markdown.
-    waits_for: str = ""
-    waits_since: float = 0
-    hook_timed_out: bool = False
-    submitted_at: float = 0
-
-    pending_reason: str = ""
-    # As last shown in the comment.
-    progress: Progress | None = None
-    requeues: int = 0
-    # When the scheduler was first seen to be done with it.
-    over_since: float | None = None
-    record: JobRecord | None = None
+    # Only with the bot's own builder, once the first job is prepared.
+    staging: Staging | None = None
     report: Report | None = None
+    comment: Posted = field(default_factory=Posted)
+    deploys: list[Deploy] = field(default_factory=list)
 
-    # Empty where the comment's own first lines are to be kept.
-    header: str = ""
-    rows: list[Row] = field(default_factory=list)
-    comment_id: int | None = None
-    comment_url: str = ""
-
-    @property
-    def files(self) -> JobFiles:
-        assert self.job, "only a submitted build has job files"
-        return JobFiles(self.directory, self.job.id)
-
-    @property
-    def job_name(self) -> str:
-        """What people call it: the job id, with `.N` for a packed build."""
-        return self.files.job_id + (f".{self.pack.number}" if self.pack else "")
-
-    def log_file(self, stream: Literal["output", "error"] = "output") -> Path:
-        """`slurm-ID.out`, unless the site's options name another file."""
-        pattern = value_of(self.options, stream) or value_of(self.options, "output")
-        if not pattern or self.pack:
-            return self.files.output
-        record = self.record or JobRecord(self.files.job_id)
-        return expanded(pattern, replace(record, work_dir=str(self.directory))) or self.files.output
+    def result(self, require_tests: bool) -> Result:
+        """For the comment, the summary, the statuses, the label, the lists and the dashboard."""
+        if self.report is None and self.cancel:
+            return Result.CANCELLED
+        if self.report is None:
+            return Result.RUNNING if self.is_running else Result.WAITING
+        if self.refused_install and self.refused_install.is_stale:
+            return Result.FAILED
+        return self.report.ended_as.with_tests(self.report.have_tests_failed, require_tests)
 
     @property
-    def all_easyconfigs(self) -> list[str]:
-        """Also the named ones that the base needed already, since that is only an estimate."""
-        planned = (each.easyconfig for each in self.graph.builds)
-        return list(dict.fromkeys([*planned, *self.easyconfigs]))
+    def is_open(self) -> bool:
+        return self.report is None
 
     @property
-    def has_begun_in_parts(self) -> bool:
-        return self.state is State.IN_PARTS and any(row.status == "running" for row in self.rows)
+    def pr(self) -> PullRef:
+        """For commands, comments and the label, which see no other builds."""
+        assert isinstance(self.origin, PullRef)
+        return self.origin
+
+    def is_deployed(self, step: Literal["install", "upload"]) -> bool:
+        return any(each.step == step and not each.problem for each in self.deploys)
 
     @property
-    def succeeded(self) -> bool:
-        return self.report is not None and self.report.verdict == "SUCCESS"
+    def refused_install(self) -> Deploy | None:
+        """The latest try, unless the build is installed."""
+        tries = [each for each in self.deploys if each.step == "install"]
+        return tries[-1] if tries and not self.is_deployed("install") else None
 
     @property
-    def skips_tests(self) -> bool:
-        settings = [each for each in self.wishes.variables if each.startswith("SKIP_TESTS=")]
-        return settings[-1:] == ["SKIP_TESTS=yes"]
+    def artefact(self) -> str:
+        """The one that the label uploads; empty if there is none."""
+        return self.report.artefacts[0] if self.report and self.report.artefacts else ""
 
-    @property
-    def have_tests_failed(self) -> bool:
-        """EESSI's check script also reports a failure for tests that were skipped on request."""
-        return bool(self.report and self.report.test_verdict == "FAILURE" and not self.skips_tests)
-
-    def add_row(self, status: str, text: str, at: float | None = None) -> None:
-        self.rows.append(Row(at or time.time(), status, text))
+    def name_of(self, job: Job) -> str:
+        """For the log."""
+        return f"{self.origin} job {job.name}" if job.ref else str(self)
 
     def __str__(self) -> str:
-        return f"{self.pr} job {self.job_name}" if self.job else f"{self.pr} build {self.id}"
+        return f"{self.origin} build {self.id}"

@@ -1,7 +1,8 @@
-"""How pull requests and jobs are named."""
+"""How pull requests, branches and jobs are named."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 
 @dataclass(frozen=True)
@@ -9,8 +10,38 @@ class PullRef:
     repo: str
     number: int
 
+    @property
+    def directory_name(self) -> str:
+        return f"pr_{self.number}"
+
+    @property
+    def git_ref(self) -> str:
+        return f"pull/{self.number}/head"
+
     def __str__(self) -> str:
         return f"{self.repo}#{self.number}"
+
+
+@dataclass(frozen=True)
+class BranchRef:
+    repo: str
+    branch: str
+
+    @property
+    def directory_name(self) -> str:
+        return f"branch_{quote(self.branch, safe='')}"
+
+    @property
+    def git_ref(self) -> str:
+        return self.branch
+
+    def __str__(self) -> str:
+        return f"{self.repo}@{self.branch}"
+
+
+# Where a build comes from. Work keeps its order within an origin, and its builds share a directory.
+# Only a pull request gets comments and statuses.
+Origin = PullRef | BranchRef
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tools.common import units
+from tools.profile.combined import Combined
 from tools.profile.mermaid_gantt import gantt
 from tools.profile.model import Granted, Profile, Sample
 from tools.profile.scales import BLUE, ORANGE, dwarfs, time_unit
@@ -42,6 +43,23 @@ def charts(profile: Profile, granted: Granted) -> str:
     return "\n\n".join(filter(None, [*blocks, gantt(profile)]))
 
 
+def charts_of_jobs(whole: Combined) -> str:
+    """Like `charts`. What is reserved rises and falls, and is always drawn."""
+    used, reserved = _cells(whole.used), _cells(whole.reserved)
+    cores = [_mean(cell, lambda sample: sample.cores) for cell in used]
+    held = [max(sample.peak_cores for _, sample in cell) for cell in reserved]
+    title = "CPU of all jobs: used (blue) and reserved (orange)"
+    cpu = _block(whole.used, title, "cores", 1.1 * max(*cores, *held, 1), cores, held)
+    top = max(whole.used.peak_rss_bytes, whole.reserved.peak_rss_bytes, units.KIB)
+    unit, worth = units.size_unit(top)
+    memory = (
+        [max(s.rss_bytes for _, s in cell) / worth for cell in cells] for cells in (used, reserved)
+    )
+    peak = units.size(whole.used.peak_rss_bytes)
+    title = f"Memory of all jobs: used (blue), sampled peak {peak}, and reserved (orange)"
+    return f"{cpu}\n\n{_block(whole.used, title, unit, 1.1 * top / worth, *memory)}"
+
+
 def _cpu(profile: Profile, cells: list[Cell], granted: float | None) -> str:
     cores = [_mean(cell, lambda sample: sample.cores) for cell in cells]
     # An idle job on one core needs no magnifying.
@@ -50,7 +68,7 @@ def _cpu(profile: Profile, cells: list[Cell], granted: float | None) -> str:
     title = "CPU used (blue)"
     if granted:
         title += _granted_words(units.count(granted, "core"), drawn=bool(limit))
-    return _block(profile, title, "cores", 1.1 * max(peak, limit or 0), cores, limit)
+    return _block(profile, title, "cores", 1.1 * max(peak, limit or 0), cores, _level(limit, cells))
 
 
 def _memory(profile: Profile, cells: list[Cell], granted: int | None) -> str:
@@ -62,7 +80,13 @@ def _memory(profile: Profile, cells: list[Cell], granted: int | None) -> str:
     title = f"Memory used (blue), sampled peak {units.size(peak)}"
     if granted:
         title += _granted_words(units.size(granted), drawn=bool(limit))
-    return _block(profile, title, unit, 1.1 * top / worth, used, limit and limit / worth)
+    return _block(
+        profile, title, unit, 1.1 * top / worth, used, _level(limit and limit / worth, cells)
+    )
+
+
+def _level(value: float | None, cells: list[Cell]) -> list[float]:
+    return [value] * len(cells) if value else []
 
 
 def _granted_words(amount: str, drawn: bool) -> str:
@@ -75,10 +99,10 @@ def _block(
     unit: str,
     top: float,
     used: list[float],
-    limit: float | None = None,
+    limit: Sequence[float] = (),
 ) -> str:
     time_name, worth_s = time_unit(profile.duration_s)
-    series = [used, [limit] * len(used)] if limit else [used]
+    series = [used, limit] if limit else [used]
     # Mermaid 11.11 adds up steps to reach the axis's end, and drops the last point if rounding
     # carries it past. Binary fractions add up exactly.
     steps = len(used) - 1

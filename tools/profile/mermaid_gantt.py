@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tools.profile.model import Profile
-from tools.profile.phases import Installation, Step, installations
+from tools.profile.phases import Section, Step, sections
 from tools.profile.scales import PHASES, label, time_unit
 
 _MAX_ROWS = 8
@@ -16,7 +16,7 @@ _LETTER = 6.5  # about the width of one, in pixels
 
 def gantt(profile: Profile) -> str:
     """Empty without marks."""
-    built = installations(profile)
+    built = sections(profile)
     if not built:
         return ""
     ranked = sorted(built, key=lambda one: (one.outcome == "completed", one.start_s - one.end_s))
@@ -49,7 +49,7 @@ def gantt(profile: Profile) -> str:
     return "\n".join([*lines, "```"])
 
 
-def _section(one: Installation) -> str:
+def _section(one: Section) -> str:
     name = label(one.easyconfig, _MAX_NAME)
     # Mermaid uses it as a JavaScript key, where `constructor` or a number would do harm.
     name += "" if "-" in name else ".eb"
@@ -64,7 +64,7 @@ def _distinct(names: list[str]) -> list[str]:
     ]
 
 
-def _bars(one: Installation, pixel_s: float) -> Iterator[tuple[str, str, float, float]]:
+def _bars(one: Section, pixel_s: float) -> Iterator[tuple[str, str, float, float]]:
     """Steps too brief for their name are joined, unnamed: it would be written over the next."""
 
     def name_of(step: Step) -> str:

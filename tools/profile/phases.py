@@ -3,8 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import cast
 
@@ -47,7 +47,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Installation:
+class Section:
     """One easyconfig's part of the job. Its steps, at least one, fill it."""
 
     easyconfig: str
@@ -57,7 +57,7 @@ class Installation:
     steps: tuple[Step, ...]
 
 
-def installations(profile: Profile) -> list[Installation]:
+def sections(profile: Profile) -> list[Section]:
     """In order. One that has no end lasts until the next, or as far as the profile goes."""
     found = []
     begun: list[Mark] = []
@@ -69,17 +69,35 @@ def installations(profile: Profile) -> list[Installation]:
                 for this, following in pairwise((*begun, mark))
             )
             outcome = cast(Outcome, mark.text) if mark.kind == "end" else "unfinished"
-            found.append(Installation(begun[0].text, begun[0].at_s, mark.at_s, outcome, steps))
+            found.append(Section(begun[0].text, begun[0].at_s, mark.at_s, outcome, steps))
             begun = []
         if begun or mark.kind == "easyconfig":
             begun.append(mark)
     return found
 
 
+def part_for(profile: Profile, easyconfig: str) -> Profile | None:
+    """From the easyconfig's start to its end, the last time that the job built it."""
+    found = [each for each in sections(profile) if each.easyconfig == easyconfig]
+    if not found:
+        return None
+    start_s, end_s = found[-1].start_s, found[-1].end_s
+    samples = (each for each in profile.samples if start_s < each.at_s <= end_s)
+    first = profile.marks.index(Mark(start_s, "easyconfig", easyconfig))
+    marks = [profile.marks[first]]
+    marks += takewhile(lambda each: each.kind != "easyconfig", profile.marks[first + 1 :])
+    return replace(
+        profile,
+        started_at=profile.started_at + start_s,
+        samples=tuple(replace(each, at_s=each.at_s - start_s) for each in samples),
+        marks=tuple(replace(each, at_s=each.at_s - start_s) for each in marks),
+    )
+
+
 def by_easyconfig(profile: Profile) -> list[EasyconfigUsage]:
     """In the order of building. An easyconfig that was built twice is there twice."""
     spans, times = profile.spans, [sample.at_s for sample in profile.samples]
-    built = installations(profile)
+    built = sections(profile)
     usages = []
     for index, one in enumerate(built):
         inside = range(bisect_right(times, one.start_s), bisect_right(times, one.end_s))
@@ -102,7 +120,7 @@ def by_easyconfig(profile: Profile) -> list[EasyconfigUsage]:
 
 
 def _clear_of_neighbours(
-    inside: range, times: list[float], built: list[Installation], index: int
+    inside: range, times: list[float], built: list[Section], index: int
 ) -> range:
     """Slurm's times are rounded: it measured somewhere between the samples before and after."""
     first, stop = inside.start, inside.stop
@@ -113,13 +131,13 @@ def _clear_of_neighbours(
     return range(first, stop)
 
 
-def _mean_cores(spans: list[tuple[float, Sample]], one: Installation) -> float | None:
+def _mean_cores(spans: list[tuple[float, Sample]], one: Section) -> float | None:
     shares = [(_overlap_s(one, s.at_s - span_s, s.at_s), s.cores) for span_s, s in spans]
     covered_s = sum(share_s for share_s, _ in shares)
     return sum(share_s * cores for share_s, cores in shares) / covered_s if covered_s else None
 
 
-def _overlap_s(part: Installation | Step, start_s: float, end_s: float) -> float:
+def _overlap_s(part: Section | Step, start_s: float, end_s: float) -> float:
     return max(0.0, min(part.end_s, end_s) - max(part.start_s, start_s))
 
 
@@ -147,7 +165,7 @@ def longest_serial_stretch(profile: Profile) -> SerialStretch | None:
         return None
     start_s, end_s = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
     duration_s = round(end_s - start_s, 3)
-    for one in installations(profile):
+    for one in sections(profile):
         if _overlap_s(one, start_s, end_s) > duration_s / 2:
             by_step: dict[str, float] = defaultdict(float)
             for step in one.steps:

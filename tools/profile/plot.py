@@ -10,8 +10,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from tools.common import units
+from tools.profile.combined import Combined
 from tools.profile.model import Granted, Profile
-from tools.profile.phases import installations
+from tools.profile.phases import sections
 from tools.profile.plot_band import Band
 from tools.profile.scales import BLUE, GREEN, INK, ORANGE, dwarfs, time_unit
 
@@ -46,7 +47,7 @@ def figure(profile: Profile, granted: Granted, title: str, ending: str | None = 
     profile = profile.thinned(_MAX_POINTS)
     extras = [] if profile.too_short else _extra_panels(profile)
     heights = [1.8, 1.8] + [1.15] * len(extras)
-    built = [] if profile.too_short else installations(profile)
+    built = [] if profile.too_short else sections(profile)
     # Slurm's last sample may come well before EasyBuild's last line.
     end_s = max(profile.duration_s, built[-1].end_s if built else 0.0)
     band = Band(profile, built, end_s * 1.01) if built else None
@@ -79,6 +80,30 @@ def figure(profile: Profile, granted: Granted, title: str, ending: str | None = 
         _mark_ending(panels, end_s / worth_s, ending)
     result.align_ylabels()
     return result
+
+
+def draw_jobs(cpu: "Axes", memory: "Axes", whole: Combined, worth_s: int) -> None:
+    """What several jobs used, against what they had reserved at that time."""
+    used, reserved = whole.used, whole.reserved
+    edges, held_edges = ([0.0, *(s.at_s / worth_s for s in p.samples)] for p in (used, reserved))
+
+    def draw(axes: "Axes", values: list[float], peak: str, held: list[float], most: str) -> None:
+        _area(axes, edges, values, f"used, sampled peak {peak}")
+        if any(held):
+            label = f"reserved, up to {most}"
+            axes.stairs(held, held_edges, baseline=None, color=ORANGE, linewidth=1.3, label=label)
+        axes.set_ylim(0, 1.08 * max(*values, *held) or 1)
+        _style(axes)
+
+    cores, held = [s.cores for s in used.samples], [s.peak_cores for s in reserved.samples]
+    draw(cpu, cores, units.count(max(cores), "core"), held, units.count(max(held), "core"))
+    cpu.set_ylabel("CPU (cores)")
+    unit, worth = units.size_unit(max(used.peak_rss_bytes, reserved.peak_rss_bytes))
+    amounts, held = ([s.rss_bytes / worth for s in each.samples] for each in (used, reserved))
+    draw(
+        memory, amounts, units.size(used.peak_rss_bytes), held, units.size(reserved.peak_rss_bytes)
+    )
+    memory.set_ylabel(f"Memory ({unit})")
 
 
 def _extra_panels(profile: Profile) -> "list[Callable[[Axes, list[float], Profile], None]]":

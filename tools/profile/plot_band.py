@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tools.profile.model import Profile
-from tools.profile.phases import Installation
+from tools.profile.phases import Section
 from tools.profile.scales import INK, ORANGE, PHASES, label
 
 if TYPE_CHECKING:
@@ -23,15 +23,15 @@ _BOUNDED, _VISIBLE = 0.02, 0.002
 class Band:
     """From the bottom: phases, easyconfigs, and rows for names that don't fit into their box."""
 
-    def __init__(self, profile: Profile, built: list[Installation], end_s: float) -> None:
+    def __init__(self, profile: Profile, built: list[Section], end_s: float) -> None:
         self.built, self.end_s = built, end_s
         peak_s = max(profile.samples, key=lambda sample: sample.rss_bytes).at_s
 
-        def is_notable(one: Installation) -> bool:
+        def is_notable(one: Section) -> bool:
             return one.outcome != "completed" or one.start_s < peak_s <= one.end_s
 
-        # Each name's installation, text, row (0 is the box) and extent in points.
-        self.names: list[tuple[Installation, str, int, float, float]] = []
+        # Each name's section, text, row (0 is the box) and extent in points.
+        self.names: list[tuple[Section, str, int, float, float]] = []
         ranked = sorted(built, key=lambda one: (not is_notable(one), one.start_s - one.end_s))
         for one in ranked[:40]:
             if place := next(self._places(one, is_notable(one)), None):
@@ -42,10 +42,10 @@ class Band:
     def inches(self) -> float:
         return self.rows * _ROW_INCHES
 
-    def _middle(self, one: Installation) -> float:
+    def _middle(self, one: Section) -> float:
         return (one.start_s + one.end_s) / 2 / self.end_s * _AXIS_POINTS
 
-    def _places(self, one: Installation, notable: bool) -> Iterator[tuple[str, int, float, float]]:
+    def _places(self, one: Section, notable: bool) -> Iterator[tuple[str, int, float, float]]:
         """Where the name could stand, best first."""
         failed = " (failed)" if one.outcome == "failed" else ""
         full = label(one.easyconfig, 60) + failed

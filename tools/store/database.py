@@ -1,8 +1,8 @@
-"""The SQLite file: its schema, its transactions, and waking those who wait for a change."""
+"""The SQLite file: its transactions, and waking those who wait for a change."""
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,18 +12,13 @@ from tools.common import sqlite
 
 
 class Database:
-    def __init__(self, path: Path, migrations: sqlite.Migrations) -> None:
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self._translated_errors = partial(sqlite.translated_errors, "store", path)
         self._lock = threading.RLock()
         self._changed = threading.Condition()
         self.changes = 0
-        with self._translated_errors():
-            self._connection = sqlite.connect(path, "rwc")
-            self._connection.row_factory = sqlite3.Row
-            sqlite.version_of(self._connection, path, migrations)
-            journal = "WAL" if sqlite.is_local(path) else "TRUNCATE"
-            self._connection.execute(f"PRAGMA journal_mode = {journal}")
-            sqlite.migrate(self._connection, path, migrations)
+        self._connection = connection
+        connection.row_factory = sqlite3.Row
 
     def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         with self._lock, self._translated_errors():
@@ -57,3 +52,8 @@ class Database:
         """Only this process's changes end the wait early."""
         with self._changed:
             self._changed.wait_for(lambda: self.changes != seen, timeout_s)
+
+
+def marks(values: Sized) -> str:
+    """For `IN (...)`."""
+    return ", ".join("?" * len(values))

@@ -1,11 +1,12 @@
 """What an admin should look into: waste by software, refused commands, and posts that fail."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tools.model import PullRef
-from tools.store.overview import Filter, Overview, condition_of
-from tools.store.summary import DisplayState
+from tools.forge.events import DEPLOY_LABEL
+from tools.model import Origin, PullRef, Result
+from tools.store.overview import Filter, Overview
 
 _AT_ONCE = 5000
 
@@ -16,13 +17,13 @@ class Waste:
     builds: int = 0
     idle_core_s: float = 0
     unused_byte_s: float = 0
-    # What was held by builds that did not finish.
+    # What was held by jobs that did not succeed.
     lost_core_s: float = 0
 
 
 @dataclass(frozen=True)
 class Refusal:
-    pr: PullRef
+    origin: Origin
     comment_id: int | None
     sender: str
     at: float
@@ -42,21 +43,14 @@ class FailedPost:
 
 
 def waste_by_software(store: Overview, since: float, wanted: Filter) -> list[Waste]:
-    def value(name: str) -> str:
-        return f"json_extract(data, '$.{name}')"
-
-    held = value("duration_s")
-    condition, values = condition_of(wanted)
+    condition, values = store.condition_of(wanted)
     sql = (
-        f"SELECT {value('software.name')}, count(*),"
-        f" total(max(0, {value('cores')} - {value('used_cores')}) * {held}),"
-        f" total(max(0, {value('limit_bytes')} - {value('peak_bytes')}) * {held}),"
-        f" total({value('cores')} * {held} * (1 - {value('finished')}))"
-        " FROM measurements CROSS JOIN summaries USING (build)"
-        f" WHERE id > ? AND id <= ? AND ended_at >= ? AND {condition} GROUP BY 1"
+        "SELECT software, count(*), total(idle_core_s), total(unused_byte_s),"
+        " total(waste.lost_core_s) FROM listings CROSS JOIN waste USING (build)"
+        f" WHERE build > ? AND build <= ? AND +ended_at >= ? AND {condition} GROUP BY software"
     )
     found: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0, 0])
-    newest = store.query("SELECT max(id) FROM measurements")[0][0] or 0
+    newest = store.query("SELECT max(build) FROM listings")[0][0] or 0
     for start in range(0, newest, _AT_ONCE):
         for name, *sums in store.query(sql, start, start + _AT_ONCE, since, *values):
             found[name] = [old + new for old, new in zip(found[name], sums, strict=True)]
@@ -64,28 +58,27 @@ def waste_by_software(store: Overview, since: float, wanted: Filter) -> list[Was
 
 
 def refusals(store: Overview, limit: int) -> list[Refusal]:
-    """The newest first: commands that were refused or failed, and builds that got no job."""
+    """The newest first: commands and labels that came to nothing, and builds that got no job."""
     found = []
     for row in store.query(
-        "SELECT repo, pr, received_at, line, json_extract(outcome, '$.reply') AS reason,"
+        "SELECT repo, pr, kind, received_at, line, json_extract(outcome, '$.reply') AS reason,"
         " json_extract(data, '$.comment_id') AS comment, json_extract(data, '$.sender') AS sender,"
         " json_extract(data, '$.body') AS body FROM commands JOIN events ON id = event"
-        " WHERE json_extract(outcome, '$.kind') = 'refused' AND json_valid(data)"
+        " WHERE json_extract(outcome, '$.kind') IN ('refused', 'no match') AND json_valid(data)"
         " ORDER BY event DESC LIMIT ?",
         limit,
     ):
-        lines = (row["body"] or "").replace("\r\n", "\n").split("\n")
-        command = "".join(lines[row["line"] - 1 : row["line"]]) or "bot:deploy"
+        command = DEPLOY_LABEL
+        if row["kind"] == "commented":
+            command = "".join(re.split(r"\r\n|\r|\n", row["body"])[row["line"] - 1 : row["line"]])
         pr = PullRef(row["repo"], row["pr"])
         found.append(
             Refusal(pr, row["comment"], row["sender"], row["received_at"], command, row["reason"])
         )
-    for build in store.builds(Filter((DisplayState.NOT_SUBMITTED,)), limit):
-        if build.explanation and not build.part:
-            command = f"A build for {build.target}"
-            found.append(
-                Refusal(build.pr, None, build.owner, build.created_at, command, build.explanation)
-            )
+    for build in store.search(Filter((Result.NOT_SUBMITTED,)), limit):
+        if build.report and build.report.problem:
+            command, why = f"A build for {build.target}", build.report.problem.explanation
+            found.append(Refusal(build.origin, None, build.owner, build.created_at, command, why))
     return sorted(found, key=lambda each: -each.at)[:limit]
 
 

@@ -14,8 +14,11 @@ from tools.store.cursors import PRUNED, Cursors
 from tools.store.database import Database
 from tools.store.repositories import Repositories
 
-# An accepted command shows its effect elsewhere; an answered one is done with its reply.
-OutcomeKind = Literal["accepted", "answered", "refused", "not for us"]
+# An accepted command shows its effect elsewhere; an answered one is done with its reply. One that
+# matches no node type or build here may be meant for another instance, like one "not for us".
+OutcomeKind = Literal["accepted", "answered", "refused", "no match", "not for us"]
+# A label has no lines. Its outcome is stored under this number.
+LABEL_LINE = 0
 
 _SAME_LABELLING_S = 3
 EVENT_JSON: TypeAdapter[Event] = TypeAdapter(Event)
@@ -42,8 +45,9 @@ class Outcome:
 
     kind: OutcomeKind
     reply: str
+    # How many builds it has started, each with its first job.
     jobs: int = 0
-    # It is "not for us" by its filters, but names this instance, and so gets its reply.
+    # It has "no match", but names this instance, and so gets its reply.
     is_addressed: bool = False
 
 

@@ -64,6 +64,16 @@ class RoleLock:
             self._descriptor = descriptor
         return True
 
+    def is_held(self) -> bool:
+        """By another process. It takes the lock for a moment, so ask only before an upgrade."""
+        if not self.try_to_take():
+            return True
+        assert self._descriptor is not None
+        os.ftruncate(self._descriptor, 0)
+        os.close(self._descriptor)
+        self._descriptor = None
+        return False
+
     def take(self) -> None:
         if not self.try_to_take():
             raise BotError(

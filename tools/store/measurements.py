@@ -1,4 +1,4 @@
-"""What each easyconfig used in each build, which sizing learns from."""
+"""What each easyconfig used in each job, which sizing learns from."""
 
 import threading
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ class Measurements:
     def add(self, measurements: Iterable[Measurement]) -> None:
         for each in measurements:
             self._database.execute(
-                "INSERT INTO measurements (build, data) VALUES (?, ?)",
+                "INSERT INTO measurements (job, data) VALUES (?, ?)",
                 *(each.job, _MEASUREMENT.dump_json(each).decode()),
             )
 

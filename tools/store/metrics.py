@@ -1,7 +1,7 @@
 """The figures that monitoring reads. None needs more than an index."""
 
 from tools.common import meters
-from tools.model import UNFINISHED, State
+from tools.model import JobState
 from tools.store.database import Database
 
 
@@ -29,18 +29,12 @@ class Metrics:
         rows = self._database.query("SELECT * FROM meters")
         return {(row["name"], row["labels"]): row["value"] for row in rows}
 
-    def builds_in(self, *states: State) -> int:
-        query = "SELECT count(*) FROM builds WHERE state = ?"
+    def jobs_in(self, *states: JobState) -> int:
+        query = "SELECT count(*) FROM jobs WHERE state = ?"
         return sum(self._database.query(query, state)[0][0] for state in states)
 
-    def builds_under_way(self) -> int:
-        """Without their parts."""
-        states = ", ".join("?" * len(UNFINISHED))
-        query = (
-            f"SELECT count(*) FROM builds WHERE state IN ({states})"
-            " AND json_extract(data, '$.part') IS NULL"
-        )
-        return int(self._database.query(query, *UNFINISHED)[0][0])
+    def open_builds(self) -> int:
+        return int(self._database.query("SELECT count(*) FROM builds WHERE is_open")[0][0])
 
     def failed_events(self) -> int:
         return int(self._database.query("SELECT count(*) FROM events WHERE state = 'failed'")[0][0])

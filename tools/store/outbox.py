@@ -1,5 +1,6 @@
 """What is still to be written to the forge. Pending updates to one post are merged."""
 
+import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +47,21 @@ class Summary:
     kind: Literal["summary"] = "summary"
 
 
-Post = Annotated[Reply | React | JobComment | CommitStatus | Summary, Field(discriminator="kind")]
+@dataclass(frozen=True)
+class OverallStatus:
+    """The one status for all targets of a commit."""
+
+    pr: PullRef
+    head_sha: str
+    base_branch: str
+    # In lower case: the repository ids that the change does not concern.
+    unconcerned: tuple[str, ...]
+    kind: Literal["overall_status"] = "overall_status"
+
+
+Post = Annotated[
+    Reply | React | JobComment | CommitStatus | OverallStatus | Summary, Field(discriminator="kind")
+]
 _POST: TypeAdapter[Post] = TypeAdapter(Post)
 
 
@@ -81,15 +96,21 @@ class Outbox:
             *(key, _POST.dump_json(post).decode(), Urgency.ANSWER),
         )
 
-    def refresh(self, key: str, post: Post, urgency: Urgency) -> None:
-        self._database.execute(
-            """INSERT INTO posts (key, data, urgency) VALUES (?, ?, ?)
+    def refresh(self, key: str, post: Post, urgency: Urgency, content: object = None) -> bool:
+        """Nothing happens, and it returns False, if `content` is what it was the last time."""
+        digest = "" if content is None else hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+        changed = self._database.execute(
+            """INSERT INTO posts (key, data, urgency, digest) VALUES (?, ?, ?, ?)
             ON CONFLICT (key) DO UPDATE SET
                 data = json_set(excluded.data, '$.error', json_extract(data, '$.error')),
                 wanted = wanted + 1,
-                urgency = max(excluded.urgency, urgency * (wanted > published))""",
-            *(key, _POST.dump_json(post).decode(), urgency),
+                urgency = max(excluded.urgency, urgency * (wanted > published)),
+                not_before = not_before * (failed_tries > 0 OR excluded.urgency <= urgency),
+                digest = excluded.digest
+            WHERE excluded.digest = '' OR excluded.digest != digest""",
+            *(key, _POST.dump_json(post).decode(), urgency, digest),
         )
+        return changed.rowcount > 0
 
     def next_due(self, except_in: Sequence[str] = ()) -> Waiting | None:
         """The most urgent one that is not for one of those repositories."""

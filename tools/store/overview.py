@@ -7,37 +7,41 @@ transaction spans two of them.
 import re
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import ValidationError
 
 from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.forge.events import Event
-from tools.model import UNFINISHED, Build, PullRef
-from tools.store.builds import BUILD_JSON
+from tools.model import PASSED, UNFINISHED, Amounts, Build, Origin, PullRef, Result
+from tools.store.database import Database, marks
 from tools.store.inbox import EVENT_JSON
+from tools.store.listings import AMOUNTS, result_column
+from tools.store.origins import origin_in
 from tools.store.pause import Paused
-from tools.store.store import VERSION
-from tools.store.summary import Amounts, DisplayState
+from tools.store.schema import MIGRATIONS, VERSION
+from tools.store.tables import Tables
 
 LARGEST_ID = 2**63 - 1
 
 _SEARCHED_AT_ONCE = 10_000
-_SUMS = ", ".join(f"total({each.name})" for each in fields(Amounts))
+_SUMS = ", ".join(f"total({each})" for each in AMOUNTS)
+# A packed job's name is the allocation's id with `.N`, and `/` sorts right after the dot.
+_HAS_JOB = "build IN (SELECT build FROM jobs WHERE name >= ? AND name < ?)"
 
 
 @dataclass(frozen=True)
 class Filter:
     """What is empty lets everything through."""
 
-    states: tuple[DisplayState, ...] = ()
+    results: tuple[Result, ...] = ()
     repo: str = ""
     pr: int | None = None
     node_type: str = ""
-    # Each word must occur in what `summary.py` keeps of a build.
+    # Each word must occur in what `listings.py` keeps of a build.
     text: str = ""
 
 
@@ -47,7 +51,7 @@ class Totals:
 
     node_type: str
     builds: int
-    built: int
+    passed: int
     amounts: Amounts
 
 
@@ -67,40 +71,28 @@ class Trouble:
     error: str
 
 
-class Overview:
+class Overview(Tables):
     """A context manager, for one thread."""
 
-    def __init__(self, directory: Path) -> None:
-        self._path = directory / "bot.sqlite"
-        if not self._path.exists():
+    def __init__(self, directory: Path, require_tests: bool = True) -> None:
+        path = directory / "bot.sqlite"
+        if not path.exists():
             raise BotError(
                 f"There is no store in `{directory}` yet.",
                 "The bot makes it when it first starts. If it has, check `state_dir` in app.cfg.",
             )
-        self._connection = self._connect()
-
-    def _connect(self, mode: str = "ro") -> sqlite3.Connection:
-        with sqlite.translated_errors("store", self._path):
-            connection = sqlite.connect(self._path, mode)
-            connection.row_factory = sqlite3.Row
-            try:
-                version = connection.execute("PRAGMA user_version").fetchone()[0]
-            except sqlite3.OperationalError:
+        with sqlite.translated_errors("store", path):
+            self._connection = connection = _connect(path)
+            if is_older := sqlite.version_of(connection, path, MIGRATIONS) < VERSION:
+                # The earlier release may still be running, so only a temporary copy is upgraded.
+                self._connection = sqlite3.connect("", isolation_level=None)
+                connection.backup(self._connection)
                 connection.close()
-                # On a full disk SQLite can't make its side files. With an empty log it needs none.
-                log = Path(f"{self._path}-wal")
-                is_whole = sqlite.is_local(self._path) and not (log.exists() and log.stat().st_size)
-                if mode == "ro" and is_whole:
-                    return self._connect("ro&immutable=1")
-                raise
-        # Later versions have added only what is not read here.
-        if not 1 <= version <= VERSION:
-            connection.close()
-            raise BotError(
-                f"`{self._path}` has format {version}, and this program reads {VERSION}.",
-                "Run the same version of eessi-bot as the bot does.",
-            )
-        return connection
+                sqlite.migrate(self._connection, path, MIGRATIONS)
+        super().__init__(Database(path, self._connection))
+        self.query, self._result = self.database.query, result_column(require_tests)
+        if is_older:
+            self.fill_listings()
 
     def __enter__(self) -> Self:
         return self
@@ -108,71 +100,84 @@ class Overview:
     def __exit__(self, *_: object) -> None:
         self._connection.close()
 
-    def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
-        with sqlite.translated_errors("store", self._path):
-            return self._connection.execute(sql, parameters).fetchall()
-
-    def build(self, build_id: int) -> Build | None:
-        for row in self.query("SELECT data FROM builds WHERE id = ?", build_id):
-            build = BUILD_JSON.validate_json(row["data"])
-            build.id = build_id
-            return build
-        return None
-
-    def builds(self, wanted: Filter, limit: int, before: int | None = None) -> list[Build]:
+    def search(self, wanted: Filter, limit: int, before: int | None = None) -> list[Build]:
         """The newest first. For the next page, `before` is the id of this page's last."""
-        condition, values = condition_of(wanted)
-        newest = self.query("SELECT max(build) FROM summaries")[0][0] or 0
+        condition, values = self.condition_of(wanted)
+        newest = self.query("SELECT max(build) FROM listings")[0][0] or 0
         top = newest if before is None else min(newest, before - 1)
         ids: list[int] = []
         while top > 0 and len(ids) < limit:
             rows = self.query(
-                f"SELECT build FROM summaries WHERE build > ? AND build <= ? AND {condition}"
+                f"SELECT build FROM listings WHERE build > ? AND build <= ? AND {condition}"
                 " ORDER BY build DESC LIMIT ?",
                 *(top - _SEARCHED_AT_ONCE, top, *values, limit - len(ids)),
             )
             ids += [row["build"] for row in rows]
             top -= _SEARCHED_AT_ONCE
-        return [build for each in ids if (build := self.build(each))]
+        return [self.builds.get(each) for each in ids]
 
-    def directories(self) -> list[sqlite3.Row]:
-        """Of every build, oldest first: where it lies, and whether it succeeded."""
-        paths = {name: name for name in ("directory", "link", "over_since", "target", "part")}
-        paths["verdict"] = "report.verdict"
+    def condition_of(self, wanted: Filter) -> tuple[str, Sequence[object]]:
+        """On the table `listings`."""
+        exact = {"repo": wanted.repo, "pr": wanted.pr, "node_type": wanted.node_type}
+        terms: list[tuple[str, Sequence[object]]] = [
+            (f"{column} = ?", [value]) for column, value in exact.items() if value not in ("", None)
+        ]
+        text = re.sub(r"\bjob(?: ?id)?[ :]*(?=[0-9])", "job:", wanted.text.casefold())
+        text = re.sub(r"(#[0-9]+)\b", r"\1:", re.sub("[`\"']", "", text))
+        for word in text.split()[:20]:
+            if job := re.fullmatch(r"(job:)?([0-9][0-9.]*)", word):
+                as_job = [job[2], f"{job[2]}/"]
+                also = f"(instr(words, ?) OR {_HAS_JOB})", [word, *as_job]
+                terms.append((_HAS_JOB, as_job) if job[1] else also)
+            else:
+                terms.append(("instr(words, ?)", [word]))
+        if wanted.results:
+            terms.append((f"{self._result} IN ({marks(wanted.results)})", wanted.results))
+        condition = " AND ".join(sql for sql, _ in terms) or "1"
+        return condition, [value for _, values in terms for value in values]
+
+    def job_places(self) -> list[sqlite3.Row]:
+        """Of every job: its directory, its link, and when it was seen to be over."""
+        paths = {"directory": "directory", "link": "link", "seen_over": "times.seen_over"}
         columns = ", ".join(f"json_extract(data, '$.{paths[name]}') AS {name}" for name in paths)
-        newest = self.query("SELECT max(id) FROM builds")[0][0] or 0
-        sql = f"SELECT id, repo, pr, {columns} FROM builds WHERE id > ?1 AND id <= ?1 + 1000"
-        return [row for start in range(0, newest, 1000) for row in self.query(sql, start)]
+        return self._in_pieces("jobs", f"SELECT {columns} FROM jobs WHERE")
 
-    def under_way(self) -> list[tuple[PullRef, str | None]]:
-        """The unfinished builds with their directories, and the waiting events without one."""
-        states = ", ".join("?" * len(UNFINISHED))
+    def newest_built(self) -> list[Build]:
+        """Of each origin and target, whatever became of its tests."""
+        rows = self._in_pieces(
+            "builds",
+            "SELECT id, repo, pr, branch, json_extract(data, '$.target') FROM builds"
+            f" WHERE json_extract(data, '$.report.ended_as') = '{Result.BUILT}' AND",
+        )
+        return [self.builds.get(each) for each in {row[1:]: row["id"] for row in rows}.values()]
+
+    def under_way(self) -> list[tuple[Origin, str | None]]:
+        """The builds that are open or have an unfinished job, each with its directory; and the
+        waiting events, without one."""
         rows = self.query(
-            "SELECT repo, pr, json_extract(data, '$.directory') FROM builds"
-            f" WHERE state IN ({states})"
-            " UNION SELECT repo, pr, NULL FROM events WHERE state = 'waiting'",
+            "SELECT repo, pr, branch, json_extract(data, '$.directory') AS directory FROM builds"
+            " WHERE id IN (SELECT id FROM builds WHERE is_open"
+            f"  UNION SELECT build FROM jobs WHERE state IN ({marks(UNFINISHED)}))"
+            " UNION SELECT repo, pr, NULL, NULL FROM events WHERE state = 'waiting'",
             *UNFINISHED,
         )
-        return [(PullRef(repo, number), directory) for repo, number, directory in rows]
-
-    def count(self, standing: DisplayState) -> int:
-        return int(self.query("SELECT count(*) FROM summaries WHERE standing = ?", standing)[0][0])
+        return [(origin_in(row), row["directory"]) for row in rows]
 
     def repositories(self) -> list[str]:
         return self._distinct("builds", "repo")
 
     def node_types(self) -> list[str]:
-        return self._distinct("summaries", "node_type")
+        return self._distinct("listings", "node_type")
 
     def totals(self, start: float, end: float, wanted: Filter) -> list[Totals]:
-        condition, values = condition_of(wanted)
+        condition, values = self.condition_of(wanted)
         rows = self.query(
-            f"SELECT node_type, count(*), sum(standing = 'built'), {_SUMS}"
-            " FROM summaries INDEXED BY summaries_by_end"
+            f"SELECT node_type, count(*), sum({self._result} IN ({marks(PASSED)})), {_SUMS}"
+            " FROM listings INDEXED BY listings_by_end"
             f" WHERE ended_at >= ? AND ended_at < ? AND {condition} GROUP BY node_type",
-            *(start, end, *values),
+            *(*PASSED, start, end, *values),
         )
-        return [Totals(name, builds, built, Amounts(*sums)) for name, builds, built, *sums in rows]
+        return [Totals(name, count, passed, Amounts(*sums)) for name, count, passed, *sums in rows]
 
     def troubles(self, limit: int, before: int | None = None) -> list[Trouble]:
         """The newest first."""
@@ -228,20 +233,26 @@ class Overview:
             found.append(following)
         return found[1:]
 
+    def _in_pieces(self, table: str, select_where: str) -> list[sqlite3.Row]:
+        """The oldest first."""
+        newest = self.query(f"SELECT max(id) FROM {table}")[0][0] or 0
+        sql = f"{select_where} id > ?1 AND id <= ?1 + 1000 ORDER BY id"
+        return [row for start in range(0, newest, 1000) for row in self.query(sql, start)]
 
-def condition_of(wanted: Filter) -> tuple[str, Sequence[object]]:
-    exact = {"repo": wanted.repo, "pr": wanted.pr, "node_type": wanted.node_type}
-    terms: list[tuple[str, object]] = [
-        (f"{column} = ?", value) for column, value in exact.items() if value not in ("", None)
-    ]
-    text = re.sub(r"\bjob(?: ?id)?[ :]*([0-9][0-9.]*)", r"job:\1:", wanted.text.casefold())
-    text = re.sub(r"(#[0-9]+)\b", r"\1:", re.sub("[`\"']", "", text))
-    terms += [("instr(words, ?)", word) for word in text.split()[:20]]
-    parts, values = [sql for sql, _ in terms], [value for _, value in terms]
-    if wanted.states:
-        parts.append(f"standing IN ({', '.join('?' * len(wanted.states))})")
-        values += wanted.states
-    return " AND ".join(parts) or "1", values
+
+def _connect(path: Path, mode: str = "ro") -> sqlite3.Connection:
+    connection = sqlite.connect(path, mode)
+    try:
+        connection.execute("PRAGMA user_version")
+    except sqlite3.OperationalError:
+        connection.close()
+        # On a full disk SQLite can't make its side files. With an empty log it needs none.
+        log = Path(f"{path}-wal")
+        is_whole = sqlite.is_local(path) and not (log.exists() and log.stat().st_size)
+        if mode == "ro" and is_whole:
+            return _connect(path, "ro&immutable=1")
+        raise
+    return connection
 
 
 def _event(data: str) -> Event | None:

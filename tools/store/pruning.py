@@ -1,12 +1,12 @@
 """Forget the events and posts of pull requests on which nothing has happened for a while."""
 
-from tools.model import UNFINISHED, PullRef
+from tools.model import PullRef
 from tools.store.cursors import PRUNED, Cursors
 from tools.store.database import Database
 
-_ACTIVE = f"""SELECT repo, pr FROM events WHERE state = 'waiting' OR received_at >= ?1
-    UNION SELECT repo, pr FROM builds WHERE state IN ({", ".join(f"'{s}'" for s in UNFINISHED)})
-    UNION SELECT repo, pr FROM summaries WHERE ended_at >= ?1"""
+_ACTIVE = """SELECT repo, pr FROM events WHERE state = 'waiting' OR received_at >= ?1
+    UNION SELECT repo, pr FROM builds WHERE is_open AND pr
+    UNION SELECT repo, pr FROM listings WHERE ended_at >= ?1 AND pr"""
 # An open pull request keeps its last push, or a poll would take it for a new one.
 _OLD_EVENTS = f"""FROM events WHERE (repo, pr) NOT IN ({_ACTIVE})
     AND NOT (kind = 'head_arrived' AND id IN (

@@ -9,12 +9,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from tools.comments.outcome import headline
+from tools.comments.headline import headline
 from tools.common import units
 from tools.common.scrub import scrubbed
 from tools.common.text import clipped, visible
-from tools.model import LIVE, Build, State
-from tools.store.summary import DisplayState, display_state
+from tools.model import LIVE, JobState, Records, Result
 
 HOUR_S = 3600
 _MAX_TEXT = 4000
@@ -59,15 +58,23 @@ def web_address(url: str) -> str:
     return url if url.startswith(("https://", "http://")) else ""
 
 
-def shown_state(build: Build) -> str:
+def shown_state(records: Records, require_tests: bool) -> str:
     """The job's own marker knows of its end before the bot does, and while the bot is down."""
-    state = display_state(build)
-    if state is DisplayState.BUILT and build.have_tests_failed:
-        return "tests failed"
-    has_ended = build.state is State.ENDED or (
-        build.state in LIVE and os.path.lexists(build.files.done)
+    build, job = records.build, records.job
+    has_ended = job.state is JobState.ENDED or (
+        job.state in LIVE and os.path.lexists(job.files.done)
     )
-    return "ended" if has_ended else state
+    if build.is_open and has_ended and not job.work.only_surveys:
+        return "ended"
+    if build.report and build.report.ended_as is Result.BUILT and build.report.have_tests_failed:
+        return "tests failed"
+    return "installed" if build.is_deployed("install") else build.result(require_tests)
+
+
+def title_of(records: Records) -> str:
+    """A graph has many jobs, so it goes by its own number."""
+    is_one_job = records.job.ref and not records.build.staging
+    return f"Job {records.job.name}" if is_one_job else f"Build {records.build.id}"
 
 
 def without_markup(markdown: str) -> str:
@@ -89,6 +96,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "gib_hours": lambda byte_s: amount(byte_s / units.GIB / HOUR_S),
     "software": lambda easyconfig: visible(clipped(easyconfig, 200)).removesuffix(".eb"),
     "headline": headline,
+    "title_of": title_of,
     "shown_state": shown_state,
     "without_markup": without_markup,
 }

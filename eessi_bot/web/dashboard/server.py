@@ -52,7 +52,7 @@ def listen(
     _claim(store, port)
     is_local = ipaddress.ip_address(bound).is_loopback
     app = create_app(config, store.directory, host if is_local else None)
-    app.register_blueprint(metrics.blueprint(store))
+    app.register_blueprint(metrics.blueprint(config, store))
     server = create_server(
         app,
         sockets=[listener],

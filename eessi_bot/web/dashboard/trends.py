@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from eessi_bot.web.dashboard.charts import Chart, Series
 from eessi_bot.web.dashboard.display import HOUR_S
 from tools.common.units import GIB
+from tools.model import Amounts
 from tools.store.findings import Waste, waste_by_software
 from tools.store.overview import Filter, Overview, Totals
-from tools.store.summary import Amounts
 
 # How many steps, and the days in each.
 PERIODS = {"30 days": (30, 1), "13 weeks": (13, 7), "52 weeks": (52, 7)}
@@ -95,5 +95,5 @@ def worst_software(store: Overview, wanted: Filter, period: str, now: float) -> 
 
 def _added(totals: Sequence[Totals]) -> Totals:
     columns = zip(*(vars(each.amounts).values() for each in totals), strict=True)
-    builds, built = sum(each.builds for each in totals), sum(each.built for each in totals)
-    return Totals("", builds, built, Amounts(*map(sum, columns)))
+    builds, passed = sum(each.builds for each in totals), sum(each.passed for each in totals)
+    return Totals("", builds, passed, Amounts(*map(sum, columns)))

@@ -5,7 +5,7 @@ from functools import partial
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import writable_directory
-from tasks.pipeline.targets import native_targets
+from tasks.site.targets import native_targets
 from tools.builder import site_eb, staging
 from tools.common.errors import BotError
 from tools.config.model import Config

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import nearest_existing
-from tasks.pipeline import slurm_options
-from tasks.pipeline.prepare import local_script
+from tasks.builds.prepare import local_script
+from tasks.jobs.options import all_options, of_node_type, with_slurm_profiling
 from tools.common import safe_files
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.jobdir.batch_script import directives
-from tools.model import Build, PullRef, Target
+from tools.model import Job, Overrides
 from tools.scheduler.slurm import Slurm
 from tools.slurm.client import Client, NoAccountingError
-from tools.slurm.options import Option, as_text, parse_options, requested, value_of
+from tools.slurm.options import Option, as_text, requested, value_of
 from tools.slurm.values import format_time_limit, parse_time_limit
 
 _REACH_SLURM = "Run the bot on a host from which this account can use Slurm."
@@ -85,19 +85,18 @@ def _node_type(config: Config, slurm: Client, name: str) -> str:
 
 def job_options(config: Config, name: str, directory: Path) -> list[Option]:
     """The Slurm options of a real build, without what a pull request or a command may add."""
-    node = config.node_types[name]
     in_script: list[str] = []
     with suppress(BotError):  # The script has a check of its own.
         script = local_script(config)
         in_script = directives(script) if script else []
-    build = Build(PullRef("", 0), "", Target(name, "", node.cpu_subdir), directory, None)
-    resources = parse_options(node.slurm_params, f"node type {name}")
-    options = slurm_options.all_options(config, build, in_script, resources)
+    options = all_options(
+        config, Overrides(), Job(directory), in_script, of_node_type(config, name)
+    )
     out_of_reach = value_of(options, "clusters") and config.profiling.merge == "host"
     if config.profiling.mode in ("auto", "slurm") and not out_of_reach:
         with suppress(BotError):  # Profiling has a check of its own.
             if not _profiler_problem(config):
-                return slurm_options.with_slurm_profiling(
+                return with_slurm_profiling(
                     options, config.profiling.interval, config.slurm.gathering
                 )
     return options

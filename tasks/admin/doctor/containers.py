@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
-from tasks.pipeline.prepare import container_of
+from tasks.jobs.script import container_of
 from tools.config.model import Config
 from tools.container import Container, check, is_local
 

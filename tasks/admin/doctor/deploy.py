@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
+from tasks.builder.finish import has_bucket
 from tasks.deploy.upload import STOCK_SIGNING, STOCK_UPLOAD
-from tasks.pipeline.builder.finish import has_bucket
 from tools.common.certificates import certificate_error
 from tools.common.errors import BotError
 from tools.config.model import Config

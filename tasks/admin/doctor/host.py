@@ -10,13 +10,14 @@ from pathlib import Path
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.github import can_fetch
-from tasks.pipeline.confinement import (
+from tasks.builds.prepare import local_script
+from tasks.jobs.script import container_of
+from tasks.site.confinement import (
     confines_scripts,
     secret_paths,
     trusted_paths,
     writable_paths,
 )
-from tasks.pipeline.prepare import container_of, local_script
 from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tasks.admin.doctor.cluster import job_options
 from tasks.admin.doctor.finding import Finding, finding_for
-from tasks.pipeline import confinement
-from tasks.pipeline.prepare import container_of
+from tasks.jobs.script import container_of
+from tasks.site import confinement
 from tools.builder import staging
 from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS

@@ -6,12 +6,11 @@ import pytest
 
 from tasks.cleanup.purge import prune_state, purge
 from tests.support.bench import targets
-from tests.tasks.pipeline.test_builder import Graph
 from tools.common import trees
 from tools.forge.events import Closed, HeadArrived
 from tools.git.mirror import Mirror
 from tools.git.run import git, git_text
-from tools.model import INSTALLED, UPLOADED, PullRef
+from tools.model import Deploy, PullRef
 
 DAY = 86400
 
@@ -22,7 +21,7 @@ def count(bench, table):
 
 def let_time_pass(bench):
     bench.store.database.execute("UPDATE events SET received_at = 1")
-    bench.store.database.execute("UPDATE summaries SET ended_at = ended_at - 9e6")
+    bench.store.database.execute("UPDATE listings SET ended_at = ended_at - 9e6")
     subprocess.run(["find", bench.store.directory, "-exec", "touch", "-d@9999", "{}", "+"])
 
 
@@ -31,14 +30,13 @@ def has(mirror, sha):
 
 
 def test_an_idle_pull_request_leaves_only_its_builds_and_none_of_its_commands_comes_back(bench):
-    build = bench.submit()
-    event = bench.store.inbox.find("1").event
-    bench.end(build)
+    bench.end(bench.submit())
+    build, event = bench.builds[0], bench.store.inbox.find("1").event
     bench.run(bench.reporter)
     assert bench.comments and prune_state(bench.config, DAY)[:2] == (0, 0)
     let_time_pass(bench)
 
-    assert prune_state(bench.config, DAY)[:2] == (1, 3)
+    assert prune_state(bench.config, DAY)[:2] == (1, 4)
 
     assert [count(bench, each) for each in ("events", "commands", "posts", "builds")] == [
         0,
@@ -103,17 +101,16 @@ def test_the_newest_build_stays_while_the_label_can_deploy_it(bench, then):
     assert purged(bench) == ["jobs"]
     assert newest.directory.exists() and not older.directory.exists()
 
-    with bench.store.builds.edit(newest.id) as build:
+    with bench.store.builds.edit(newest.build_id) as build:
         build.is_outdated = then == "outdated"
         if then == "uploaded":
-            build.add_row(UPLOADED, "")
+            build.deploys.append(Deploy("upload", 1))
     if then == "nobody deploys":
         bench.configure(deploycfg={"deploy_permission": []})
     assert purged(bench) == ["jobs"]
 
 
-def test_what_is_staged_stays_until_it_is_installed(tmp_path):
-    graph = Graph(tmp_path)
+def test_what_is_staged_stays_until_it_is_installed(graph):
     graph.configure(deploycfg={"deploy_permission": ["alice"]})
     graph.survey({"App": []})
     assert purged(graph) == []
@@ -121,7 +118,7 @@ def test_what_is_staged_stays_until_it_is_installed(tmp_path):
     assert purged(graph) == []
 
     with graph.store.builds.edit(graph.build.id) as build:
-        build.add_row(INSTALLED, "")
+        build.deploys.append(Deploy("install", 1))
     assert purged(graph) == ["jobs", "staging"]
     assert list(graph.config.staging_dir.iterdir()) == []
 

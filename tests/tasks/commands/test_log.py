@@ -9,12 +9,12 @@ from tests.support.bench import Bench
 @pytest.fixture
 def running(tmp_path):
     bench = Bench(tmp_path)
-    build = bench.submit()
-    bench.scheduler.show(build.job, "RUNNING")
+    job = bench.submit()
+    bench.scheduler.show(job.ref, "RUNNING")
     bench.poll()
     lines = [f"line {number:05}" for number in range(5000)]
     lines[2000] = "Some <b>Words</b>: @alice | token=hunter22 \x1b[31m"
-    build.files.output.write_text("\n".join([*lines, "bot: cancel\n"]))
+    job.files.output.write_text("\n".join([*lines, "bot: cancel\n"]))
     return bench
 
 

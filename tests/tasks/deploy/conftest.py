@@ -11,7 +11,19 @@ from tasks.bot import Bot
 from tasks.deploy.label import deploy
 from tools.config.load import ConfigFile
 from tools.forge.events import Labeled
-from tools.model import Build, JobRef, PullRef, PullRequest, Report, Source, State, Target
+from tools.model import (
+    Build,
+    Job,
+    JobRef,
+    JobState,
+    Posted,
+    PullRef,
+    PullRequest,
+    Report,
+    Result,
+    Source,
+    Target,
+)
 from tools.store.store import Store
 
 PR = PullRef("centre/stack", 7)
@@ -53,7 +65,7 @@ class Deployment:
         path.chmod(0o755)
         return path
 
-    def build(self, name, repo_id="stack", month="2025.08", pr=PR, verdict="SUCCESS", diff=None):
+    def build(self, name, repo_id="default", month="2025.08", pr=PR, verdict="SUCCESS", diff=None):
         """With a `diff`, it is a build of the original bot."""
         self._jobs += 1
         directory = self.directory / f"jobs/{month}/pr_7/event_{self._jobs}/run_000/{repo_id}"
@@ -63,18 +75,22 @@ class Deployment:
         if diff is not None:
             (directory / "7.diff").write_text(diff)
         source = Source(self.head, "", "main", "", "") if diff is None else None
-        build = Build(pr, "maintainer", Target("zen4", repo_id, "zen4"), directory, source)
-        build.job = JobRef(str(self._jobs), directory)
-        build.state, build.comment_id = State.FINISHED, 55
-        build.comment_url = "https://forge.example/comments/55"
-        build.report = Report(verdict, artefacts=(name, "ignored-1.tar") if name else ())
-        self.store.builds.add(build)
+        build = Build(
+            pr, "maintainer", Target("zen4", repo_id, "zen4", node_arch="zen4"), directory, source
+        )
+        build.comment = Posted(55, "https://forge.example/comments/55")
+        artefacts = (name, "ignored-1.tar") if name else ()
+        build.report = Report(
+            Result.BUILT if verdict == "SUCCESS" else Result.FAILED, 1, artefacts=artefacts
+        )
+        job = Job(directory, ref=JobRef(str(self._jobs), directory), state=JobState.FINISHED)
+        self.store.builds.add(build, job)
         return build
 
     def tested(self, name, verdict, node_type="zen4", **options):
         with self.store.builds.edit(self.build(name, **options).id) as build:
-            build.report = replace(build.report, test_verdict=verdict)
-            build.target = replace(build.target, node_type=node_type, node_arch="zen4")
+            build.report = replace(build.report, have_tests_failed=verdict == "FAILURE")
+            build.target = replace(build.target, node_type=node_type)
 
     def label(self, head=None):
         """The names of the files that the upload script got."""
@@ -114,7 +130,9 @@ class Deployment:
         return [json.loads(post["data"])["body"] for post in posts]
 
     def statuses(self, build):
-        return [row.status for row in self.store.builds.get(build.id).rows]
+        return [
+            "not " * bool(e.problem) + "uploaded" for e in self.store.builds.get(build.id).deploys
+        ]
 
 
 @pytest.fixture

@@ -19,9 +19,9 @@ from tools.upload import uploaded_list
 )
 def test_the_policies(deployment, policy, first, second):
     deployment.settings["upload_policy"] = policy
+    deployment.build("a-11.tar.gz", verdict="FAILURE")
     for name in ("a-10.tar.zst", "a-9.tar.gz", "b-5.tar", ""):
         deployment.build(name)
-    deployment.build("a-11.tar.gz", verdict="FAILURE")
     deployment.build("a-12.tar.gz", pr=PullRef("centre/other", 7))
 
     assert deployment.label() == first
@@ -33,8 +33,8 @@ def test_the_policies(deployment, policy, first, second):
 def test_once_remembers_other_months_but_not_other_repositories(deployment):
     deployment.settings["upload_policy"] = "once"
     deployment.build("a-1.tar")
-    foreign = deployment.build("b-1.tar", pr=PullRef("centre/other", 7))
-    uploaded_list.record(deployment.directory / "jobs/2025.08/pr_7", foreign.job.id, "b-1.tar")
+    deployment.build("b-1.tar", pr=PullRef("centre/other", 7))
+    uploaded_list.record(deployment.directory / "jobs/2025.08/pr_7", "2", "b-1.tar")
     assert deployment.label() == ["a-1.tar"]
 
     deployment.build("a-2.tar", month="2025.09")
@@ -63,7 +63,10 @@ def test_a_target_that_has_only_an_outdated_build_is_named_beside_the_uploads(de
     assert deployment.label() == ["a-0.tar"]
     assert deployment.replies == [
         f"`eessi-bot` uploaded 1 artefact.\n\n"
-        f"Passed over as outdated: job `2` of `{old[:12]}` on `main`."
+        "These targets were left out:\n\n"
+        f"- `zen4/other` has only the outdated job `2` of `{old[:12]}` on `main`: "
+        "`bot: build for:arch=zen4 repo:other`\n\n"
+        "Once they are built, remove the label and add it again."
     ]
 
 
@@ -131,15 +134,14 @@ def test_failed_tests_hold_back_their_target_with_its_earlier_builds(deployment,
     deployment.settings["upload_policy"] = policy
     deployment.tested("a-1.tar", "SUCCESS")
     deployment.tested("a-2.tar", "FAILURE")
-    deployment.build("a-3.tar", verdict="FAILURE")
     deployment.tested("b-1.tar", "UNKNOWN", repo_id="other")
 
     assert deployment.label() == ["b-1.tar"]
     assert deployment.replies == [
         "`eessi-bot` uploaded 1 artefact.\n\n"
-        "These targets are held back, because their tests failed:\n\n"
-        "- `zen4/stack` in job `2`: `bot: retry for:arch=zen4 repo:stack`\n\n"
-        "Once the tests pass, remove the label and add it again. To deploy in spite of failed "
+        "These targets were left out:\n\n"
+        "- `zen4/default` failed its tests in job `2`: `bot: retry for:arch=zen4`\n\n"
+        "Once they are built, remove the label and add it again.\n\nTo deploy in spite of failed "
         "tests, an admin can set `[deploycfg] require_tests = false`."
     ]
 
@@ -158,10 +160,18 @@ def test_tests_that_pass_on_another_node_type_do_not_make_up_for_it(deployment):
 
 
 def test_failed_tests_of_the_original_bots_job_count_also_for_all_targets(deployment):
-    deployment.build("b-1.tar", repo_id="default")
+    deployment.build("b-1.tar", repo_id="other")
     deployment.tested("a-1.tar", "FAILURE", diff=deployment.git("diff", "main...change"))
     assert deployment.label() == ["b-1.tar"]
 
     deployment.settings["require_all_targets"] = "true"
     assert deployment.label() == []
-    assert "- `zen4/stack` failed its tests" in deployment.replies[-1]
+    assert "- `zen4/default` failed its tests" in deployment.replies[-1]
+
+
+def test_an_earlier_success_is_not_deployed_while_the_status_is_red(deployment):
+    deployment.build("a-1.tar")
+    deployment.build("a-2.tar", verdict="FAILURE")
+
+    assert deployment.label() == []
+    assert "- `zen4/default` failed in job `2`: `bot: retry for:arch=zen4`" in deployment.replies[0]

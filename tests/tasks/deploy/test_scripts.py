@@ -29,13 +29,15 @@ def sent(deployment, monkeypatch):
 
 
 def sign_with(deployment, script, **more):
-    deployment.settings["signing"] = json.dumps({"stack": {"script": script, "key": "key", **more}})
+    deployment.settings["signing"] = json.dumps(
+        {"default": {"script": script, "key": "key", **more}}
+    )
 
 
 def test_a_sites_script_gets_the_originals_arguments(deployment):
     deployment.settings |= {
         "artefact_upload_script": "./upload --own 'an option'",
-        "bucket_name": '{"stack": "staging"}',
+        "bucket_name": '{"default": "staging"}',
         "metadata_prefix": "new/'${github_repository}'",
     }
     sign_with(deployment, "scripts/sign_verify_file_ssh.sh")
@@ -127,7 +129,7 @@ def test_scripts_run_in_the_container_of_repos_cfg(deployment, monkeypatch):
     make_image(image, "bash", "sh", "env", "cat", "rm", "mktemp", "ssh-keygen")
     (image / "etc" / "which").write_text("The site's image.\n")
     (deployment.directory / "repos.cfg").write_text(
-        f"[stack]\nrepo_name = stack\nrepo_version = 1\ncontainer = {image}\n"
+        f"[default]\nrepo_name = default\nrepo_version = 1\ncontainer = {image}\n"
     )
     subprocess.run([keygen, "-qted25519", "-N", "", "-f", deployment.directory / "key"], check=True)
     sign_with(deployment, "sign_verify_file_ssh.sh", container_runtime=apptainer)

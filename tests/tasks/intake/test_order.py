@@ -12,7 +12,7 @@ from tasks.commands.dispatch import run_cancels, run_commands
 from tests.support.bench import targets
 from tools.forge.events import Commented
 from tools.git import run as git_run
-from tools.graph import summary
+from tools.graph import changes
 
 
 def overtake(bench, text, by="alice"):
@@ -47,7 +47,7 @@ def test_a_cancel_stops_both_the_jobs_and_the_command_that_it_overtakes(bench, d
         "An earlier command is still being handled. It will start no job. "
         "Send it again if you still want those builds."
     )
-    assert [build.cancelled_by for build in bench.builds] == ["alice"]
+    assert [build.cancel.by for build in bench.builds] == ["alice"]
     assert bench.store.inbox.waiting() == 0
     assert bench.submit().state == "queued"
 
@@ -59,8 +59,8 @@ def test_an_early_cancel_keeps_its_filters_and_spares_what_follows_it(bench, dur
 
     bench.submit(targets(3))
 
-    assert [(b.target.arch, b.cancelled_by) for b in bench.builds] == [
-        (arch, "") for arch in ("t0", "t2", "t1")
+    assert [(b.target.arch, b.cancel) for b in bench.builds] == [
+        (arch, None) for arch in ("t0", "t2", "t1")
     ]
 
 
@@ -75,12 +75,12 @@ def test_a_cancel_that_is_not_for_us_stops_nothing(bench, during_fetch, text, by
 
 def test_the_lines_of_a_comment_share_one_fetch_and_one_diff(bench, during_fetch, monkeypatch):
     calls = []
-    for module, name in (pinning, "fetch"), (summary, "call_in_child"):
+    for module, name in (pinning, "fetch"), (changes, "call_in_child"):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, n=name, f=real: calls.append(n) or f(*a))
 
     bench.comment(targets(14))
-    bench.comment(targets(1))
+    bench.comment(targets(1, "profile:on"))
     bench.run(bench.inbox)
 
     assert len(bench.builds) == 15
@@ -112,7 +112,7 @@ def test_a_retry_does_not_restart_the_job_that_a_later_cancel_names(bench):
     overtake(bench, "bot: cancel jobid:1")
     bench.run(bench.inbox)
 
-    assert [build.cancelled_by for build in bench.builds] == ["alice"]
+    assert [build.cancel.by for build in bench.builds] == ["alice"]
 
 
 def test_a_cancel_does_not_get_an_edited_comment_past_its_check(bench):

@@ -1,27 +1,60 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from tools.comments.job_comment import job_comment
-from tools.comments.outcome import headline, usage_rows
-from tools.model import Build, PullRef, Report, Row, State, Target
+from tools.comments import job_comment as comments
+from tools.comments.headline import headline
+from tools.comments.outcome import usage_rows
+from tools.config.model import Config
+from tools.model import (
+    Build,
+    FinalReport,
+    Job,
+    JobRef,
+    JobState,
+    PullRef,
+    Records,
+    Report,
+    Target,
+    Times,
+)
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
 
+CONFIG = Config.model_validate(
+    {
+        "bot_control": {"command_permission": ["alice"]},
+        "buildenv": {"jobs_base_dir": "/jobs"},
+        "architecturetargets": {"node_type_map": {"zen4": {"cpu_subdir": "x86_64/amd/zen4"}}},
+    }
+)
 
-def a_build(**fields):
-    target = Target("zen4", "default", "x86_64/amd/zen4")
-    return Build(PullRef("o/r", 1), "alice", target, Path("/jobs"), None, header="Head", **fields)
+
+def a_build():
+    target, directory = Target("zen4", "default", "x86_64/amd/zen4"), Path("/jobs")
+    job = Job(directory, state=JobState.QUEUED, ref=JobRef("1", directory), times=Times(queued=1))
+    return Records(Build(PullRef("o/r", 1), "alice", target, directory, None), job)
+
+
+def ended(records, verdict="SUCCESS", **fields):
+    records.job.report, records.job.times.ended = FinalReport(verdict, **fields), 9
+    records.build.report = Report.of_job(records.job, skips_tests=False)
+    return records
+
+
+def job_comment(records, present=""):
+    return comments.job_comment(CONFIG, records, present)
 
 
 def test_rows_that_others_appended_survive_and_ours_are_not_repeated():
-    build = a_build(rows=[Row(0, "submitted", "job id `1`")])
+    build = a_build()
     foreign = "|Jan 01 00:00:05 UTC 1970|staged|by the\r\ningestion|"
     present = f"{job_comment(build)}\r\n{foreign}\r\n"
-    build.add_row("finished", "a | b\nbot: build", at=9)
+    ended(build, description="a | b\nbot: build")
 
     assert job_comment(build, present).splitlines()[-4:] == [
-        "|Jan 01 00:00:00 UTC 1970|submitted|job id `1`|",
+        "|Jan 01 00:00:01 UTC 1970|submitted|job id `1`|",
         "|Jan 01 00:00:05 UTC 1970|staged|by the",
         "ingestion|",
         "|Jan 01 00:00:09 UTC 1970|finished|a &#124; b bot: build|",
@@ -29,8 +62,8 @@ def test_rows_that_others_appended_survive_and_ours_are_not_repeated():
 
 
 def test_our_part_gives_way_before_a_comment_grows_too_long():
-    rows = [Row(0, "finished", "x" * 30_000), Row(0, "test result", "y" * 30_000)]
-    build = a_build(rows=rows, report=Report("SUCCESS", charts="z" * 9000))
+    build = ended(a_build(), description="x" * 30_000, test_description="y" * 30_000)
+    build.build.report = replace(build.build.report, charts="z" * 9000)
 
     comment = job_comment(build)
 
@@ -56,11 +89,9 @@ def test_our_part_gives_way_before_a_comment_grows_too_long():
 )
 def test_the_first_line_names_the_cause(report, said):
     usage = JobRecord("1", elapsed_s=3660, node_list="n[1-2]")
-    build = a_build(
-        state=State.FINISHED, report=Report(**{"verdict": "FAILURE", **report}, usage=usage)
-    )
+    build = ended(a_build(), **{"verdict": "FAILURE", **report}, usage=usage)
 
-    assert str(headline(build)) == said
+    assert str(headline(build, require_tests=True)) == said
 
 
 def test_gpus_have_a_row_where_their_use_is_known():
@@ -70,9 +101,9 @@ def test_gpus_have_a_row_where_their_use_is_known():
 
 
 def test_a_note_below_the_table_is_kept_above_it():
-    build = a_build(rows=[Row(0, "submitted", "job id `1`")])
+    build = a_build()
     present = f"{job_comment(build)}\n\nThis a|b node is slow."
-    build.add_row("running", "now", at=9)
+    build.job.times.starts.append(9)
 
     edited = job_comment(build, present)
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tasks.pipeline.record_history import Historian
+from tasks.jobs.history import Historian
 from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import History
 from tools.history import collect
 from tools.history.store import HistoryStore
-from tools.model import Build, PullRef, Report, State, Target
+from tools.model import Build, JobState, PullRef, Report, Target
 from tools.slurm.record import JobRecord
 from tools.store.store import Store
 
@@ -62,7 +62,7 @@ def test_a_build_is_recorded_once_despite_a_crash_and_sacct_does_not_undo_it(his
     store = Store(history.directory)
     bot = SimpleNamespace(store=store, config=lambda: SimpleNamespace(history=History()))
     accounted = JobRecord("5", submit=NOW, state="COMPLETED", peak_memory_bytes=900)
-    for state in (State.RUNNING, State.FINISHED):
+    for state in (JobState.RUNNING, JobState.FINISHED):
         build = Build(PullRef("o/r", 3), "ada", Target("zen4", "default", "x"), Path("/j"), None)
         build.state, build.easyconfigs = state, ["zlib-1.3.eb"]
         build.report = Report("SUCCESS", usage=replace(accounted, peak_memory_bytes=100))

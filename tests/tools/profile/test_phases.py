@@ -2,9 +2,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from tools.profile.digest import digest
 
 from tools.model import EasyconfigUsage, JobFiles
-from tools.profile.digest import digest
 from tools.profile.model import Granted, Mark, Profile, Sample
 from tools.profile.phases import (
     Position,

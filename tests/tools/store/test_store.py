@@ -11,7 +11,7 @@ from tests.support.paths import PROJECT
 from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.forge.events import Closed, Commented
-from tools.model import Build, PullRef, State, Target
+from tools.model import Build, Job, JobState, PullRef, Target
 from tools.store.outbox import JobComment, Urgency
 from tools.store.store import Store
 
@@ -77,14 +77,14 @@ def test_the_store_allows_just_the_changes_of_state_that_the_manual_lists(tmp_pa
     page = (PROJECT / "docs" / "architecture.md").read_text()
     rows = re.findall(r"(?m)^\| `([a-z ]+)` \|.*\|(.*)\|$", page.partition("## States")[2])
     listed = {(state, to) for state, cell in rows for to in re.findall("`(.*?)`", cell)}
-    builds, allowed = Store(tmp_path).builds, set()
+    store, allowed = Store(tmp_path), set()
 
-    for before, after in itertools.permutations(State, 2):
-        build = Build(ONE, "", Target("", "", ""), tmp_path, None, state=before)
-        builds.add(build)
-        with contextlib.suppress(ValueError), builds.edit(build.id) as edited:
+    for before, after in itertools.permutations(JobState, 2):
+        job = Job(tmp_path / "pr_1/event_1/run", state=before)
+        store.builds.add(Build(ONE, "", Target("", "", ""), job.directory, None), job)
+        with contextlib.suppress(ValueError), store.jobs.edit(job.id) as edited:
             edited.state = after
-        if builds.get(build.id).state is after:
+        if store.jobs.get(job.id).state is after:
             allowed.add((before, after))
 
     assert allowed == listed and ("finished", "new") not in allowed

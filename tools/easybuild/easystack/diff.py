@@ -11,7 +11,7 @@ from tools.easybuild.easystack.document import Malformed
 from tools.easybuild.easystack.parse import Entry, entries_if_readable, parse
 
 if TYPE_CHECKING:  # it would take each hook a tenth of a second
-    from tools.model import PlannedBuild
+    from tools.model import Expected
 
 # For each name, how many files list it with a given set of option mappings.
 _Listings = defaultdict[str, Counter[Hashable]]
@@ -40,7 +40,7 @@ class EasystackDiff:
     problems: tuple[Problem, ...] = ()
     # Only if dependencies were asked for: all that has to be built, dependencies first, and the
     # names among those whose own dependencies are unknown.
-    builds: tuple["PlannedBuild", ...] = ()
+    builds: tuple["Expected", ...] = ()
     unresolved: tuple[str, ...] = ()
 
 

@@ -2,9 +2,9 @@
 
 import gzip
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from tools.common import units
 from tools.common.scrub import scrubbed
@@ -18,6 +18,13 @@ _CONTEXT_LINES = 2
 _MAX_LINE_LENGTH = 500
 _MAX_LOOKED_AT = 1000
 START_BYTES, END_BYTES = MIB, 4 * MIB
+
+
+class Log(NamedTuple):
+    title: str
+    path: Path
+    # Empty unless it is about only that one.
+    easyconfig: str = ""
 
 
 def page_count(file: BinaryIO) -> int:
@@ -54,9 +61,9 @@ def matches(file: BinaryIO, text: str) -> tuple[list[tuple[int, str]], bool]:
     return found[::-1], False
 
 
-def whole(logs: Sequence[tuple[str, Path]], job_directory: Path) -> Iterator[str]:
+def whole(logs: Iterable[Log], job_directory: Path) -> Iterator[str]:
     """The text of each log under its title. Of a long log, only the start and the end."""
-    for title, path in logs:
+    for title, path, _ in logs:
         file = reading.open_log(path, job_directory)
         if file is None:
             continue
@@ -71,7 +78,7 @@ def whole(logs: Sequence[tuple[str, Path]], job_directory: Path) -> Iterator[str
             yield scrubbed("\n".join(rest)) + "\n\n"
 
 
-def compressed(logs: Sequence[tuple[str, Path]], job_directory: Path) -> bytes:
+def compressed(logs: Iterable[Log], job_directory: Path) -> bytes:
     text = "".join(whole(logs, job_directory))
     return gzip.compress(text.encode(errors="replace"), 6) if text else b""
 

@@ -3,7 +3,7 @@ import pytest
 from eessi_bot.web.dashboard.access import Access
 from eessi_bot.web.dashboard.app import create_app
 from tools.config.load import ConfigFile
-from tools.model import Build, JobRef, PullRef, Report, Source, State, Target
+from tools.model import Build, JobRef, JobState, PullRef, Report, Source, Target
 from tools.store.store import Store
 
 _CONFIG = """[github]
@@ -36,7 +36,7 @@ class Dashboard:
         job_id = str(next(self._jobs))
         directory = self.directory / job_id
         directory.mkdir()
-        usual = {"state": State.FINISHED, "report": Report("SUCCESS")}
+        usual = {"state": JobState.FINISHED, "report": Report("SUCCESS")}
         usual["job"] = JobRef(job_id, directory)
         build = Build(
             PullRef(repo, pr),

@@ -6,7 +6,7 @@ from werkzeug.serving import make_server
 
 from tests.support.browser import browser
 from tools.forge.events import Commented
-from tools.model import EasyconfigUsage, Excerpt, Report, Row, State, StoppedAt
+from tools.model import EasyconfigUsage, Excerpt, JobState, Report, Row, StoppedAt
 from tools.slurm.options import Option
 from tools.slurm.record import JobRecord
 
@@ -40,7 +40,7 @@ def url(dashboard):
         ),
     )
     build.files.output.write_text(MARKUP)
-    dashboard.add(state=State.QUEUED, report=None, easyconfigs=["zlib-1.3.eb"])
+    dashboard.add(state=JobState.QUEUED, report=None, easyconfigs=["zlib-1.3.eb"])
     dashboard.store.inbox.add("a", Commented(build.pr, "alice", 1, MARKUP, 0))
     dashboard.store.inbox.set_aside(dashboard.store.inbox.find("a"), MARKUP)
     server = make_server("127.0.0.1", 0, dashboard.app, threaded=True)

@@ -8,7 +8,7 @@ import pytest
 from eessi_bot.web.dashboard.app import create_app
 from tools.common.errors import BotError
 from tools.forge.events import Closed, Commented
-from tools.model import Excerpt, Graph, PlannedBuild, PullRef, Report, Row, Software, State
+from tools.model import Estimate, Excerpt, Expected, JobState, PullRef, Report, Row, Software
 from tools.sizing.measurements import Measurement
 from tools.slurm.ending import Ending
 from tools.store import overview
@@ -31,16 +31,16 @@ def older(page):
 
 
 def test_a_build_moves_from_the_queue_to_the_recent_ones(dashboard):
-    dashboard.add(state=State.QUEUED, report=None)
+    dashboard.add(state=JobState.QUEUED, report=None)
     dashboard.add()
     queue, recent = dashboard.text("/").split('id="recent"')
     assert (listed(queue), listed(recent)) == ([1], [2])
     assert "1 waiting" in queue
 
     with dashboard.store.builds.edit(1) as build:
-        build.state = State.ENDED
+        build.state = JobState.ENDED
     with dashboard.store.builds.edit(1) as build:
-        build.state, build.report = State.FINISHED, Report("FAILURE", Ending.OUT_OF_MEMORY)
+        build.state, build.report = JobState.FINISHED, Report("FAILURE", Ending.OUT_OF_MEMORY)
 
     queue, recent = dashboard.text("/").split('id="recent"')
     assert (listed(queue), listed(recent)) == ([], [2, 1])
@@ -57,7 +57,7 @@ def test_filters_narrow_the_list(dashboard):
     dashboard.add(easyconfigs=["GROMACS-2024.eb"], branch="2025.06")
     dashboard.add(easyconfigs=["GROMACS-2023.eb"], report=Report("FAILURE"), node="grace")
     dashboard.add(repo="centre/other", pr=8, report=Report("FAILURE", Ending.CANCELLED))
-    dashboard.add(state=State.NOT_SUBMITTED, report=None, job=None, refusal="No such partition.")
+    dashboard.add(state=JobState.NOT_SUBMITTED, report=None, job=None, refusal="No such partition.")
     expected = {
         "q=gromacs": [2, 1],
         "q=gromacs+2025.06": [1],
@@ -92,7 +92,7 @@ def test_pages_keep_the_filter_and_do_not_shift_when_builds_arrive(dashboard, mo
 
 def test_a_long_queue_leads_to_the_whole_of_it(dashboard):
     for _ in range(20):
-        dashboard.add(state=State.RUNNING, report=None)
+        dashboard.add(state=JobState.RUNNING, report=None)
     page = dashboard.text("/")
     assert len(listed(page)) == 15
     assert len(listed(dashboard.text(re.search(r'"([^"]+)">The whole queue', page)[1]))) == 20
@@ -199,7 +199,7 @@ def test_events_that_failed_are_listed_with_the_reason(dashboard):
 
 
 def test_a_search_takes_what_people_paste(dashboard):
-    graph = Graph((PlannedBuild("zlib-1.3.eb"),))
+    graph = Estimate((Expected("zlib-1.3.eb"),))
     dashboard.add(pr=2, graph=graph)
     dashboard.add(pr=21, report=Report("FAILURE", Ending.OUT_OF_MEMORY))
     dashboard.store.database.execute("UPDATE summaries SET words = 'as release 1.0 wrote them'")
@@ -214,7 +214,7 @@ def test_a_search_takes_what_people_paste(dashboard):
 
 
 def test_a_bot_that_is_down_is_shown_with_the_jobs_that_ended_meanwhile(dashboard):
-    build = dashboard.add(state=State.RUNNING, report=None)
+    build = dashboard.add(state=JobState.RUNNING, report=None)
     build.files.done.write_text("0")
     build.files.output.write_text(f"first {TOKEN}\n" + "more\n" * 500)
     assert "The bot is not running" in dashboard.text("/efficiency")

@@ -1,0 +1,167 @@
+"""The report of a graph whose last job is over."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tasks.bot import Bot
+from tasks.builder.advice import advice_on_graph
+from tasks.jobs.measure import profile_files
+from tasks.jobs.next_step import how_to_reproduce
+from tasks.jobs.report import MAX_REGRESSIONS
+from tools.builder import plots
+from tools.comments.commands import command_for
+from tools.comments.easyconfigs import names
+from tools.common.errors import BotError
+from tools.common.isolated import call_in_child
+from tools.config.model import Config
+from tools.config.repos import read_repositories
+from tools.model import Build, Cause, Installation, Job, Kind, Report, Result
+from tools.slurm.ending import Ending
+
+log = logging.getLogger(__name__)
+
+# No push would help with these.
+_NO_FAULT = {Kind.DOWNLOAD, Kind.MEMORY, Kind.DISK, Kind.LOCK, Kind.RATE_LIMIT}
+_NO_FAULT |= {Kind.SITE, Kind.REPLACED, Kind.NO_JOB}
+_MAX_WITH_EXCERPTS = 12
+_MAX_NOTES = 10
+# Each takes a screen.
+_MAX_KILLS_PLOTTED = 2
+
+
+def report_of_graph(bot: Bot, build: Build) -> Report:
+    config, staging, jobs = bot.config(), build.staging, bot.store.jobs.of(build.id)
+    assert staging
+    left = bot.store.installations.of(build.id, "waiting", "building")
+    for each in left:
+        each.stage = "cancelled"
+    bot.store.installations.save(left)
+    installations = bot.store.installations.of(build.id)
+    result = _result(build, installations)
+    causes = _causes(build, installations)
+    is_uploaded = result is Result.BUILT and not staging.test_only and has_bucket(config)
+    is_reproducible = result is Result.FAILED and not _needs_admin(build)
+    failed = [each.easyconfig for each in causes if each.easyconfig]
+    regressions = [line for job in jobs if job.report for line in job.report.regressions]
+    return Report(
+        result,
+        # Not the present, since the bot may have been down.
+        max(max(job.times.ended, job.times.latest) for job in jobs) or time.time(),
+        causes=causes,
+        artefacts=(_artefact_name(config, build),) if is_uploaded else (),
+        charts=_draw(config, build, installations, jobs),
+        next_step=_next_step(build, result, causes, installations),
+        reproduce=how_to_reproduce(build, jobs[0], failed) if is_reproducible else "",
+        advice=tuple(advice_on_graph(config, build, jobs)),
+        regressions=tuple(regressions[:MAX_REGRESSIONS]),
+        notes=tuple(_notes(jobs))[:_MAX_NOTES],
+    )
+
+
+def has_bucket(config: Config) -> bool:
+    settings = config.deploycfg
+    return bool(settings.bucket_name or settings.endpoint_url or settings.artefact_upload_script)
+
+
+def _result(build: Build, installations: Sequence[Installation]) -> Result:
+    assert build.staging
+    is_surveyed = build.staging.is_surveyed
+    if build.cancel and (not is_surveyed or any(e.stage == "cancelled" for e in installations)):
+        return Result.CANCELLED
+    if build.staging.cause or not is_surveyed or not all(e.is_staged for e in installations):
+        return Result.FAILED
+    return Result.BUILT if installations else Result.UP_TO_DATE
+
+
+def _causes(build: Build, installations: Sequence[Installation]) -> tuple[Cause, ...]:
+    """The first of each kind comes first, so that no kind is hidden behind many of another."""
+    assert build.staging
+    causes = [*filter(None, [build.staging.cause, *(each.cause for each in installations)])]
+    firsts = {id(each) for each in {each.words: each for each in reversed(causes)}.values()}
+    causes.sort(key=lambda each: id(each) not in firsts)
+    brief = (replace(each, excerpts=(), line="") for each in causes[_MAX_WITH_EXCERPTS:])
+    return *causes[:_MAX_WITH_EXCERPTS], *brief
+
+
+def _needs_admin(build: Build) -> bool:
+    cause = build.staging.cause if build.staging else None
+    return cause is not None and cause.kind is Kind.SITE
+
+
+def _next_step(
+    build: Build, result: Result, causes: Sequence[Cause], installations: Sequence[Installation]
+) -> str:
+    if result in (Result.BUILT, Result.UP_TO_DATE):
+        return ""
+    is_kept = any(each.is_staged for each in installations)
+    what = "only what failed or changed" if is_kept else "it again"
+    again = f"`{command_for(build.target, 'retry')}` builds {what}."
+    if _needs_admin(build):
+        return f"After that, {again}"
+    needs_fix = any(e.easyconfig and not e.ending and e.kind not in _NO_FAULT for e in causes)
+    return (
+        f"After you have pushed a fix, {again}" if needs_fix and result is Result.FAILED else again
+    )
+
+
+def _notes(jobs: Sequence[Job]) -> Iterator[str]:
+    building = [job for job in jobs if job.report and job.report.usage and job.work.easyconfigs]
+    # How the jobs were measured is the same for all of them, and the longest says it best.
+    if building and (report := max(building, key=_elapsed_s).report):
+        yield from report.notes
+    for job in jobs:
+        if job.attempt and job.work.easyconfigs:
+            yield f"{names(job.work.easyconfigs)}: {job.attempt.reason}, and was submitted again."
+        if job.succeeded and job.report and job.report.survived_kill:
+            yield f"In job `{job.name}` a process was killed for lack of memory."
+
+
+def _elapsed_s(job: Job) -> int:
+    return (job.report.usage.elapsed_s or 0) if job.report and job.report.usage else 0
+
+
+def _artefact_name(config: Config, build: Build) -> str:
+    target, node = build.target, config.node_types.get(build.target.node_type)
+    version = read_repositories(config).settings(target.repo_id).get("repo_version")
+    platform = [target.arch, *(["accel", target.accelerator] if target.accelerator else [])]
+    words = [
+        "eessi",
+        version or target.repo_id,
+        "software",
+        node.os if node else "linux",
+        *platform,
+    ]
+    return f"{'-'.join(words).replace('/', '-')}-{int(time.time())}.tar.gz"
+
+
+def _draw(
+    config: Config, build: Build, installations: Sequence[Installation], jobs: Sequence[Job]
+) -> str:
+    """Leaves the picture in the build's directory, and returns the charts."""
+    if not any(each.usage and each.usage.duration_s for each in installations):
+        return ""
+    ran = [
+        plots.RanJob(job.times.starts[-1], job.times.ended, profile_files(config, job))
+        for job in jobs
+        if job.times.starts and job.report
+    ]
+    by_id = {job.id: job for job in jobs}
+    killed = {
+        each.job_id: plots.Killed(
+            each.easyconfig, each.cause.ending, profile_files(config, by_id[each.job_id])
+        )
+        for each in installations
+        if each.cause and each.cause.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
+        if each.cause.ending and each.usage
+    }
+    first, shown = jobs[0], list(killed.values())[:_MAX_KILLS_PLOTTED]
+    title = f"Job {first.name}: {build.target}"
+    try:
+        return call_in_child(
+            plots.draw, installations, ran, shown, first.times.sbatch, title, first.files.plot
+        )
+    except BotError as error:
+        log.warning("its plots could not be drawn: %s", error)
+        return ""

@@ -1,0 +1,65 @@
+"""Which jobs a graph has with Slurm: add the next ones, and withdraw those that can't succeed."""
+
+from tasks.bot import Bot
+from tasks.builder.jobs import add_job_for, max_jobs
+from tasks.jobs.cancel import cancel_jobs
+from tools.jobdir.job_links import event_directory
+from tools.model import BEFORE_QUEUE, Build, Cancel, Job, JobState
+
+
+def add_jobs(bot: Bot, build: Build) -> None:
+    """In the order of their batches, so that each comes after the jobs that it needs."""
+    store = bot.store
+    if not store.installations.free_batches(build.id, 1):
+        return
+    with store.transaction():
+        room = _room(bot, build)
+        if room <= 0 or store.builds.get(build.id).cancel:
+            return
+        if max_jobs(bot) == 1:
+            add_job_for(bot, build, store.installations.of(build.id, "waiting"))
+            return
+        # Some may have to wait for the end of a job that is being withdrawn.
+        for batch in store.installations.free_batches(build.id, room + max_jobs(bot)):
+            members = store.installations.free_in(build.id, batch)
+            names = {name for each in members for name in each.needs}
+            needed = store.installations.named(build.id, names - {e.easyconfig for e in members})
+            after = {each.job_id for each in needed if not each.is_staged}
+            if 0 in after or any(store.jobs.get(each).cancel for each in after):
+                continue
+            add_job_for(bot, build, members, sorted(after))
+            if not (room := room - 1):
+                return
+
+
+def _room(bot: Bot, build: Build) -> int:
+    """The builds of a comment, and of a pull request, share its limit evenly. Each gets one job."""
+    limits, own = bot.config().bot_control, len(bot.store.jobs.open_ids(build.id))
+    room = max_jobs(bot) - own
+    for most, command in (
+        (limits.max_jobs_per_comment, event_directory(build).name),
+        (limits.max_jobs_per_pr, None),
+    ):
+        builds, jobs = bot.store.builds.load_of(build.origin, command)
+        room = min(room, most // max(builds, 1) - own, most - jobs)
+    return room if own else max(room, 1)
+
+
+def withdraw_hopeless(bot: Bot, build: Build) -> None:
+    """Slurm would keep them in the queue for ever, and all that comes after them."""
+    for job in bot.store.jobs.hopeless(build.id):
+        assert job.progress
+        if not (job.progress.needs_admin or job.pending_reason.startswith("Dependency")):
+            with bot.store.transaction():
+                cancel_jobs(bot, [job], Cancel(bot.config().github.app_name, "never_starts"))
+                withdraw_after(bot, build, job)
+
+
+def withdraw_after(bot: Bot, build: Build, failed: Job) -> None:
+    """Slurm would cancel some of these too, but only in its own time."""
+    doomed, jobs = {failed.id}, []
+    for job in bot.store.jobs.open_of(build.id, (*BEFORE_QUEUE, JobState.QUEUED)):
+        if doomed & set(job.work.after):
+            doomed.add(job.id)
+            jobs.append(job)
+    cancel_jobs(bot, jobs, Cancel(bot.config().github.app_name, "not_needed"))

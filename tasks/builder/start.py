@@ -1,0 +1,120 @@
+"""Begin a build by the bot's own builder: its staging directory, and its first job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tasks.bot import Bot
+from tasks.builder.jobs import JOBS, max_jobs, with_hook
+from tasks.builder.survey import queue_wait_s
+from tasks.jobs.options import all_options, of_node_type
+from tasks.site.changes import changes_by_repository
+from tasks.site.confinement import hidden_from_jobs
+from tools.builder import grouping, mounted, target_options
+from tools.builder.staging import LOGS, make, origin_directory
+from tools.common import trees
+from tools.common.errors import BotError
+from tools.config.model import real_accelerator
+from tools.config.stacks import sharing_stack
+from tools.graph.changes import MAX_EASYCONFIGS, Changes
+from tools.model import Build, Estimate, Installation, Job, Staging
+from tools.slurm.options import Layer, Option
+
+_MAX_PROBLEMS = 5
+_NOT_PACKED = (
+    "`pack:on` has no effect, since the jobs of the bot's own builder are not packed. For one job "
+    "that builds everything, an admin can set `[easybuild] max_jobs = 1`."
+)
+
+
+class NothingToBuildError(BotError):
+    pass
+
+
+def start(
+    bot: Bot,
+    build: Build,
+    job: Job,
+    estimate: Estimate,
+    before_hook: Sequence[Option],
+    after_hook: Sequence[Option],
+) -> tuple[Build, Job]:
+    """Both as they are afterwards. The job is now the one that finds out what is missing."""
+    config, changes = bot.config(), buildable_changes(bot, build)
+    _check_target(bot, build, changes)
+    staging = Staging(
+        origin_directory(config, build.origin) / build.token,
+        config.installpath(build.target),
+        hook_options=tuple(each for each in after_hook if each.source == Layer.HOOK),
+        hook_removed=tuple(sorted({e.name for e in before_hook} - {e.name for e in after_hook})),
+    )
+    common = with_hook(staging, of_node_type(config, build.target.node_type))
+    staging.options = tuple(all_options(config, build.overrides, job, [], common))
+    # The hook or the pull request may have put links there.
+    for name in JOBS, LOGS:
+        trees.remove(build.directory / name)
+    mounted.check(bot.store.directory, staging.installpath)
+    present = mounted.remember(bot.store.directory, staging.installpath)
+    entries, edited, reusable = changes.entries, changes.edited, _reusable(bot, build)
+    make(config, build, staging, entries, edited, reusable, _hidden(bot), present)
+
+    is_parallel = max_jobs(bot) == 1
+    builds_all = is_parallel or _is_one_job_sooner(estimate, queue_wait_s(bot, build))
+    with bot.store.builds.edit(build.id) as build, bot.store.jobs.edit(job.id) as job:
+        build.staging, job.setup.pack_event = staging, None
+        job.work = replace(job.work, surveys=True, builds_all=builds_all, is_parallel=is_parallel)
+        job.warn(_NOT_PACKED if build.overrides.pack else "")
+    return build, job
+
+
+def _check_target(bot: Bot, build: Build, changes: Changes) -> None:
+    config, target = bot.config(), build.target
+    node = config.node_types[target.node_type]
+    target_options.check(target, node.cpu_subdir, changes.entries)
+    hint = "An admin has to end `[easybuild] installpath` with `/{arch}/{accelerator}`."
+    if others := sharing_stack(config, target):
+        what = f"Code for `{target}` would go into the stack of the node type `{others[0]}`."
+        raise BotError(what, hint)
+    has = mounted.seen(bot.store.directory, config.installpath(target)).accelerator
+    if has and target.accelerator not in ("", has, real_accelerator(node)):
+        raise BotError(f"Code for `{target}` would go into a stack for `{has}`.", hint)
+
+
+def _reusable(bot: Bot, build: Build) -> list[Installation]:
+    """What `fresh:on` has once rejected stays rejected."""
+    found: list[Installation] = []
+    for each in bot.store.builds.of(build.origin):
+        if each.target == build.target and each.id <= build.id:
+            found = [] if each.overrides.is_fresh else found
+            found += bot.store.installations.of(each.id, "built", "reused")
+    return found
+
+
+def buildable_changes(bot: Bot, build: Build) -> Changes:
+    assert build.source
+    changes = changes_by_repository(bot, build.origin.repo, build.source).get(
+        build.target.repo_id, Changes()
+    )
+    if not changes.is_readable:
+        raise BotError(" ".join(changes.warnings[:_MAX_PROBLEMS]), "Push a fix, then `bot: retry`.")
+    if changes.more:
+        raise BotError(f"It adds over {MAX_EASYCONFIGS:,} easyconfigs.", "Split the pull request.")
+    if problems := [each.problem for each in changes.entries if each.problem]:
+        hint = "Leave it out. An admin can give `eb` options in `[easybuild] options` in app.cfg."
+        raise BotError(" ".join(problems[:_MAX_PROBLEMS]), hint)
+    if not changes.entries:
+        raise NothingToBuildError(
+            "No entry of an easystack is new or changed, and no easyconfig that one needs."
+        )
+    return changes
+
+
+def _is_one_job_sooner(estimate: Estimate, wait_s: float) -> bool:
+    needs = {each.easyconfig: each.needs for each in estimate.builds}
+    times = {each.easyconfig: each.expected_s or grouping.GUESSED_S for each in estimate.builds}
+    return grouping.is_one_job_sooner(grouping.Work(needs, times), wait_s)
+
+
+def _hidden(bot: Bot) -> list[Path]:
+    logs = bot.config().buildenv.build_logs_dir
+    return [bot.store.directory, *hidden_from_jobs(bot.config()), *([Path(logs)] if logs else [])]

@@ -1,0 +1,64 @@
+"""Take in what a graph's first job has found to be missing, and decide what shares a job."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tasks.bot import Bot
+from tasks.builder.blocking import block_dependents
+from tools.builder import grouping
+from tools.builder.staging import read_survey
+from tools.easybuild.software import split
+from tools.model import Build, Estimate, Installation, Job
+from tools.sizing.policy import expected
+from tools.slurm.options import requested
+
+_WAITS_COUNT, _WAITS_AGE_S = 9, 7 * 86400
+
+
+def take_survey(bot: Bot, build: Build, job: Job) -> Build:
+    """The build as it is afterwards; unchanged if the job has not got that far."""
+    assert build.staging
+    if not (found := read_survey(build.staging)):
+        return build
+    staging, installations = found
+    waiting = [each for each in installations if each.stage == "waiting"]
+    for number, batch in enumerate(_batches(bot, build, waiting)):
+        for each in batch:
+            each.batch, each.job_id = number, job.id if job.work.builds_all else 0
+    with bot.store.transaction():
+        bot.store.installations.add(build.id, installations)
+        block_dependents(bot, build, [each for each in installations if each.stage == "failed"])
+        if job.work.only_surveys:
+            # The installations say it better now, and the first job is loaded for every edit.
+            with bot.store.jobs.edit(job.id) as job:
+                job.work = replace(job.work, named=(), estimate=Estimate())
+        with bot.store.builds.edit(build.id) as build:
+            build.staging = staging
+    return build
+
+
+def queue_wait_s(bot: Bot, build: Build) -> float:
+    since = time.time() - _WAITS_AGE_S
+    waits = bot.store.jobs.queue_waits(build.target.node_type, since, _WAITS_COUNT)
+    config = bot.config()
+    is_delayed = config.buildenv.job_handover_protocol == "delayed_begin"
+    return max(0, statistics.median(waits or [0]) - is_delayed * config.begin_delay_s)
+
+
+def _batches(bot: Bot, build: Build, waiting: Sequence[Installation]) -> list[list[Installation]]:
+    assert build.staging
+    node_type, cores = build.target.node_type, requested(build.staging.options).cpus or 1
+    with bot.store.measurements.history() as history:
+        times = {
+            each.easyconfig: expected(
+                history, each.software or split(each.easyconfig), node_type, cores
+            )[0]
+            or grouping.GUESSED_S
+            for each in waiting
+        }
+    by_name = {each.easyconfig: each for each in waiting}
+    work = grouping.Work({name: each.needs for name, each in by_name.items()}, times)
+    groups = grouping.groups(work, queue_wait_s(bot, build))
+    return [[by_name[name] for name in group] for group in groups]

@@ -1,0 +1,1 @@
+"""A job's life: its options, its way into the queue, the watcher, and its report."""

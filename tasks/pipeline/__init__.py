@@ -1,1 +1,0 @@
-"""A build's life, from its target to its report."""

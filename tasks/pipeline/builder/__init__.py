@@ -1,1 +1,0 @@
-"""The bot's own builder: one build, as a graph of jobs that each go the usual way."""

@@ -1,0 +1,1 @@
+"""Bring the forge up to date with the store: comments, summaries, statuses and reactions."""

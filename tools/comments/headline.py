@@ -1,0 +1,130 @@
+"""How a build stands in one sentence, and what to do next. Plain text."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tools.comments import outcome
+from tools.comments.commands import command_for
+from tools.comments.easyconfigs import counted, names
+from tools.comments.outcome import Headline, job_headline
+from tools.common import units
+from tools.model import PASSED, Cause, Records, Report, Result
+
+_MAX_KINDS = 4
+_MAX_NAMES = 2
+# GitHub's limit for the description of a commit status.
+_MAX_STATUS = 140
+
+
+def headline(records: Records, require_tests: bool) -> Headline:
+    build, job = records.build, records.job
+    report, result = build.report, build.result(require_tests)
+    if report is None:
+        return _under_way(records)
+    if result is Result.NOTHING_TO_BUILD:
+        return Headline(
+            "✅", "Nothing to build", ": it changes no entry, and nothing that one needs"
+        )
+    if result is Result.NOT_SUBMITTED:
+        return Headline("❌", "Not submitted")
+    if story := next((each.story for each in report.causes if not each.easyconfig), ""):
+        return Headline("❌", "The build failed", f": {story}")
+    if build.staging and job.ref:
+        return _of_graph(records, report, result)
+    if result is Result.FAILED and report.ended_as is Result.BUILT and job.report:
+        return outcome.tests_failed(job.report)
+    return job_headline(job, report.have_tests_failed)
+
+
+def status_text(records: Records, require_tests: bool) -> str:
+    """Where the headline is too long for a commit status, the causes stay and the names go."""
+    whole = str(headline(records, require_tests)).replace("`", "")
+    causes = records.build.report.causes if records.build.report else ()
+    if len(whole) <= _MAX_STATUS or not (records.counts.get("failed") and causes):
+        return whole
+    kinds = ", ".join(dict.fromkeys(each.words or "another failure" for each in causes))
+    return f"Failed: {kinds} ({counted(records.counts)})."
+
+
+def next_step(records: Records, require_tests: bool, *, is_newest: bool = True) -> str:
+    """`is_newest` among the builds of its target, since the label installs no other."""
+    build, report = records.build, records.build.report
+    if report is None:
+        return "" if build.cancel else _while_under_way(records)
+    retry = f"`{command_for(build.target, 'retry')}`"
+    if report.ended_as not in PASSED:
+        return report.next_step
+    if build.is_outdated or not is_newest:
+        return ""
+    if refused := build.refused_install:
+        again = f" {retry} builds what has changed. Then set the label again."
+        return refused.problem + (again if refused.is_stale else "")
+    if build.result(require_tests) is Result.FAILED:
+        return f"The label deploys it only once its tests pass. {retry} builds it again."
+    if report.ended_as is Result.UP_TO_DATE:
+        return "To build an entry again, give it the option `rebuild: true`."
+    can_be_installed = build.staging and records.counts and not build.staging.test_only
+    is_offered = can_be_installed and not build.is_deployed("install")
+    return "The label `bot:deploy` installs it." if is_offered else ""
+
+
+def _under_way(records: Records) -> Headline:
+    build, job, held_up = records.build, records.job, records.held_up
+    if build.cancel:
+        return outcome.being_cancelled(build.cancel)
+    if held_up and held_up.ref:
+        return job_headline(held_up)
+    if not (build.staging and build.is_running):
+        return job_headline(job)
+    rest = counted(records.counts) or "looking for what is missing"
+    return Headline(
+        "🔨", "Running", f": {rest}" + "; Slurm takes no more jobs right now" * bool(held_up)
+    )
+
+
+def _while_under_way(records: Records) -> str:
+    job = records.held_up or records.job
+    progress, named = None if job.cancel else job.progress, f"jobid:{job.name}"
+    if progress and progress.is_stalled and not job.report:
+        return f"`bot: log {named}` shows the end of its log, and `bot: cancel {named}` stops it."
+    if progress and progress.needs_admin:
+        stop = f"stop it with `bot: cancel {named}` and send `bot: retry`"
+        return f"Ask an admin to release it, or {stop}."
+    if progress and progress.hopeless:
+        return f"Stop it with `bot: cancel {named}`, and ask for less or ask an admin."
+    return ""
+
+
+def _of_graph(records: Records, report: Report, result: Result) -> Headline:
+    build, counts = records.build, counted(records.counts)
+    assert build.staging
+    if result is Result.UP_TO_DATE:
+        return Headline("✅", "Up to date", f": the stack has {names(build.staging.installed)}")
+    if result is Result.CANCELLED:
+        why = outcome.why_cancelled(build.cancel) if build.cancel else ""
+        return Headline("🚫", "Cancelled", why + (counts and f": {counts}"))
+    if report.ended_as is Result.FAILED:
+        return Headline("❌", "Failed", f": {_failures(report.causes)} ({counts})")
+    took = units.duration(max(1, report.ended_at - records.job.times.sbatch))
+    built = Headline("✅", "Built", f" in {took}: {counts}")
+    if build.staging.test_only:
+        return replace(built, symbol="⚠️", title="Built as a test")
+    if build.is_deployed("install"):
+        return Headline("📦", "Built and installed", f": {counts}, in {took}")
+    if build.refused_install and build.refused_install.is_stale:
+        return Headline("❌", "Built, but it can no longer be installed", f": {counts}")
+    if build.refused_install:
+        return Headline("⚠️", "Built, but not installed", f": {counts}")
+    return built
+
+
+def _failures(causes: Sequence[Cause]) -> str:
+    by_words = defaultdict(list)
+    for each in causes:
+        by_words[each.words].append(each.easyconfig)
+    told = [
+        (words and f"{words} in ") + names(easyconfigs, _MAX_NAMES)
+        for words, easyconfigs in by_words.items()
+    ]
+    return "; ".join(told[:_MAX_KINDS]) + ("; and others" if told[_MAX_KINDS:] else "")

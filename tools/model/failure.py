@@ -1,0 +1,99 @@
+"""Why something failed, or got no job."""
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from tools.slurm.ending import Ending
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    title: str
+    text: str
+
+
+class Kind(Enum):
+    """Of a failure. The value is stored, and `str` gives the words that people read."""
+
+    DOWNLOAD = "download"
+    CHECKSUM = "checksum"
+    DEPENDENCY = "dependency"
+    PATCH = "patch"
+    CONFIGURE = "configure"
+    COMPILE = "compile"
+    LINK = "link"
+    TESTS = "tests"
+    SANITY = "sanity"
+    MEMORY = "memory"
+    DISK = "disk"
+    LOCK = "lock"
+    RATE_LIMIT = "rate_limit"
+    TEST_STEP = "test_step"
+    SITE = "site"
+    REPLACED = "replaced"
+    NO_JOB = "no_job"
+
+    def __str__(self) -> str:
+        return _WORDS[self]
+
+
+_WORDS = {
+    Kind.DOWNLOAD: "download failed",
+    Kind.CHECKSUM: "wrong checksum",
+    Kind.DEPENDENCY: "missing dependency",
+    Kind.PATCH: "a patch does not apply",
+    Kind.CONFIGURE: "configure error",
+    Kind.COMPILE: "compile error",
+    Kind.LINK: "link error",
+    Kind.TESTS: "its tests failed",
+    Kind.SANITY: "sanity check failed",
+    Kind.MEMORY: "a compiler was killed for lack of memory",
+    Kind.DISK: "disk full or quota exceeded",
+    Kind.LOCK: "the installation is locked",
+    Kind.RATE_LIMIT: "rate limit",
+    Kind.TEST_STEP: "the test step failed",
+    Kind.SITE: "the site's set-up is in the way",
+    Kind.REPLACED: "a dependency was replaced",
+    Kind.NO_JOB: "the job could not start",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One failure: of an easyconfig, of a test step, or of a job before any easyconfig began."""
+
+    # Empty if it is not known, or if none had begun.
+    easyconfig: str
+    # None when unsure.
+    kind: Kind | None
+    # The line that matters, and for some kinds a line or two more. Scrubbed.
+    line: str = ""
+    excerpts: tuple[Excerpt, ...] = ()
+    # EasyBuild's own.
+    log: Path | None = None
+    # How its job was stopped. That outranks `kind`, which is read from the last lines of a log.
+    ending: Ending | None = None
+    # EasyBuild's step at that time.
+    step: str = ""
+    # Plain text: the whole story, where there is more to say than `words`; and what to do.
+    story: str = ""
+    next_step: str = ""
+
+    @property
+    def words(self) -> str:
+        """The same for all failures of one kind. Empty when unsure."""
+        return str(self.ending or self.kind or "")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why there is no job, or none yet."""
+
+    # Plain text.
+    text: str
+    # The same as Markdown, in the site's own words where app.cfg has some.
+    explanation: str = ""
+    # What another program said.
+    detail: str = ""
+    is_hook_timeout: bool = False

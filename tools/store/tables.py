@@ -1,0 +1,39 @@
+"""Builds, jobs and installations, for the bot and for those who only look at its store."""
+
+from tools.model import Build, Records
+from tools.store.builds import Builds
+from tools.store.database import Database
+from tools.store.installations import Installations
+from tools.store.jobs import Jobs
+from tools.store.listings import Listings
+
+
+class Tables:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.listings = Listings(database)
+        self.installations = Installations(database)
+        self.jobs = Jobs(database, self.listings)
+        self.builds = Builds(database, self.jobs, self.listings)
+
+    def records(self, build: Build, most_installations: int = 0) -> Records:
+        return Records(
+            build,
+            self.jobs.first_of(build.id),
+            self.jobs.held_up(build.id) if build.is_open else None,
+            self.installations.counts(build.id),
+            self.installations.notable(build.id, most_installations),
+            self.listings.amounts(build.id),
+        )
+
+    def fill_listings(self) -> None:
+        """After a migration, which leaves what is derived to the present code."""
+        missing = "SELECT id FROM builds WHERE NOT EXISTS (SELECT 1 FROM listings)"
+        if not self.database.query(f"{missing} LIMIT 1"):
+            return
+        with self.database.transaction():
+            for (build_id,) in self.database.query(missing):
+                jobs = self.jobs.of(build_id)
+                self.listings.update(self.builds.get(build_id), jobs[0])
+                for job in jobs:
+                    self.listings.charge(job)
