@@ -249,7 +249,7 @@ def short_of_writes(slurm):
                 1800,
             )
             seen_at = time.time()
-            ends = site.query(f"SELECT max(ended_at) FROM summaries WHERE pr = {pr.number}")
+            ends = site.query(f"SELECT max(ended_at) FROM listings WHERE pr = {pr.number}")
             lags.append(seen_at - ends[0][0])
 
         with ThreadPoolExecutor(10) as pool:

@@ -8,27 +8,34 @@ import argparse
 import random
 import statistics
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+import bot_speed  # noqa: F401, since it makes `tests` importable
 
 from eessi_bot.web.dashboard.access import Access
 from eessi_bot.web.dashboard.app import create_app
+from tests.support.records import add_build
 from tools.common.units import GIB, MIB
 from tools.config.load import load_config
 from tools.model import (
-    Build,
+    Change,
     EasyconfigUsage,
+    FinalReport,
     JobRef,
     JobState,
     PullRef,
-    Report,
+    Setup,
     Sizing,
     Source,
     Target,
+    Times,
 )
 from tools.slurm.ending import Ending
 from tools.slurm.options import Requested, parse_options
 from tools.slurm.record import JobRecord
-from tools.store.overview import Overview
+from tools.store.database import Database
 from tools.store.store import Store
 
 CONFIG = """[github]
@@ -47,47 +54,44 @@ YEAR_S = 364 * 86400
 RUNS = 9
 
 
-def made_up(number: int, of: int, chance: random.Random) -> Build:
+def add_made_up(store: Store, number: int, of: int, chance: random.Random) -> None:
     at, node = time.time() - YEAR_S * (1 - number / of), chance.choice(list(NODES))
     names = [f"{name}-foss-2024a.eb" for name in chance.sample(SOFTWARE, chance.randint(1, 3))]
-    directory, sha = Path(f"/jobs/{number}"), chance.randbytes(20).hex()
-    build = Build(
-        PullRef("EESSI/software-layer", 1 + number // 12),
-        chance.choice(["alice", "bob", "carol"]),
-        Target(node, "eessi.io-2025.06", NODES[node]),
-        directory,
-        Source(sha, sha, "main", sha, ""),
-        state=chance.choice([JobState.QUEUED, JobState.RUNNING]),
+    sha, ref = chance.randbytes(20).hex(), JobRef(str(4_000_000 + number), Path("/jobs"))
+    options, setup = parse_options("-p build -c 16 --time=24:00:00 --hold", "the site"), Setup()
+    add = partial(
+        add_build,
+        store,
+        origin=PullRef("EESSI/software-layer", 1 + number // 12),
+        target=Target(node, "eessi.io-2025.06", NODES[node]),
+        source=Source(sha, sha, "main", sha, ""),
         created_at=at,
-        easyconfigs=names,
-        options=parse_options("-p build -c 16 --time=24:00:00 --hold", "the site"),
-        job=JobRef(str(4_000_000 + number), directory),
+        change=Change(tuple(names)),
+        options=options,
+        setup=setup,
+        ref=ref,
+        times=Times(sbatch=at, queued=at, released=at, starts=[at]),
     )
-    for status in ("submitted", "released", "running"):
-        build.add_row(status, f"job `{build.job_name}` is {status}", at)
     if number > of - 8:
-        return build
+        add(state=chance.choice([JobState.QUEUED, JobState.RUNNING]))
+        return
     elapsed_s, peak, memory = chance.randint(60, 3600), chance.randint(2, 30) * GIB, 64 * GIB
     ending = None
     if number > of / 2:
         memory = peak * 3 // 2
         sized = parse_options(f"--mem={memory // MIB}M", "sizing")
-        build.options += sized
-        build.sizing = Sizing(tuple(sized), ("From 3 builds.",), Requested(16, 64 * GIB, 86400))
+        options += sized
+        setup.sizing = Sizing(tuple(sized), ("From 3 builds.",), Requested(16, 64 * GIB, 86400))
         ending = Ending.OUT_OF_MEMORY if chance.random() < 0.04 else None
-    usage = JobRecord(build.job_name, end=int(at) + elapsed_s, elapsed_s=elapsed_s, cpus=16)
+    usage = JobRecord(ref.id, end=int(at) + elapsed_s, elapsed_s=elapsed_s, cpus=16)
     usage.cpu_used_s = 16 * elapsed_s * chance.uniform(0.2, 0.95)
     usage.memory_bytes, usage.peak_memory_bytes = memory, peak
-    build.state, build.record = JobState.FINISHED, usage
-    build.report = Report(
-        "FAILURE" if ending or chance.random() < 0.15 else "SUCCESS",
-        ending,
-        usage,
-        easyconfigs=tuple(EasyconfigUsage(name, 60, 9, peak, "completed", "") for name in names),
+    verdict = "FAILURE" if ending or chance.random() < 0.15 else "SUCCESS"
+    used = tuple(EasyconfigUsage(name, 60, 9, peak, "completed", "") for name in names)
+    job = add(record=usage, report=FinalReport(verdict, ending, usage, easyconfigs=used))
+    with store.builds.edit(job.build_id) as build:
         # As long as a real report's Mermaid charts.
-        charts="x" * 2000,
-    )
-    return build
+        build.report = replace(build.report, charts="x" * 2000)
 
 
 def main() -> None:
@@ -102,20 +106,20 @@ def main() -> None:
         store, chance = Store(config.state_dir), random.Random(1)
         with store.transaction():
             for number in range(arguments.builds):
-                store.builds.add(made_up(number, arguments.builds, chance))
+                add_made_up(store, number, arguments.builds, chance)
         store.database.query("PRAGMA wal_checkpoint(TRUNCATE)")
     print(f"The store has {(config.state_dir / 'bot.sqlite').stat().st_size / MIB:.0f} MiB.\n")
 
     statements: list[float] = []
-    query = Overview.query
+    query = Database.query
 
-    def timed(self: Overview, sql: str, *parameters: object) -> object:
+    def timed(self: Database, sql: str, *parameters: object) -> object:
         began = time.process_time()
         rows = query(self, sql, *parameters)
         statements.append(time.process_time() - began)
         return rows
 
-    Overview.query = timed  # type: ignore[assignment, method-assign]
+    Database.query = timed  # type: ignore[assignment, method-assign]
     client = create_app(lambda: config, config.state_dir).test_client()
     client.get(f"/?token={Access(config.state_dir).token()}")
     print("| Page | CPU | Wall | Longest statement, CPU |\n|---|---|---|---|")

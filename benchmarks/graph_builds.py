@@ -143,8 +143,8 @@ def real(slurm, graphs, trace):
             site.configure(sizing={"mode": "apply"})
             comment, took_s = timed_build(site, site.open_pr(files))
             assert "**Built**" in comment.body
-            plans = "SELECT json_extract(data, '$.plan.jobs') AS jobs FROM builds WHERE jobs != ''"
-            used = accounted(site, json.loads(site.query(f"{plans} ORDER BY id")[-1][0]))
+            names = site.query("SELECT name FROM jobs WHERE build = (SELECT max(id) FROM builds)")
+            used = accounted(site, [name for (name,) in names])
             ((serial_s, _),) = accounted(site, [one_job])
         singly, work = [[name] for name in needs], Work(needs, times)
         path_s = makespan(work, singly, 0)

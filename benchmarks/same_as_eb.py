@@ -77,15 +77,17 @@ def plain_eb(top, *arguments):
 
 
 def problems_among(top, paths):
-    plan = builder_job.survey_upstream(top, paths)
-    assert not plan.problem, plan.problem
-    return [(each.easyconfig, each.problem) for each in plan.installations if each.problem]
+    build = builder_job.survey_upstream(top, paths)
+    assert not build.staging.cause, build.staging.cause
+    return list(builder_job.problems(build).items())
 
 
 def built(top, files, **options):
-    plan = run_job(top, written(top, files), builds=True, **options)
-    assert plan.in_stage("built"), (top / "job.out").read_text()[-3000:]
-    return plan
+    build = run_job(top, written(top, files), builds=True, **options)
+    assert any(each.stage == "built" for each in build.installations), (
+        top / "job.out"
+    ).read_text()[-3000:]
+    return build
 
 
 def put_into_stack(top, names, files):
@@ -113,12 +115,12 @@ def install():
         "for n in range(50000)]"
     )
     with directory() as top:
-        plan = built(top, package("App", run=f'cd %(installdir)s && python3 -c "{make}"'))
-        copy = ["sh", "-c", f"cp -a {plan.installations[0].directory} {top}/copy && sync"]
+        build = built(top, package("App", run=f'cd %(installdir)s && python3 -c "{make}"'))
+        copy = ["sh", "-c", f"cp -a {build.installations[0].directory} {top}/copy && sync"]
         for _ in range(ROUNDS):
             (top / "state").mkdir()
             plain_s = timed(lambda: subprocess.run(copy, check=True))
-            bot_s = timed(lambda: Installer(top / "state", lambda _: None).install(plan, 1))
+            bot_s = timed(lambda: Installer(top / "state", lambda _: None).install(build, ""))
             print(f"cp -a and sync {plain_s:.1f} s, the bot {bot_s:.1f} s: {bot_s / plain_s:.2f}")
             for name in "copy", "state", "live":
                 (top / name).rename(tempfile.mkdtemp(dir=top))
@@ -132,13 +134,13 @@ def stats():
         with directory() as top:
             put_into_stack(top, names, files)
             trace = ["strace", "-fqy", "-e", "trace=%%stat", "-o", top / "trace"]
-            plan = built(top, package("App", more=more), before=trace)
+            build = built(top, package("App", more=more), before=trace)
             in_job = (top / "trace").read_text().count(f"{top}/live/")
-            (top / "plan.pickle").write_bytes(pickle.dumps(plan))
+            (top / "build.pickle").write_bytes(pickle.dumps(build))
             label = (
                 "import pathlib, pickle, sys; from tools.builder.install import Installer; "
                 "top = pathlib.Path(sys.argv[1]); "
-                "Installer(top, id).install(pickle.loads((top / 'plan.pickle').read_bytes()), 1)"
+                "Installer(top, id).install(pickle.loads((top / 'build.pickle').read_bytes()), '')"
             )
             subprocess.run([*trace, sys.executable, "-c", label, top], cwd=PROJECT, check=True)
             on_label = (top / "trace").read_text().count(f"{top}/live/")
@@ -153,12 +155,12 @@ def start():
             with directory() as top:
                 put_into_stack(top, [f"Lib{number}" for number in range(names)], 0)
                 (top / "hooks.py").write_text("print('STARTED', __import__('time').time())")
-                plan = built(top, package("App"), options=f"--hooks={top}/hooks.py")
+                build = built(top, package("App"), options=f"--hooks={top}/hooks.py")
                 said = (top / "repo/_bot_logs/App-1.0.eb/output.txt").read_text()
-                one = plan.installations[0]
+                one = build.installations[0]
                 started = float(said.partition("STARTED")[2].split()[0])
                 eb = partial(plain_eb, top, top / "repo/easyconfigs/App-1.0.eb")
-                times.append((started - one.start, one.end - one.start, timed(eb)))
+                times.append((started - one.start, one.usage.duration_s, timed(eb)))
         first_s, whole_s, plain_s = map(statistics.median, zip(*times, strict=True))
         print(f"{names} names: `eb` runs after {first_s:.2f} s.", end=" ")
         print(f"The whole build takes {whole_s:.2f} s, and with plain `eb` {plain_s:.2f} s")

@@ -23,7 +23,7 @@ def test_a_build_waits_out_slurm_and_says_so(site):
     pr.comment("bot: build", by="maintainer")
     site.wait_until(lambda: "gave no job id" in site.log, "sbatch to fail")
 
-    site.query("UPDATE builds SET data = json_set(data, '$.submitted_at', 1)")
+    site.query("UPDATE jobs SET data = json_set(data, '$.times.sbatch', 1)")
     hurry(site, "builds", lambda: site.log.count("did not answer `squeue`") > 21)
     (site.directory / "down").unlink()
     hurry(site, "builds", lambda: len(pr.bot_comments) == 2)

@@ -74,12 +74,14 @@ def test_a_reused_job_id_is_neither_followed_nor_cancelled(site):
     )
     stranger = site.slurm.run(*submit).strip()
     # As if the controller had lost its state and started counting again.
-    site.query(f"UPDATE builds SET data = json_set(data, '$.job.id', '{stranger}')")
+    site.query(f"UPDATE jobs SET data = json_set(data, '$.ref.id', '{stranger}')")
     site.start()
 
     site.say(pr, "bot: cancel")
-    site.wait_until(lambda: site.query("SELECT data ->> 'over_since' FROM builds")[0][0], "a poll")
-    site.query("UPDATE builds SET data = json_set(data, '$.over_since', 1)")
+    site.wait_until(
+        lambda: site.query("SELECT data ->> '$.times.seen_over' FROM jobs")[0][0], "a poll"
+    )
+    site.query("UPDATE jobs SET data = json_set(data, '$.times.seen_over', 1)")
 
     assert "**Cancelled**" in site.wait_for(comment, FINISHED).body
     assert site.slurm.run("squeue", "-h", "-o%T", "-j", stranger).strip() == "PENDING"

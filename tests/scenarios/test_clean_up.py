@@ -12,7 +12,7 @@ import pytest
 
 from eessi_bot.service.wiring import open_bot
 from tasks.intake.events import event_queue
-from tasks.legacy.adopt import adopt_jobs_of
+from tasks.legacy import take_over_finished
 from tests.support import easystacks
 from tests.support.original_bot import OriginalBot
 from tests.support.services import require
@@ -102,7 +102,7 @@ def test_a_pull_request_without_builds_costs_no_call_and_a_reopened_one_is_left(
 
     bot = handle_close(site, "second")
 
-    assert [build.cancelled_by for build in bot.store.builds.in_states(JobState.QUEUED)] == [""]
+    assert [each.cancel for each in bot.store.jobs.in_states(JobState.QUEUED)] == [None]
     assert job.link.exists() and done.link.exists() and bot.store.inbox.waiting() == 0
 
 
@@ -278,7 +278,7 @@ def test_a_graph_that_the_store_has_lost_is_not_taken_for_built_and_keeps_its_fi
     site.stop()
     shutil.rmtree(site.jobs_dir / ".state")
 
-    adopt_jobs_of(bot := open_bot(site.config_path), PullRef("centre/stack", 1))
+    take_over_finished(bot := open_bot(site.config_path), PullRef("centre/stack", 1))
 
     assert bot.store.builds.of_number(1) == []
     assert "Nothing to delete" in site.run("clean", "--older-than=0h").stdout

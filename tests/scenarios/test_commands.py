@@ -189,7 +189,7 @@ def test_a_push_cancels_only_where_the_site_asks_for_it(site):
     site.say(pr, f"bot: build {ZEN4}")
     pr.push({"notes.txt": "Second.\n"})
     site.settle()
-    assert site.query("SELECT data ->> 'cancelled_by' FROM builds") == [("",)]
+    assert site.query("SELECT data ->> 'cancel' FROM builds") == [(None,)]
 
     site.configure(buildenv={"cancel_on_push": "yes"})
     pr.push({"notes.txt": "Third.\n"})

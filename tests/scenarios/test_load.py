@@ -6,11 +6,13 @@ from types import SimpleNamespace
 from tasks.bot import Bot
 from tasks.jobs.watch import Watcher
 from tasks.posts.publish import Publisher
+from tests.support.records import add_build, finish
 from tools.config.load import ConfigFile
 from tools.forge import pace
 from tools.forge.local import LocalBranch
-from tools.model import Build, JobRef, JobState, PullRef, Report, Target
+from tools.model import FinalReport, JobRef, JobState, PullRef, Times
 from tools.scheduler.slurm import Slurm
+from tools.store.outbox import Urgency
 from tools.store.store import Store
 
 
@@ -21,12 +23,11 @@ def bot_with_jobs(site, count, forge=None):
     )
     with bot.store.transaction():
         for number in range(count):
-            directory = site.directory / str(number)
-            pr, target = PullRef("o/r", 1 + number // 14), Target("zen4", "default", "x")
-            build = Build(pr, "", target, directory, None)
-            build.job, build.state = JobRef(str(10**6 + number), directory), JobState.QUEUED
-            build.header, build.submitted_at = f"Job {number}", time.time()
-            bot.store.builds.add(build)
+            add_build(
+                *(bot.store, site.directory, PullRef("o/r", 1 + number // 14)),
+                ref=JobRef(str(10**6 + number), site.directory / str(number)),
+                times=Times(sbatch=time.time(), queued=time.time()),
+            )
     return bot
 
 
@@ -48,15 +49,13 @@ def test_comments_stay_within_githubs_limits_and_results_go_first(site, monkeypa
     site.slurm.run("git", "clone", "-q", repository.clone_url, site.directory / "clone")
     forge = LocalBranch(site.directory / "clone", None, site.directory)
     bot = bot_with_jobs(site, 700, forge)
-    queued = bot.store.builds.in_states(JobState.QUEUED)
-    with bot.store.builds.edit_all(queued[-100:]) as builds:
-        for build in builds:
-            build.state = JobState.ENDED
-    with bot.store.builds.edit_all(queued) as builds:
-        for build in builds[-100:]:
-            build.state, build.report = JobState.FINISHED, Report("SUCCESS")
-        for build in builds:
-            bot.show(build)
+    with bot.store.transaction():
+        for job in bot.store.jobs.in_states(JobState.QUEUED)[-100:]:
+            with bot.store.jobs.edit(job.id) as job:
+                job.state = JobState.ENDED
+            finish(bot.store, job, FinalReport("SUCCESS"))
+        for build in map(bot.store.builds.get, range(1, 701)):
+            bot.show(build, Urgency.NEWS if build.is_open else Urgency.RESULT)
     publisher, written_at = Publisher(bot, pace.Pace()), []
 
     while bot.store.outbox.waiting():

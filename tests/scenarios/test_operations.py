@@ -22,12 +22,13 @@ from eessi_bot.service import workers
 from eessi_bot.service.health import WatchedWorkers, heartbeat_file
 from eessi_bot.web import metrics
 from tasks.admin.doctor import host
+from tests.support.records import add_build
 from tests.support.site import FINISHED, WAITS_FOR_GO, visible_text
 from tools.common import meters
 from tools.common.errors import BotError
 from tools.common.log_lines import LineFormatter, about
 from tools.config.load import load_config
-from tools.model import Build, JobState, PullRef, Target
+from tools.model import JobState
 from tools.store.store import Store
 
 
@@ -255,14 +256,9 @@ def offline(tmp_path):
     return SimpleNamespace(config_path=path, jobs_dir=tmp_path, store=Store(tmp_path / ".state"))
 
 
-def add_build(store, state):
-    target = Target("n", "default", "x86_64/generic")
-    store.builds.add(Build(PullRef("o/r", 1), "a", target, store.directory, None, state=state))
-
-
 def test_commands_need_only_the_store_and_refuse_mistakes(offline, tmp_path):
-    add_build(offline.store, JobState.NEW)
-    add_build(offline.store, JobState.RUNNING)
+    add_build(offline.store, state=JobState.NEW)
+    add_build(offline.store, state=JobState.RUNNING)
     assert [each["id"] for each in listed(offline, "builds", "--state", "running")] == [2]
     assert admin(offline, "builds", "--repo", "o/other") == "There are no such builds.\n"
     admin(offline, "pause", "--reason", "disks")
@@ -340,7 +336,7 @@ def test_health_misses_polls_and_a_manager_only_after_they_had_their_time(offlin
     meters.gauge("slurm_polled_at", 1)
     meters.gauge("forge_poll_failed", False)
     assert after(9999) == []
-    add_build(store, JobState.QUEUED)
+    add_build(store, state=JobState.QUEUED)
     assert after(200) == []
     assert after(200) == ["watcher: no successful poll"]
     meters.gauge("slurm_polled_at", 2)

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from eessi_bot.service.wiring import open_bot
-from tasks.legacy.adopt import adopt_jobs_of
+from tasks.legacy import take_over_finished
 from tests.support.original_bot import OriginalBot
 from tests.support.site import FINISHED, SCRIPTED
-from tools.model import PullRef
+from tools.model import Deploy, PullRef
 
 STARTED = ("submitted", "released", "running")
 
@@ -75,16 +75,16 @@ def test_finished_jobs_are_adopted_once_from_their_files_alone(site, old, pr):
     ref = PullRef("centre/stack", pr.number)
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda bot: adopt_jobs_of(bot, ref), bots))
+        list(pool.map(lambda bot: take_over_finished(bot, ref), bots))
 
     builds = bots[0].store.builds.of_number(pr.number)
-    assert [(b.link, b.directory, b.comment_id) for b in builds] == [
-        (job.link, job.directory, job.comment.id) for job in jobs
-    ]
+    assert [
+        (bots[0].store.jobs.first_of(b.id).link, b.directory, b.comment.id) for b in builds
+    ] == [(job.link, job.directory, job.comment.id) for job in jobs]
     for build in builds:
         assert (str(build.target), build.target.node_type) == ("x86_64/amd/zen4/default", "zen4")
         assert build.report.artefacts == ("eessi-2025.06-software-1756113243.tar.gz",)
-        assert build.succeeded and build.owner == "maintainer"
+        assert build.result(require_tests=True) == "built" and build.owner == "maintainer"
     assert site.github.requests == []
     assert bots[0].store.outbox.waiting() == 0
 
@@ -101,9 +101,9 @@ def test_a_wrong_metadata_file_reaches_no_other_comment_or_pull_request(site, ol
     deployed = old.finished(pr)
     deployed.write_metadata("centre/stack", pr.number, bystander.comment.id)
     bot, ref = open_bot(site.config_path), PullRef("centre/stack", pr.number)
-    adopt_jobs_of(bot, ref)
+    take_over_finished(bot, ref)
     with bot.store.builds.edit(bot.store.builds.of(ref)[0].id) as build:
-        build.add_row("uploaded", "a tarball")
+        build.deploys.append(Deploy("upload", 1))
         bot.show(build)
 
     assert site.run("job-manager", "-i", "1").returncode == 0
@@ -131,4 +131,4 @@ def test_a_job_of_another_name_is_another_instances(site, old, pr):
 
     site.run("job-manager", "-i", "1")
 
-    assert site.query("SELECT data ->> '$.job.id' FROM builds") == [(ours.link.name,)]
+    assert site.query("SELECT data ->> '$.ref.id' FROM jobs") == [(ours.link.name,)]

@@ -9,9 +9,10 @@ from pathlib import Path
 from tests.support.paths import PROJECT
 from tests.support.services import LMOD, NO_DOWNLOADS
 from tools.builder import staging
+from tools.builder.staged import StagedBuild
 from tools.config.model import Config
 from tools.easybuild.easystack.wanted import Wanted
-from tools.model import Build, Plan, PullRef, Target
+from tools.model import Build, Cause, EasyconfigUsage, Job, PullRef, Staging, Target
 
 COLLECTION = PROJECT / ".cache/collection/easybuild/easyconfigs"
 EB = Path(sys.executable).with_name("eb")
@@ -32,7 +33,7 @@ def written(top, files):
 
 
 def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easybuild):
-    """The plan after the first job. The checkout is `top/repo`, and the stack `top/live`."""
+    """The build after the first job. The checkout is `top/repo`, and the stack `top/live`."""
     (top / "repo").mkdir(parents=True, exist_ok=True)
     settings = {
         "bot_control": {"command_permission": ["me"]},
@@ -44,23 +45,32 @@ def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easy
     arch, _, accelerator = arch.partition(" ")
     target = Target("node", "default", arch, accelerator)
     build = Build(PullRef("site/stack", 1), "me", target, top / "repo", None)
-    plan = Plan(config.staging_dir / "pr" / "build", top / "live")
+    place = Staging(config.staging_dir / "pr" / "build", top / "live")
     entries = [Wanted(name, name, "rebuild", ()) for name in names]
-    staging.make(config, build, plan, entries, (), (), (), ())
+    staging.make(config, build, place, entries, (), (), (), ())
     order = {"part": 0, "easyconfigs": [], "builds_all": builds, "is_parallel": False}
     order |= {"memory_bytes": None, "expected_bytes": {}, "interval_s": None}
     (build.directory / "_bot_order.json").write_text(json.dumps(order))
     with (top / "job.out").open("w") as output:
-        command = [*before, "bash", plan.staging / staging.SCRIPT]
+        command = [*before, "bash", place.directory / staging.SCRIPT]
         env = environment(top) | {"SLURM_JOB_ID": "1", "SLURM_NODELIST": "n1"}
         subprocess.run(command, cwd=build.directory, env=env, stdout=output, stderr=output)
-    staging.read_survey(plan)
-    assert plan.is_surveyed, (top / "job.out").read_text()
-    for each in plan.installations:
-        if outcome := staging.read_outcome(each, build):
-            each.stage, each.digest, each.problem = outcome.state, outcome.digest, outcome.problem
-            each.start, each.end = outcome.start, outcome.end
-    return plan
+    found = staging.read_survey(place)
+    assert found, (top / "job.out").read_text()
+    for each in found[1]:
+        if outcome := staging.read_outcome(each, Job(build.directory)):
+            each.stage, each.digest = outcome.state, outcome.digest
+            each.cause = (
+                Cause(each.easyconfig, None, story=outcome.problem) if outcome.problem else None
+            )
+            took_s = outcome.end - outcome.start
+            each.usage = EasyconfigUsage(each.easyconfig, took_s, None, None, "completed", "")
+    return StagedBuild(1, *found)
+
+
+def problems(build):
+    """By easyconfig."""
+    return {each.easyconfig: each.cause.story for each in build.installations if each.cause}
 
 
 def upstream_easyconfigs():

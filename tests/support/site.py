@@ -212,11 +212,9 @@ class Site:
     def settle(self):
         outstanding = """
             SELECT id FROM events WHERE state = 'waiting'
-            UNION ALL SELECT id FROM builds WHERE state IN
-                ('new', 'packing', 'submitting', 'held', 'ended')
-                OR (state = 'in parts' AND not_before = 0)
-                OR (state = 'in parts' AND json_extract(data, '$.job') IS NULL AND NOT EXISTS (
-                    SELECT 1 FROM builds WHERE state = 'waiting'))
+            UNION ALL SELECT id FROM jobs
+                WHERE state IN ('new', 'packing', 'submitting', 'held', 'ended')
+            UNION ALL SELECT id FROM builds WHERE is_open AND due_at <= unixepoch() + 1
             UNION ALL SELECT id FROM posts WHERE wanted > published"""
         self.wait_until(lambda: not self.query(outstanding), "the bot to settle")
 

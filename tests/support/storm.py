@@ -191,7 +191,7 @@ class Storm:
     def _backlog(self):
         return self.site.query(
             """SELECT (SELECT count(*) FROM events WHERE state = 'waiting' AND not_before = 0)
-            + (SELECT count(*) FROM builds WHERE state IN ('new', 'held', 'ended'))
+            + (SELECT count(*) FROM jobs WHERE state IN ('new', 'held', 'ended'))
             + (SELECT count(*) / 3 FROM posts WHERE wanted > published AND failed_tries = 0)"""
         )[0][0]
 
@@ -199,8 +199,7 @@ class Storm:
         (unfinished, finished), *_ = self.site.query(
             """SELECT (SELECT count(*) FROM events WHERE state = 'waiting')
             + (SELECT count(*) FROM posts WHERE wanted > published),
-            (SELECT count(*) FROM builds WHERE state IN ('finished', 'not submitted')
-                AND repo = 'centre/stack')"""
+            (SELECT count(*) FROM builds WHERE NOT is_open AND repo = 'centre/stack')"""
         )
         is_busy = unfinished or self._stopped_daemons or not self._are_graphs_done
         return not is_busy and finished >= self.tally["targets"]

@@ -25,18 +25,18 @@ def test_one_upstream_easyconfig_of_each_easyblock_gets_through_the_first_job(tm
     require(str(builder_job.COLLECTION.parents[2] / "easybuild-4/bin/eb"), "that .ci/run installs")
     paths = builder_job.one_for_each_easyblock()
 
-    plan = builder_job.survey_upstream(tmp_path, paths)
+    build = builder_job.survey_upstream(tmp_path, paths)
 
-    assert len(plan.installations) >= len(paths) > 200
-    assert {each.easyconfig: each.problem for each in plan.installations if each.problem} == {}
+    assert len(build.installations) >= len(paths) > 200
+    assert builder_job.problems(build) == {}
 
 
 def test_it_keeps_no_file_open_for_an_easyconfig(tmp_path):
     names = written(tmp_path, {k: v for n in range(60) for k, v in package(f"P{n}").items()})
 
-    plan = run_job(tmp_path, names, before=["prlimit", "--nofile=45"])
+    build = run_job(tmp_path, names, before=["prlimit", "--nofile=45"])
 
-    assert [each.stage for each in plan.installations] == ["waiting"] * 60
+    assert [each.stage for each in build.installations] == ["waiting"] * 60
 
 
 def test_a_write_that_cannot_be_its_own_fails_the_build_and_is_named(tmp_path):
@@ -52,17 +52,17 @@ def test_a_write_that_cannot_be_its_own_fails_the_build_and_is_named(tmp_path):
     }
     files = {k: v for name, run in runs.items() for k, v in package(name, run=run).items()}
 
-    plan = run_job(tmp_path, written(tmp_path, files), builds=True)
+    build = run_job(tmp_path, written(tmp_path, files), builds=True)
 
-    module, sibling, setuid, denied = plan.installations
-    assert module.problem.startswith(f"it changed `{live}/modules/all/Else/1.lua`")
-    assert sibling.problem.startswith(f"it changed `{live}/modules/all/Sibling/0.9.lua`")
-    assert setuid.problem.startswith(f"`{live}/software/Setuid/1.0/su` is setuid")
+    module, sibling, setuid, denied = build.installations
+    assert module.cause.story.startswith(f"it changed `{live}/modules/all/Else/1.lua`")
+    assert sibling.cause.story.startswith(f"it changed `{live}/modules/all/Sibling/0.9.lua`")
+    assert setuid.cause.story.startswith(f"`{live}/software/Setuid/1.0/su` is setuid")
     assert denied.stage == "failed"
     assert "Other/0.9.lua: Read-only file system" in "".join(
         each.read_text() for each in tmp_path.glob("repo/_bot_logs/Denied*/**/out.txt")
     )
-    assert not any(Path(each.directory).exists() for each in plan.installations)
+    assert not any(Path(each.directory).exists() for each in build.installations)
     assert [each.read_text() for each in live.rglob("*.lua")] == ["-- old\n"] * 2
 
 
@@ -107,17 +107,19 @@ def test_what_only_an_admin_can_change_is_refused_in_the_first_job(tmp_path, mor
     names = written(tmp_path, package("App", more=more))
     written(tmp_path, {"own.cfg": f"[config]\ninstallpath-modules = {tmp_path}/else\n"})
 
-    plan = run_job(tmp_path, names, **settings)
+    build = run_job(tmp_path, names, **settings)
 
-    assert said in plan.problem
-    assert "n admin has to" in plan.problem
+    assert said in build.staging.cause.story
+    assert "n admin has to" in build.staging.cause.story
 
 
 @pytest.mark.slow_start
 def test_an_easyconfig_that_never_finishes_parsing_is_refused(tmp_path):
     names = written(tmp_path, package("App", more="__import__('time').sleep(600)"))
 
-    assert run_job(tmp_path, names).problem.startswith("`App-1.0.eb` was still being read after")
+    assert run_job(tmp_path, names).cause.story.startswith(
+        "`App-1.0.eb` was still being read after"
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,10 @@ import pytest
 from tests.support.easystacks import files_in
 from tools.builder import journal, mounted, staged
 from tools.builder.install import Installer, UnfinishedError, unfinished
-from tools.builder.staged import Changes, Directory, Item
+from tools.builder.staged import Changes, Directory, Item, StagedBuild
 from tools.builder.tarball import Tarball
 from tools.common.errors import BotError
-from tools.model import Installation, Plan
+from tools.model import Installation, Staging
 
 NAMES = "Lib", "App"
 
@@ -37,13 +38,13 @@ class Stack:
         for name in "Base", *live_ones:
             write(self.live, name, "old")
         roots = {kind: str(self.live / kind) for kind in ("software", "modules")}
-        self.plan = Plan(top / "staging/1", self.live, roots=roots, modules_suffix="all")
-        self.plan.installations = [self.stage(name) for name in NAMES]
+        self.staging = Staging(top / "staging/1", self.live, roots=roots, modules_suffix="all")
+        self.build = StagedBuild(7, self.staging, [self.stage(name) for name in NAMES])
         (top / "state").mkdir()
         self.installer = Installer(top / "state", lambda done: self.told.append(done.build_id))
 
     def staged(self, name, path=""):
-        return self.plan.staging / name / "root" / self.live.relative_to("/") / path
+        return self.staging.directory / name / "root" / self.live.relative_to("/") / path
 
     def stage(self, name):
         write(self.staged(name), name, "new")
@@ -63,9 +64,9 @@ class Stack:
             after=self.states(self.staged(name), *own),
             lock=str(self.live / f"software/.locks/{name}.lock"),
         ).model_dump_json()
-        directory = self.plan.staging / name
+        directory = self.staging.directory / name
         (directory / "changes.json").write_text(changes)
-        one = Installation(f"{name}-1.eb", (), "added", f"{name}/1", "", str(directory), "")
+        one = Installation(f"{name}-1.eb", (), "added", f"{name}/1", str(directory), "")
         one.digest = hashlib.sha256(changes.encode()).hexdigest()
         return one
 
@@ -73,7 +74,7 @@ class Stack:
         return {self.live / path: staged.state_of(top / path) for path in paths}
 
     def install(self, tarball=None):
-        return self.installer.install(self.plan, 7, tarball)
+        return self.installer.install(self.build, "alice", tarball)
 
     def loadable(self):
         """By name, the text of each module's software, which must be whole."""
@@ -140,7 +141,7 @@ def test_a_crash_at_any_step_is_undone_or_finished(tmp_path, monkeypatch, before
         (lambda s: s.staged("App", "software/App/1/a").write_text("bad"), "`App/1` have changed"),
         (lambda s: s.staged("Lib", "modules/all/Lib/1.lua").chmod(0o777), "`Lib/1` have changed"),
         (lambda s: s.staged("Lib", "modules/all/Lib/1.lua").unlink(), "`Lib/1` have changed"),
-        (lambda s: (s.plan.staging / "App").rename(s.top / "away"), "`App/1` are gone"),
+        (lambda s: (s.staging.directory / "App").rename(s.top / "away"), "`App/1` are gone"),
         (
             lambda s: (s.live / "software/Base/1/b").touch(),
             "against has changed since: `Base/1`\\.",
@@ -181,7 +182,7 @@ def test_other_software_and_pythons_cache_do_not_matter(tmp_path):
     stack = Stack(tmp_path)
     write(stack.live, "Other", "old")
     write(stack.live / "software/Base/1/__pycache__", "x", "old")
-    stack.plan.installations[0].group = "games"
+    stack.build.installations[0].group = "games"
 
     stack.install(Tarball(tmp_path / "all.tar.gz", "2025/software"))
 
@@ -239,7 +240,7 @@ def test_a_stack_that_goes_away_halfway_is_finished_when_it_is_back(tmp_path, mo
     stack.installer.finish_interrupted()
     assert (unfinished(tmp_path / "state"), stack.told, stack.everything()) == ([7], [], [])
     with pytest.raises(BotError, match="Then set the label again"):
-        stack.installer.install(stack.plan, 8)
+        stack.installer.install(replace(stack.build, id=8), "alice")
 
     (tmp_path / "away").rename(stack.live)
     stack.installer.finish_interrupted()

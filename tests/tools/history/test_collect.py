@@ -1,17 +1,17 @@
 import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from tasks.jobs.history import Historian
+from tests.support.records import add_build
 from tools.common.errors import BotError, TemporaryError
 from tools.config.sections import History
 from tools.history import collect
 from tools.history.store import HistoryStore
-from tools.model import Build, JobState, PullRef, Report, Target
+from tools.model import FinalReport, PullRef, Work
 from tools.slurm.record import JobRecord
 from tools.store.store import Store
 
@@ -62,14 +62,11 @@ def test_a_build_is_recorded_once_despite_a_crash_and_sacct_does_not_undo_it(his
     store = Store(history.directory)
     bot = SimpleNamespace(store=store, config=lambda: SimpleNamespace(history=History()))
     accounted = JobRecord("5", submit=NOW, state="COMPLETED", peak_memory_bytes=900)
-    for state in (JobState.RUNNING, JobState.FINISHED):
-        build = Build(PullRef("o/r", 3), "ada", Target("zen4", "default", "x"), Path("/j"), None)
-        build.state, build.easyconfigs = state, ["zlib-1.3.eb"]
-        build.report = Report("SUCCESS", usage=replace(accounted, peak_memory_bytes=100))
-        store.builds.add(build)
+    for report in None, FinalReport("SUCCESS", usage=replace(accounted, peak_memory_bytes=100)):
+        add_build(store, origin=PullRef("o/r", 3), work=Work(("zlib-1.3.eb",)), report=report)
 
     with monkeypatch.context() as crash, pytest.raises(SystemExit):
-        crash.setattr(store.builds, "mark_in_history", sys.exit)
+        crash.setattr(store.jobs, "mark_in_history", sys.exit)
         Historian(bot).step()
     assert [Historian(bot).step() for _ in range(2)] == [True, False]
     with HistoryStore(history.db) as jobs:

@@ -2,7 +2,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tools.profile.digest import digest
 
 from tools.model import EasyconfigUsage, JobFiles
 from tools.profile.model import Granted, Mark, Profile, Sample
@@ -10,10 +9,12 @@ from tools.profile.phases import (
     Position,
     SerialStretch,
     by_easyconfig,
+    last_position,
     longest_serial_stretch,
     position,
 )
 from tools.profile.samples_file import read_samples
+from tools.profile.sources import ProfileFiles
 
 HEAD = "eessi-bot-samples 1\nstart 1000\n"
 RUNNING = HEAD + (
@@ -30,44 +31,53 @@ def files(tmp_path):
     return JobFiles(tmp_path, "42")
 
 
-def digested(files, content, slurm_first=False, **more):
+def read(files, content, **more):
     files.samples.write_text(content)
-    return digest(files, slurm_first, Granted(4, 1000), "Job 42", None, **more)
+    return ProfileFiles(files.samples, files.hdf5, Granted(4, 1000), **more).read()
 
 
-def test_a_running_job_is_digested_by_easyconfig(files, tmp_path):
-    found = digested(files, RUNNING + "sample 5 1 1 99", plot_path=tmp_path / "so-far.png")
+def test_a_running_job_is_read_by_easyconfig(files):
+    found = read(files, RUNNING + "sample 5 1 1 99")
 
-    assert found.easyconfigs == (
+    assert tuple(by_easyconfig(found)) == (
         EasyconfigUsage("Big-1.eb", 1.6, pytest.approx(6.1 / 1.6), 900, "completed", "building"),
         EasyconfigUsage("Brief-1.eb", 0.1, None, None, "failed", "starting"),
         EasyconfigUsage("Small-1.eb", 1.5, 1, 20, "unfinished", "testing"),
     )
-    assert found.position == Position("Small-1.eb", "testing", 1002.75)
-    assert found.serial == SerialStretch(2, "Small-1.eb", "testing")
-    assert [path.name for path in tmp_path.glob("*.png")] == ["so-far.png"]
+    assert last_position(found) == Position("Small-1.eb", "testing", 1002.75)
+    assert longest_serial_stretch(found) == SerialStretch(2, "Small-1.eb", "testing")
+
+
+def test_one_easyconfig_can_be_cut_out_of_a_job(files):
+    found = read(files, RUNNING, easyconfig="Small-1.eb")
+
+    assert by_easyconfig(found) == by_easyconfig(read(files, RUNNING))[-1:]
+    assert (found.marks[0].at_s, found.peak_rss_bytes) == (0, 20)
+    assert read(files, RUNNING, easyconfig="Other.eb") is None
 
 
 def test_a_job_too_short_to_sample_still_has_its_easyconfigs(files):
-    found = digested(files, HEAD + "easyconfig 1 A.eb\nstep 1.5 building\nend 2 failed\n")
+    found = read(files, HEAD + "easyconfig 1 A.eb\nstep 1.5 building\nend 2 failed\n")
 
-    assert found.easyconfigs == (EasyconfigUsage("A.eb", 1, None, None, "failed", "building"),)
-    assert (found.charts, found.position, found.serial) == ("", None, None)
-    assert digested(files, HEAD) is None
+    assert tuple(by_easyconfig(found)) == (
+        EasyconfigUsage("A.eb", 1, None, None, "failed", "building"),
+    )
+    assert (last_position(found), longest_serial_stretch(found)) == (None, None)
+    assert read(files, HEAD) is None
 
 
 def test_marks_are_laid_over_slurms_profile_by_their_time(files):
     shutil.copy(Path(__file__).parent / "data" / "two-nodes.h5", files.hdf5)
-    found = digested(
+    found = read(
         files,
         "eessi-bot-samples 1\nstart 1798171531\n"  # 2 s after Slurm's start
         "easyconfig 1 A.eb\nend 5 completed\n",
         slurm_first=True,
     )
 
-    assert found.profile.source == "slurm"
-    assert [mark.at_s for mark in found.profile.marks] == [3, 7]
-    assert round(found.easyconfigs[0].cores) == 2
+    assert found.source == "slurm"
+    assert [mark.at_s for mark in found.marks] == [3, 7]
+    assert round(by_easyconfig(found)[0].cores) == 2
 
 
 def test_slurms_samples_beside_a_boundary_count_for_neither_side():

@@ -2,8 +2,9 @@ import pytest
 
 from eessi_bot.web.dashboard.access import Access
 from eessi_bot.web.dashboard.app import create_app
+from tests.support.records import add_build
 from tools.config.load import ConfigFile
-from tools.model import Build, JobRef, JobState, PullRef, Report, Source, Target
+from tools.model import Change, FinalReport, JobRef, PullRef, Source, Target
 from tools.store.store import Store
 
 _CONFIG = """[github]
@@ -32,22 +33,23 @@ class Dashboard:
         self.client.get(f"/?token={self.token}")
         self._jobs = iter(range(1001, 9999))
 
-    def add(self, *, pr=7, repo="centre/stack", node="zen4", branch="main", **fields):
-        job_id = str(next(self._jobs))
-        directory = self.directory / job_id
-        directory.mkdir()
-        usual = {"state": JobState.FINISHED, "report": Report("SUCCESS")}
-        usual["job"] = JobRef(job_id, directory)
-        build = Build(
-            PullRef(repo, pr),
-            "alice",
+    def add(
+        self, *, pr=7, repo="centre/stack", node="zen4", branch="main", easyconfigs=(), **named
+    ):
+        """The build's job, which has succeeded unless `named` says otherwise."""
+        usual = {
+            "ref": JobRef(str(next(self._jobs)), self.directory),
+            "report": FinalReport("SUCCESS"),
+        }
+        job = add_build(
+            *(self.store, self.directory, PullRef(repo, pr)),
             Target(node, "default", "x86_64/generic"),
-            directory,
             Source("a" * 40, "b" * 40, branch, "c" * 40, ""),
-            **usual | fields,
+            change=Change(tuple(easyconfigs)),
+            **usual | named,
         )
-        self.store.builds.add(build)
-        return build
+        job.directory.mkdir(parents=True)
+        return job
 
     def text(self, path):
         response = self.client.get(path)

@@ -18,7 +18,7 @@ def test_no_page_or_error_tells_a_stranger_anything(dashboard, stranger):
     dashboard.add(repo="centre/secret").files.output.write_text("secret\n")
     dashboard.store.pause.begin("A secret reason")
     rules = [rule for rule in dashboard.app.url_map.iter_rules() if rule.endpoint != "static"]
-    paths = [rule.build({"build_id": 1, "job_id": "1001"}, False)[1] for rule in rules]
+    paths = [rule.build({"build_id": 1, "number": 0, "job_id": "1001"}, False)[1] for rule in rules]
 
     for path in (*paths, "/nothing", "/static/nothing", "/?token=", "/?token=wrong", "/?token=é"):
         answer = stranger.get(path)

@@ -6,7 +6,16 @@ from werkzeug.serving import make_server
 
 from tests.support.browser import browser
 from tools.forge.events import Commented
-from tools.model import EasyconfigUsage, Excerpt, JobState, Report, Row, StoppedAt
+from tools.model import (
+    Cause,
+    EasyconfigUsage,
+    Excerpt,
+    FinalReport,
+    JobState,
+    Posted,
+    PullRef,
+    StoppedAt,
+)
 from tools.slurm.options import Option
 from tools.slurm.record import JobRecord
 
@@ -23,25 +32,25 @@ def chromium():
 @pytest.fixture
 def url(dashboard):
     usage = JobRecord("1", end=int(time.time()), elapsed_s=60, cpus=4, cpu_used_s=90)
-    build = dashboard.add(
+    job = dashboard.add(
         branch=MARKUP,
         node=MARKUP,
         easyconfigs=[MARKUP],
         warnings=[f"`{MARKUP}` {MARKUP}"],
         options=[Option("comment", MARKUP, "the hook", MARKUP)],
-        rows=[Row(time.time(), "finished", f"{MARKUP} &lt;img class=injected&gt;")],
-        comment_url="javascript:alert(3)",
-        report=Report(
+        comment=Posted(1, "javascript:alert(3)"),
+        report=FinalReport(
             "FAILURE",
             usage=usage,
             stopped_at=StoppedAt(MARKUP, MARKUP),
-            excerpts=(Excerpt("Output", MARKUP),),
+            causes=(Cause("", None, "", (Excerpt("Output", MARKUP),)),),
+            description=f"{MARKUP} &lt;img class=injected&gt;",
             easyconfigs=(EasyconfigUsage(MARKUP, 60, 1, None, "failed", MARKUP),),
         ),
     )
-    build.files.output.write_text(MARKUP)
+    job.files.output.write_text(MARKUP)
     dashboard.add(state=JobState.QUEUED, report=None, easyconfigs=["zlib-1.3.eb"])
-    dashboard.store.inbox.add("a", Commented(build.pr, "alice", 1, MARKUP, 0))
+    dashboard.store.inbox.add("a", Commented(PullRef("centre/stack", 7), "alice", 1, MARKUP, 0))
     dashboard.store.inbox.set_aside(dashboard.store.inbox.find("a"), MARKUP)
     server = make_server("127.0.0.1", 0, dashboard.app, threaded=True)
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
@@ -52,13 +61,13 @@ def url(dashboard):
 def test_markup_stays_text_and_every_page_fits_a_phone(chromium, dashboard, url):
     page, complaints = chromium.page(f"{url}/?token={dashboard.token}", width=320), []
     page.on("console", lambda message: complaints.append(message.text))
-    for path in ("/", "/efficiency", "/events", "/builds/1"):
+    for path in ("/", "/efficiency", "/events", "/builds/1/jobs/0", "/builds/1"):
         page.goto(url + path)
         assert MARKUP in page.inner_text("main")
         assert page.locator(".injected, script, [href^=javascript]").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 320, path
-    for place in (".facts", "#log", ".figures >> nth=1"):
-        assert MARKUP in page.inner_text(place)
+    for place in (".facts", "#log", "#easyconfigs"):
+        assert MARKUP[:99] in page.inner_text(place)
     page.set_viewport_size({"width": 920, "height": 600})
     page.goto(f"{url}/efficiency")
     assert page.evaluate("document.documentElement.scrollWidth") <= 920

@@ -6,11 +6,24 @@ from urllib.parse import urlencode
 import pytest
 
 from eessi_bot.web.dashboard.app import create_app
+from tests.support.records import finish
 from tools.common.errors import BotError
 from tools.forge.events import Closed, Commented
-from tools.model import Estimate, Excerpt, Expected, JobState, PullRef, Report, Row, Software
-from tools.sizing.measurements import Measurement
+from tools.model import (
+    Cause,
+    EasyconfigUsage,
+    Estimate,
+    Excerpt,
+    Expected,
+    FinalReport,
+    JobState,
+    Problem,
+    PullRef,
+    Times,
+    Work,
+)
 from tools.slurm.ending import Ending
+from tools.slurm.record import JobRecord
 from tools.store import overview
 from tools.store.inbox import Outcome
 from tools.store.locks import RoleLock
@@ -37,10 +50,9 @@ def test_a_build_moves_from_the_queue_to_the_recent_ones(dashboard):
     assert (listed(queue), listed(recent)) == ([1], [2])
     assert "1 waiting" in queue
 
-    with dashboard.store.builds.edit(1) as build:
-        build.state = JobState.ENDED
-    with dashboard.store.builds.edit(1) as build:
-        build.state, build.report = JobState.FINISHED, Report("FAILURE", Ending.OUT_OF_MEMORY)
+    with dashboard.store.jobs.edit(1) as job:
+        job.state = JobState.ENDED
+    finish(dashboard.store, job, FinalReport("FAILURE", Ending.OUT_OF_MEMORY))
 
     queue, recent = dashboard.text("/").split('id="recent"')
     assert (listed(queue), listed(recent)) == ([], [2, 1])
@@ -55,9 +67,11 @@ def test_a_pause_is_shown(dashboard):
 
 def test_filters_narrow_the_list(dashboard):
     dashboard.add(easyconfigs=["GROMACS-2024.eb"], branch="2025.06")
-    dashboard.add(easyconfigs=["GROMACS-2023.eb"], report=Report("FAILURE"), node="grace")
-    dashboard.add(repo="centre/other", pr=8, report=Report("FAILURE", Ending.CANCELLED))
-    dashboard.add(state=JobState.NOT_SUBMITTED, report=None, job=None, refusal="No such partition.")
+    dashboard.add(easyconfigs=["GROMACS-2023.eb"], report=FinalReport("FAILURE"), node="grace")
+    dashboard.add(repo="centre/other", pr=8, report=FinalReport("FAILURE", Ending.CANCELLED))
+    dashboard.add(
+        state=JobState.NOT_SUBMITTED, report=None, ref=None, problem=Problem("No such partition.")
+    )
     expected = {
         "q=gromacs": [2, 1],
         "q=gromacs+2025.06": [1],
@@ -133,11 +147,14 @@ def test_it_answers_while_the_bot_is_in_a_transaction(dashboard):
 def test_a_store_of_another_format_is_named(dashboard):
     dashboard.store.database.execute("PRAGMA user_version = 99")
     response = dashboard.client.get("/")
-    assert (response.status_code, "has format 99" in response.text) == (503, True)
+    assert (response.status_code, "(format 99)" in response.text) == (503, True)
 
 
 def test_the_plot_is_only_ever_the_builds_own_picture(dashboard):
     own, linked, other = dashboard.add(), dashboard.add(), dashboard.add()
+    for job in own, linked, other:
+        with dashboard.store.builds.edit(job.build_id) as build:
+            build.report = replace(build.report, charts="some")
     own.files.plot.write_bytes(PNG)
     linked.files.plot.symlink_to(own.files.plot)
     other.files.plot.write_text("<svg></svg>")
@@ -151,9 +168,13 @@ def test_the_plot_is_only_ever_the_builds_own_picture(dashboard):
 
 
 def test_the_log_is_bounded_scrubbed_and_can_be_kept_private(dashboard):
-    build = dashboard.add(report=Report("FAILURE", excerpts=(Excerpt("Output", "no rule"),)))
+    job = dashboard.add(
+        report=FinalReport(
+            "FAILURE", causes=(Cause("", None, "", (Excerpt("Output", "no rule"),)),)
+        )
+    )
     lines = "".join(f"line {number}\n" for number in range(50_000))
-    build.files.output.write_text(f"{lines}{'y' * 9000}\n1 %\r\x1b[1mdone\x1b[0m {TOKEN}\n")
+    job.files.output.write_text(f"{lines}{'y' * 9000}\n1 %\r\x1b[1mdone\x1b[0m {TOKEN}\n")
     page = dashboard.text("/builds/1")
     shown = re.search(r'id="log">(.*?)</pre>', page, re.DOTALL)[1].split("\n")
     assert (len(shown), max(map(len, shown)), shown[-1]) == (100, 400, "done [hidden]")
@@ -171,7 +192,11 @@ def test_the_log_is_bounded_scrubbed_and_can_be_kept_private(dashboard):
 
 def test_the_time_line_has_the_words_of_a_description(dashboard):
     description = "<details><summary><b>SUCCESS</b></summary>one<br/>&lt;two&gt;</details>"
-    dashboard.add(created_at=100, rows=[Row(190, "finished", description)])
+    dashboard.add(
+        created_at=100,
+        times=Times(ended=190),
+        report=FinalReport("SUCCESS", description=description),
+    )
     page = dashboard.text("/builds/1")
     assert "1 min 30 s later" in page
     assert "<summary>SUCCESS</summary>" in page
@@ -200,11 +225,8 @@ def test_events_that_failed_are_listed_with_the_reason(dashboard):
 
 def test_a_search_takes_what_people_paste(dashboard):
     graph = Estimate((Expected("zlib-1.3.eb"),))
-    dashboard.add(pr=2, graph=graph)
-    dashboard.add(pr=21, report=Report("FAILURE", Ending.OUT_OF_MEMORY))
-    dashboard.store.database.execute("UPDATE summaries SET words = 'as release 1.0 wrote them'")
-    while dashboard.store.builds.summarise_older():
-        pass
+    dashboard.add(pr=2, work=Work(estimate=graph))
+    dashboard.add(pr=21, report=FinalReport("FAILURE", Ending.OUT_OF_MEMORY))
     expected = {"#2": [1], "Job 1002": [2], "job 100": [], "zlib": [1], "Out of memory": [2]}
     expected |= {"a" * 40: [2, 1], "x86_64-generic": [2, 1], "centre/stack#21": [2]}
 
@@ -214,9 +236,9 @@ def test_a_search_takes_what_people_paste(dashboard):
 
 
 def test_a_bot_that_is_down_is_shown_with_the_jobs_that_ended_meanwhile(dashboard):
-    build = dashboard.add(state=JobState.RUNNING, report=None)
-    build.files.done.write_text("0")
-    build.files.output.write_text(f"first {TOKEN}\n" + "more\n" * 500)
+    job = dashboard.add(state=JobState.RUNNING, report=None)
+    job.files.done.write_text("0")
+    job.files.output.write_text(f"first {TOKEN}\n" + "more\n" * 500)
     assert "The bot is not running" in dashboard.text("/efficiency")
     assert ">ended</span>" in dashboard.text("/")
     assert "first [hidden]\nmore" in dashboard.text("/builds/1/log")
@@ -245,10 +267,12 @@ def test_refused_commands_and_posts_that_fail_are_listed(dashboard):
 
 
 def test_software_is_ranked_by_what_it_wastes(dashboard):
-    build = dashboard.add()
-    for name, cores in ("Busy", 7.5), ("Idle", 1):
-        found = Measurement(Software(name), "zen4", 8, 2**30, 3600, limit_bytes=2**31, job=build.id)
-        dashboard.store.measurements.add([replace(found, used_cores=cores)])
+    used = [
+        EasyconfigUsage(f"{name}-1.eb", 3600, cores, 2**30, "completed", "")
+        for name, cores in [("Busy", 7.5), ("Idle", 1)]
+    ]
+    usage = JobRecord("1", elapsed_s=7200, cpus=8, cpu_used_s=8.5 * 3600)
+    dashboard.add(report=FinalReport("SUCCESS", usage=usage, easyconfigs=tuple(used)))
 
     page = dashboard.text("/efficiency").partition("wastes the most")[2]
 

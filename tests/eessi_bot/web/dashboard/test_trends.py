@@ -3,7 +3,7 @@ import pytest
 from eessi_bot.web.dashboard.charts import Chart, Series
 from eessi_bot.web.dashboard.trends import trend
 from tools.common.units import GIB
-from tools.model import Attempt, Report, Sizing
+from tools.model import Attempt, FinalReport, Setup, Sizing
 from tools.slurm.ending import Ending
 from tools.slurm.options import Requested, parse_options
 from tools.slurm.record import JobRecord
@@ -19,7 +19,7 @@ SIZING = Sizing(tuple(SIZED), (), SITE)
 def ran(granted, peak, *, hours=1, cores=2, end=NOW, ending=None):
     usage = JobRecord("1", end=end, elapsed_s=hours * HOUR, cpus=4, memory_bytes=granted * GIB)
     usage.cpu_used_s, usage.peak_memory_bytes = cores and cores * hours * HOUR, peak and peak * GIB
-    return Report("FAILURE" if ending else "SUCCESS", ending, usage)
+    return FinalReport("FAILURE" if ending else "SUCCESS", ending, usage)
 
 
 def looked_at(dashboard, period="30 days", **wanted):
@@ -35,7 +35,7 @@ def test_efficiency_is_weighted_by_time_and_leaves_out_what_was_not_measured(das
 
     found = looked_at(dashboard)
     sums = found.whole.amounts
-    assert (found.whole.builds, found.whole.built) == (3, 2)
+    assert (found.whole.builds, found.whole.passed) == (3, 2)
     assert (sums.cpu_efficiency, sums.mem_efficiency) == (13 / 16, 16 / 40)
     assert (sums.idle_core_s, sums.lost_core_s, sums.core_s) == (3 * HOUR, 4 * HOUR, 20 * HOUR)
     assert found.efficiency.series[0].values[-3:] == [None, 25, 100]
@@ -45,7 +45,9 @@ def test_efficiency_is_weighted_by_time_and_leaves_out_what_was_not_measured(das
 
 
 def test_a_retry_is_charged_against_the_saving(dashboard):
-    dashboard.add(report=ran(8, 8, ending=Ending.OUT_OF_MEMORY), sizing=SIZING, options=SIZED)
+    dashboard.add(
+        report=ran(8, 8, ending=Ending.OUT_OF_MEMORY), setup=Setup(sizing=SIZING), options=SIZED
+    )
     more = parse_options("--mem=16G", "the retry")
     attempt = Attempt(2, 3, "", tuple(more), SITE)
     dashboard.add(report=ran(16, 12, hours=2), attempt=attempt, options=more)
@@ -68,7 +70,7 @@ def test_a_retry_is_charged_against_the_saving(dashboard):
     ],
 )
 def test_sizing_gets_credit_and_blame_only_for_its_own_choice(dashboard, fields, net, forgone):
-    dashboard.add(sizing=SIZING, **fields)
+    dashboard.add(setup=Setup(sizing=SIZING), **fields)
     sums = looked_at(dashboard).whole.amounts
     assert (sums.net_byte_s, sums.forgone_byte_s) == (net * GIB_HOUR, forgone * GIB_HOUR)
 
