@@ -3,27 +3,34 @@
 The archive has the build, and the live stack before, during and after that version's installation.
 """
 
+import json
 import subprocess
-from pathlib import Path
 
 import pytest
-from pydantic import TypeAdapter
 
+from tests.released.kept import MID_FLIGHT, STORES, database, query
 from tests.support.easystacks import files_in
 from tools.builder.install import Installer
+from tools.builder.staged import StagedBuild
 from tools.builder.tarball import Tarball
 from tools.common import trees
 from tools.common.errors import BotError
-from tools.model import Plan
+from tools.store.store import Store
 
-ARCHIVE = Path(__file__).with_name("stores") / "1.1.0" / "staged.tar.gz"
+ARCHIVE = STORES / "1.1.0" / "staged.tar.gz"
 
 
 def restored(top, moment):
+    """The archive has only the build's plan, so that takes the place of another in an old store."""
     subprocess.run(["tar", "-xpf", ARCHIVE, "-C", top], check=True)
     subprocess.run(["cp", "-a", top / moment, top / "live"], check=True)
-    plan = TypeAdapter(Plan).validate_json((top / "plan.json").read_text().replace("TOP", str(top)))
-    return plan, Installer(top, lambda _: None)
+    plan = json.loads((top / "plan.json").read_text().replace("TOP", str(top)))
+    path = database(MID_FLIGHT["up_to_date"]["store"], top / "state/bot.sqlite")
+    with_plan = "UPDATE builds SET data = json_set(data, '$.plan', json(?)) WHERE id = 1"
+    query(path, with_plan, json.dumps(plan))
+    store = Store(path.parent)
+    build = StagedBuild(1, store.builds.get(1).staging, store.installations.of(1))
+    return build, Installer(top, lambda _: None)
 
 
 def contents(top):
@@ -33,25 +40,25 @@ def contents(top):
 
 @pytest.mark.parametrize("moment", ["before", "interrupted", "installed"])
 def test_the_label_leaves_what_that_version_would(tmp_path, moment):
-    plan, installer = restored(tmp_path, moment)
+    build, installer = restored(tmp_path, moment)
 
-    installer.finish_interrupted_of(plan, 1)
-    checksum = installer.install(plan, 1, Tarball(tmp_path / "all.tar.gz", ""))
+    installer.finish_interrupted_of(build)
+    checksum = installer.install(build, "alice", Tarball(tmp_path / "all.tar.gz", ""))
 
     assert contents(tmp_path / "live") == contents(tmp_path / "installed")
     assert len(checksum) == 64
-    assert plan.replaces(plan.installations[0])
+    assert [each.replaces for each in build.installations] == [True, False, False]
 
 
 def test_its_receipts_count_when_the_staged_files_are_gone(tmp_path):
-    plan, installer = restored(tmp_path, "installed")
-    trees.remove(plan.staging)
+    build, installer = restored(tmp_path, "installed")
+    trees.remove(build.staging.directory)
 
-    installer.install(plan, 1)
+    installer.install(build, "alice")
 
     trees.remove(tmp_path / "live/software/.eessi-bot")
     with pytest.raises(BotError, match="are gone"):
-        installer.install(plan, 1)
+        installer.install(build, "alice")
 
 
 @pytest.mark.parametrize(
@@ -62,8 +69,8 @@ def test_its_receipts_count_when_the_staged_files_are_gone(tmp_path):
     ],
 )
 def test_its_checks_still_hold(tmp_path, file, said):
-    plan, installer = restored(tmp_path, "before")
+    build, installer = restored(tmp_path, "before")
     (tmp_path / file).write_text("changed")
 
     with pytest.raises(BotError, match=said):
-        installer.install(plan, 1)
+        installer.install(build, "alice")

@@ -1,31 +1,25 @@
 """What a release stored opens, whole, in this version. See scripts/dev/keep-store."""
 
 import json
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 from pydantic import TypeAdapter
 
 from eessi_bot import list_records
+from tests.released.kept import CONFIG, RELEASES, database, query
 from tools.comments.job_comment import job_comment
-from tools.model import Build, JobState, PullRef
+from tools.model import PullRef
 from tools.profile.phases import by_easyconfig
 from tools.profile.samples_file import read_samples
 from tools.runs.directory import Run
 from tools.runs.results import Results
 from tools.store.store import Store
 
-pytestmark = pytest.mark.parametrize(
-    "kept", sorted(Path(__file__).with_name("stores").iterdir()), ids=lambda path: path.name
-)
+pytestmark = pytest.mark.parametrize("kept", RELEASES, ids=lambda path: path.name)
 
 
 def restored(kept, name, directory):
-    with closing(sqlite3.connect(directory / f"{name}.sqlite")) as database:
-        database.executescript((kept / f"{name}.sql").read_text())
-    return directory / f"{name}.sqlite"
+    return database((kept / f"{name}.sql").read_text(), directory / f"{name}.sqlite")
 
 
 def holds(present, stored):
@@ -37,26 +31,44 @@ def holds(present, stored):
     return present == stored
 
 
-def test_every_build_is_read_whole_and_still_makes_its_comment(kept, tmp_path):
-    with closing(sqlite3.connect(restored(kept, "bot", tmp_path))) as database:
-        stored = [json.loads(data) for (data,) in database.execute("SELECT data FROM builds")]
+def test_every_record_is_read_whole(kept, tmp_path):
+    """A store from before version 3 is upgraded first; test_first_model.py checks that step."""
+    path = restored(kept, "bot", tmp_path)
+    if query(path, "PRAGMA user_version") < [(3,)]:
+        Store(tmp_path)
+    tables = "builds", "jobs", "installations"
+    stored = {table: query(path, f"SELECT id, data FROM {table}") for table in tables}
 
-    builds = Store(tmp_path).builds.in_states(*JobState)
+    store = Store(tmp_path)
 
-    assert [build.state for build in builds[:6]] == [
-        *3 * ["finished"],
-        *2 * ["queued"],
-        "not submitted",
+    assert len(stored["builds"]) >= 6
+    for table in tables:
+        for number, data in stored[table]:
+            record = getattr(store, table).get(number)
+            assert holds(
+                TypeAdapter(type(record)).dump_python(record, mode="json"), json.loads(data)
+            )
+
+
+def test_every_build_still_makes_its_comment(kept, tmp_path):
+    path, store = restored(kept, "bot", tmp_path), Store(tmp_path)
+
+    builds = [
+        store.builds.get(number) for (number,) in query(path, "SELECT id FROM builds ORDER BY id")
     ]
-    assert holds(TypeAdapter(list[Build]).dump_python(builds, mode="json"), stored)
-    died, retried, broken, packed, *_ = map(job_comment, builds[:6])
+
+    results = [build.result(require_tests=True) for build in builds]
+    assert results[:6] == ["failed", "built", "failed", "waiting", "waiting", "not submitted"]
+    died, retried, broken, packed, _, *graphs = (
+        job_comment(CONFIG, store.records(build, 10)) for build in builds if build is not builds[5]
+    )
     assert "**Out of memory** while building `Hungry-1.0`" in died
     assert "Attempt 2 of 3" in retried
     assert "undeclared" in broken
     assert "one of 2 builds" in packed
-    for graph in (each for each in builds if each.plan):
-        assert "2 built" in job_comment(graph) and "|installed|" in job_comment(graph)
-        assert "installs it" not in job_comment(graph)
+    assert len(graphs) == (kept.name != "1.0.0")
+    for graph in graphs:
+        assert "2 built" in graph and "|installed|" in graph and "installs it" not in graph
 
 
 def test_events_posts_and_measurements_are_read(kept, tmp_path):
@@ -83,7 +95,12 @@ def test_events_posts_and_measurements_are_read(kept, tmp_path):
     while waiting := store.outbox.next_due():
         kinds.add(waiting.post.kind)
         store.outbox.mark_published(waiting)
-    assert kinds - {"summary"} == {"reply", "react", "job_comment", "commit_status"}
+    assert kinds - {"summary", "overall_status"} == {
+        "reply",
+        "react",
+        "job_comment",
+        "commit_status",
+    }
 
     with store.measurements.history() as history:
         assert [each.killed_for_memory for each in history.of_software("Hungry", "zen4")] == [
