@@ -37,9 +37,11 @@ def split_builds(connection: sqlite3.Connection) -> None:
             elif part["of"] in jobs_to_come:
                 jobs_to_come[part["of"]] -= 1
                 add_job(connection, row_id, old, in_history, open_graphs.get(part["of"]))
+        # The next records then take its pages, or the file would grow to twice its size.
+        connection.execute("DELETE FROM old_builds WHERE id = ?", [row_id])
     for row_id, missing in jobs_to_come.items():
         if missing:
-            raise _unreadable(row_id, "The row of one of its jobs is missing.")
+            raise unreadable(row_id, "The row of one of its jobs is missing.")
     # No id is used again: the log and old links have shown those of all rows as those of builds.
     connection.execute("DELETE FROM sqlite_sequence WHERE name IN ('builds', 'jobs')")
     for table in "builds", "jobs":
@@ -58,10 +60,10 @@ def _blaming(row_id: int) -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, sqlite3.IntegrityError) as error:
-        raise _unreadable(row_id, repr(error)) from error
+        raise unreadable(row_id, repr(error)) from error
 
 
-def _unreadable(row_id: int, detail: str) -> BotError:
+def unreadable(row_id: int, detail: str) -> BotError:
     return BotError(
         f"Build {row_id} in the store can't be read, so the store was not upgraded.",
         f"Restore a backup, or give that build up with `DELETE FROM builds WHERE id = {row_id}`.",
