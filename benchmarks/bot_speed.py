@@ -26,7 +26,6 @@ from tests.support.site import FINISHED, SCRIPTED, Site, hook, node_types
 ROUNDS = 5
 FILES = 2000
 HISTORY_MB = 22
-EIGHT = "bot: build on:arch=z for:arch=x"
 ONE = "bot: build for:arch=z0"
 # Four easyconfigs of 50 s, in EasyBuild's words, so that there is progress to show.
 BUILD_OF_200_S = """for name in A B C D; do
@@ -71,6 +70,11 @@ def new_site(slurm, large_repository=True):
             site.close()
 
 
+def eight_jobs(*numbers):
+    """For each number. The commands differ, since the same one twice builds only once."""
+    return "\n".join(f"bot: build on:arch=z for:arch=x{each}" for each in numbers)
+
+
 def tell(what, values, unit="s"):
     values = values if isinstance(values, list) else [values]
     spread = f" (from {min(values):.3g} to {max(values):.3g})" if len(values) > 1 else ""
@@ -99,8 +103,8 @@ def submission(slurm):
         site.wrap("sbatch", '$real "$@"; date +%s.%N >>"$here/submitted"')
         pr = site.open_pr()
         answers, latencies = [], []
-        for _ in range(ROUNDS + 1):
-            began, answered = comment(site, pr, EIGHT)
+        for number in range(ROUNDS + 1):
+            began, answered = comment(site, pr, eight_jobs(number))
             site.settle()
             answers.append(answered * 1000)
             latencies.append(float((site.directory / "submitted").read_text().split()[-1]) - began)
@@ -166,10 +170,11 @@ def neighbours(slurm):
             if files:
                 troubled.comment(fourteen, by="maintainer")
             answers, jobs = [], []
-            for _ in range(ROUNDS):
+            for number in range(ROUNDS):
                 time.sleep(1)
                 answers.append(time_to_reply(site, other, "bot: help", "Commands for"))
-                before, began = sbatch_times(site), comment(site, other, ONE)[0]
+                command = f"bot: build on:arch=z0 for:arch=x{number}"
+                before, began = sbatch_times(site), comment(site, other, command)[0]
                 site.wait_until(lambda s=site, b=before: sbatch_times(s) != b, "sbatch")
                 jobs.append(sbatch_times(site)[-1] - began)
             tell(f"beside {name}: comment to reply", answers)
@@ -281,7 +286,7 @@ def many_jobs(slurm):
         site.start()
         for total, commands in ((16, 2), (1000, 123), (2000, 125)):
             for first in range(0, commands, 5):
-                site.say(site.open_pr(), "\n".join([EIGHT] * min(5, commands - first)))
+                site.say(site.open_pr(), eight_jobs(*range(min(5, commands - first))))
             assert len(site.queue()) == total
             calls.write_text("")
             site.wait_until(lambda: calls.read_text().count("squeue") >= 2, "two polls")
@@ -298,7 +303,7 @@ def long_run(slurm):
         site.configure(github={"limit_writes": "no"}, profiling={"mode": "off"})
         for number in range(1, 26):
             pr = site.open_pr()
-            site.say(pr, "\n".join([EIGHT] * 5))
+            site.say(pr, eight_jobs(*range(5)))
             for job in site.job_comments(pr):
                 site.wait_for(job, FINISHED)
             if number in (5, 15, 25):

@@ -176,7 +176,7 @@ def chain(slurm):
 
 
 def size(slurm):
-    for count in 50, 500:
+    for count in 100, 1000:
         noise = random.Random(1)
         needs = {
             f"P{n}": [f"P{m}" for m in noise.sample(range(n), 2 * (n > 10))] for n in range(count)
@@ -195,11 +195,14 @@ def size(slurm):
                 sum(map(int, its)) / os.sysconf("SC_CLK_TCK") for its in (ticks[:2], ticks[2:])
             )
             peak_kib = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{site.pid}/status").read_text())
+            # This counts the children too.
+            written = int(Path(f"/proc/{site.pid}/io").read_text().split()[3])
             calls = Counter((site.directory / "calls").read_text().split())
             edits = sum(each.method == "PATCH" for each in site.github.requests)
         print(
             f"{count} builds in {took_s:.0f} s: the bot used {own_s:.0f} s of CPU, its children "
-            f"{children_s:.0f} s, and {int(peak_kib[1]) / 1000:.0f} MB. {calls['squeue']} polls "
+            f"{children_s:.0f} s, and {int(peak_kib[1]) / 1000:.0f} MB. "
+            f"It wrote {written / 1e6:.0f} MB. {calls['squeue']} polls "
             f"made {calls.total() / calls['squeue']:.2f} calls each. {edits} edits.",
             flush=True,
         )

@@ -35,18 +35,23 @@ def advice_on_graph(config: Config, build: Build, jobs: Sequence[Job]) -> Iterat
     # One request suits them all only if they had the same, and if it is known what each needs.
     grants = {(each.usage.cpus, each.usage.memory_bytes, each.usage.time_limit_s) for each in ran}
     is_alike = len(grants) == 1 and all(each.job.succeeded for each in ran)
-    shared = [advice for _, advice in shared_advice(ran)] if is_alike else []
-    yield from (each.text for each in shared)
-    if options := dict.fromkeys(each.option for each in shared if each.option):
-        yield how_to_ask(config, build, ran[0].job, options, command_for(build.target))
+    shared = list(shared_advice(ran)) if is_alike else []
+    causes: dict[str, str | None] = {}
+    for neediest, one in shared:
+        causes |= causes_of_advice(neediest.job, [one])
+        yield one.text
+    if causes:
+        yield how_to_ask(config, build, ran[0].job, causes, command_for(build.target))
+    covered = {_name_of(one) for _, one in shared}
+    if ran[1:] and config.sizing.mode != "apply" and covered & {"--mem", "--time"}:
+        yield "With `[sizing] mode = apply`, each easyconfig gets its own memory and time."
 
-    covered = {_name_of(each) for each in shared}
     left = [(each, [a for a in each.advice if _name_of(a) not in covered]) for each in ran]
     ranked = sorted((pair for pair in left if pair[1]), key=lambda pair: -cost(pair[0].usage))
     for each, advice in ranked[:_MAX_JOBS]:
         yield f"{names(each.job.work.easyconfigs)}: {' '.join(one.text for one in advice)}"
-        if causes := causes_of_advice(each.job, advice):
-            yield how_to_ask(config, build, each.job, causes, command="")
+        if own := causes_of_advice(each.job, advice):
+            yield how_to_ask(config, build, each.job, own, command="")
     if more := len(ranked[_MAX_JOBS:]):
         yield f"The dashboard has advice on {units.count(more, 'more job')}."
 

@@ -313,7 +313,7 @@ def test_another_instances_comment_gives_one_row_or_none(body):
     comment = Comment(
         id=1, author="other[bot]", body=body, url="https://example.org/1", by_bot=True
     )
-    listed = read_job_comment(comment, SubmittedJobComments())
+    listed = read_job_comment(comment, SubmittedJobComments(), require_tests=True)
     assert listed or body != FOREIGN
     if listed:
         reply = status_reply([listed], "0.9")

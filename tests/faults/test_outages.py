@@ -24,9 +24,9 @@ def test_a_build_waits_out_slurm_and_says_so(site):
     site.wait_until(lambda: "gave no job id" in site.log, "sbatch to fail")
 
     site.query("UPDATE jobs SET data = json_set(data, '$.times.sbatch', 1)")
-    hurry(site, "builds", lambda: site.log.count("did not answer `squeue`") > 21)
+    hurry(site, "jobs", lambda: site.log.count("did not answer `squeue`") > 21)
     (site.directory / "down").unlink()
-    hurry(site, "builds", lambda: len(pr.bot_comments) == 2)
+    hurry(site, "jobs", lambda: len(pr.bot_comments) == 2)
 
     notice, comment = pr.bot_comments
     assert visible_text(notice).startswith("⏳ Slurm does not answer.")
@@ -68,7 +68,7 @@ def test_a_report_waits_for_its_file_system(site):
     site.start()
     site.wait_until(lambda: "can't be reached" in site.log, "the reporter to look")
     away.rename(month)
-    hurry(site, "builds", lambda: FINISHED in comment.body)
+    hurry(site, "jobs", lambda: FINISHED in comment.body)
 
     assert "✅ **Built**" in comment.body
 

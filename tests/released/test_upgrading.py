@@ -91,6 +91,7 @@ def contents(path):
         (3, "json_remove(data, '$.owner')", [3]),
         (3, "json_set(data, '$.pr.repo', NULL)", [3]),
         (3, "json_set(data, '$.rows', 1)", [3]),
+        (3, "json_set(data, '$.record.cpus', 'many')", [3]),
         (7, "substr(data, 1, 100)", [7]),
         (9, "substr(data, 1, 100)", [9, 7]),
     ],

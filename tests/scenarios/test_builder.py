@@ -3,8 +3,10 @@
 import functools
 import hashlib
 import http.server
+import json
 import re
 import threading
+import time
 
 import pytest
 
@@ -12,6 +14,8 @@ from tests.support import easystacks
 from tests.support.easystacks import BASE, jobs, listing, package, results
 from tests.support.services import require
 from tests.support.site import FINISHED, hook, node_types
+from tools.store.findings import waste_by_software
+from tools.store.overview import Filter, Overview
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +92,7 @@ def test_a_graph_shows_all_failures_and_resumes_after_a_fix(site, server):
     assert "|" not in first.body.partition("|date|")[0]
     assert not site.queue()
     site.settle()
-    assert site.repo.statuses(pr.head_sha)[-1].state == "failure"
+    assert site.status(pr.head_sha).state == "failure"
     assert not easystacks.files_in(site.jobs_dir / "stack")
 
     pr.push(package("Right", ["Base"]) | listing("App"))
@@ -119,11 +123,37 @@ def test_a_job_that_runs_out_of_memory_is_retried_alone(site):
 
     assert set(results(comment).values()) == {"built"}
     assert re.search(r"`Big-1.0`: job \d+ ran out of its 250 MiB of memory", comment.body)
-    assert "5 jobs held" in comment.body
+    assert "in 5 jobs" in comment.body
     assert accounted(site, jobs(comment)["App-1.0"], "ReqMem") != accounted(
         site, jobs(comment)["Big-1.0"], "ReqMem"
     )
     assert len(pr.bot_comments) == 1
+
+
+def test_a_graphs_totals_are_those_of_sacct(site):
+    site.configure(architecturetargets=node_types(zen4="-p build -c 2 --mem=1G"))
+    spin = "timeout 3 sh -c 'while :; do :; done'; sleep 2"
+    files = package("Good", run=spin) | package("Bad", run=f"{spin}; false")
+    site.build(site.open_pr(files | package("App", ["Bad"]) | listing("Good", "App"), BASE))
+
+    (listed,) = json.loads(site.run("builds", "--format=json").stdout)
+    with Overview(site.jobs_dir / ".state") as store:
+        (totals,) = store.totals(0, time.time(), Filter())
+        waste = {each.name: each for each in waste_by_software(store, 0, Filter())}
+
+    held, used, failed = {}, 0, []
+    for job in (each["job_id"] for each in listed["jobs"]):
+        fields = ["sacct", "-nP", "-o", "CPUTimeRAW,TotalCPU,State", "-j", job]
+        core_s, cpu, state = site.slurm.run(*fields).splitlines()[0].split("|")
+        minutes, seconds = cpu.split(":")
+        held[job], used = int(core_s), used + int(minutes) * 60 + float(seconds)
+        failed += [job] * (state == "FAILED")
+    assert (listed["state"], totals.builds, totals.passed, len(held)) == ("failed", 1, 0, 3)
+    assert totals.amounts.core_s == sum(held.values())
+    assert totals.amounts.byte_s == sum(held.values()) / 2 * 2**30
+    assert totals.amounts.used_core_s == pytest.approx(used, abs=0.01)
+    assert [totals.amounts.lost_core_s, waste["Bad"].lost_core_s] == [held[e] for e in failed] * 2
+    assert waste["Good"].lost_core_s == 0 and "App" not in waste
 
 
 def test_with_one_job_the_graph_runs_side_by_side_in_it(site, server):

@@ -210,17 +210,16 @@ def test_commit_statuses_follow_a_failure_and_its_retry(site):
 
     retried = site.reply_to(pr, "bot: retry")
 
-    context = "eessi-bot/x86_64/amd/zen4/default"
-    status = site.repo.statuses(broken)[-1]
-    assert (status.context, status.state) == (context, "failure")
+    status = site.status(broken)
+    assert status.state == site.status(broken, "eessi-bot/all").state == "failure"
     assert status.description.startswith("The build failed")
     assert status.target_url.endswith(str(failed.id))
     assert f"Commit: `{pr.head_sha}`" in retried
     assert "--profile" not in retried
-    assert [each.state for each in site.repo.statuses(pr.head_sha)] == ["pending"]
+    assert [each.state for each in site.repo.statuses(pr.head_sha)] == ["pending"] * 2
 
     site.slurm.run("scontrol", "update", f"JobId={site.queue()[0]['id']}", "StartTime=now")
-    site.wait_until(lambda: site.repo.statuses(pr.head_sha)[-1].state == "success", "the status")
+    site.wait_until(lambda: site.status(pr.head_sha).state == "success", "the status")
 
 
 def test_a_targets_status_is_green_only_if_it_built_on_every_node_type(site):
@@ -231,4 +230,4 @@ def test_a_targets_status_is_green_only_if_it_built_on_every_node_type(site):
     assert "✅ **Built**" in site.build(pr, f"bot: build {ZEN4} profile:off").body
 
     site.settle()
-    assert site.repo.statuses(pr.head_sha)[-1].state == "failure"
+    assert site.status(pr.head_sha).state == "failure"

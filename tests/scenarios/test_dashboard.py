@@ -32,7 +32,7 @@ def test_the_dashboard_shows_a_build_on_its_own_port_with_the_bot_or_without(sit
     assert f"Job {site.job_id(comment)}" in get(link).text
     assert "a line of &lt;work&gt;" in get(f"{url}builds/1", after=link).text
     assert token not in site.log
-    assert 'eessi_bot_builds{state="finished"} 1' in get(f"{url}metrics").text
+    assert 'eessi_bot_builds{state="built"} 1' in get(f"{url}metrics").text
     assert get(f"{site.url}builds/1").status_code == get(f"{url}healthz", link).status_code == 404
 
     site.stop()

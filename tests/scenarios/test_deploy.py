@@ -139,8 +139,10 @@ def test_uploaded_is_said_only_when_every_object_arrived_and_never_of_an_old_com
     assert visible_text(pr.bot_comments[-1]) == (
         "`eessi-bot` uploaded nothing.\n\n"
         f"It has no successful build of `{head[:12]}` on `main`.\n\n"
-        f"Passed over as outdated: job `{site.job_id(comment)}` of `{built[:12]}` on `main`.\n\n"
-        "Once it has one, remove the label and add it again."
+        "These targets were left out:\n\n"
+        f"- `x86_64/amd/zen4` has only the outdated job `{site.job_id(comment)}` of "
+        f"`{built[:12]}` on `main`: `bot: build on:arch=zen4 for:arch=x86_64/amd/zen4`\n\n"
+        "Once they are built, remove the label and add it again."
     )
     assert len(s3.objects(bucket)) == 1
 
@@ -194,7 +196,7 @@ def test_a_build_for_another_base_branch_is_neither_green_nor_uploaded(site, s3,
     assert s3.objects(bucket) == {}
     assert f"no successful build of `{pr.head_sha[:12]}` on `main`" in pr.bot_comments[-1].body
     assert "**Outdated**: the pull request has the base branch `main` now" in comment.body
-    assert site.repo.statuses(pr.head_sha)[-1].state == "pending"
+    assert site.status(pr.head_sha).state == "pending"
     assert "0 of 1 target built" in site.reply_to(pr, "bot: status")
 
     pr.labels.clear()
@@ -203,7 +205,7 @@ def test_a_build_for_another_base_branch_is_neither_green_nor_uploaded(site, s3,
         pr.retarget("experimental")
     site.settle()
     assert "changed from `main` to `experimental` after the label" in pr.bot_comments[-1].body
-    assert site.repo.statuses(pr.head_sha)[-1].state == "success"
+    assert site.status(pr.head_sha).state == "success"
     label(site, pr)
     assert statuses(comment) == ["uploaded"]
 
@@ -216,8 +218,8 @@ def test_failed_tests_are_red_and_hold_the_label_back_unless_the_site_says_so(si
     label(site, pr)
 
     assert "❌ **Built, but the tests failed**" in comment.body and "2 + 2 is 5" in comment.body
-    assert site.repo.statuses(pr.head_sha)[-1].state == "failure"
-    assert "held back, because their tests failed" in pr.bot_comments[-1].body
+    assert site.status(pr.head_sha).state == "failure"
+    assert "failed its tests in job" in pr.bot_comments[-1].body
     assert s3.objects(bucket) == {}
 
     site.configure(deploycfg={"require_tests": "false"})

@@ -32,9 +32,9 @@ def _quick_polls(site):
 def test_a_job_that_runs_out_of_time_gets_its_plots_from_either_profiler(site):
     site.configure(architecturetargets=node_types(zen4="--time=1"))
     pr = site.open_pr({"work.sh": "sleep 600"})
-    for mode in ("slurm", "sampler"):
+    for mode, command in ("slurm", "bot: build"), ("sampler", "bot: build profile:on"):
         site.configure(profiling={"mode": mode})
-        site.say(pr, "bot: build")
+        site.say(pr, command)
 
     by_slurm, by_sampler = (site.wait_for(each, FINISHED) for each in site.job_comments(pr))
 

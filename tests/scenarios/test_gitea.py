@@ -22,6 +22,7 @@ pytestmark = [pytest.mark.xdist_group("gitea"), pytest.mark.slow_start]
 
 ARTEFACT = "eessi-2025.06-software-linux-x86_64-amd-zen4-1756113243.tar.zst"
 CONTEXT = "eessi-bot/x86_64/amd/zen4/default"
+BOTH = CONTEXT, "eessi-bot/all"
 MARKUP = "<img src=x onerror=alert(1)> </pre> **bold** @contributor #1 centre/x#1 | :tada:"
 GROWS = """python3 -c '
 import time
@@ -181,7 +182,7 @@ def test_every_command_then_a_deploy_and_a_close(site_with, s3, source):
     site.say(pr, "bot: build")
     (first,) = site.job_comments(pr)
     site.wait_until((site.job_dir(first) / "environment").exists, "the job to run")
-    assert pr.statuses == {CONTEXT: "pending"}
+    assert pr.statuses == dict.fromkeys(BOTH, "pending")
     site.wait_for(first, "|running|")
     assert f"**Job `{site.job_id(first)}`**" in site.reply_to(pr, "bot: profile")
     assert site.token not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
@@ -192,7 +193,7 @@ def test_every_command_then_a_deploy_and_a_close(site_with, s3, source):
     second = site.job_comments(pr)[1]
     (site.job_dir(second) / "go").touch()
     site.wait_for(second, FINISHED)
-    assert pr.statuses == {CONTEXT: "success"}
+    assert pr.statuses == dict.fromkeys(BOTH, "success")
     assert files_with(site.token, site.jobs_dir) == []
     metadata = configparser.ConfigParser()
     metadata.read(site.job_dir(second) / f"_bot_job{site.job_id(second)}.metadata")
@@ -297,10 +298,10 @@ def test_a_rename_a_new_base_branch_and_a_review(site_with):
 
     repo.name = repo.api("PATCH", "", {"name": "renamed"})["full_name"]
     (site.job_dir(comment) / "go").touch()
-    site.wait_until(lambda: pr.statuses == {CONTEXT: "success"}, "the result")
+    site.wait_until(lambda: pr.statuses == dict.fromkeys(BOTH, "success"), "the result")
     repo.api("PATCH", f"/pulls/{pr.number}", {"base": "experimental"}, "contributor")
     site.wait_for(comment, "has the base branch `experimental` now")
-    site.wait_until(lambda: pr.statuses == {CONTEXT: "pending"}, "the status")
+    site.wait_until(lambda: pr.statuses == dict.fromkeys(BOTH, "pending"), "the status")
 
     def answers():
         return [each.body for each in pr.bot_comments if "in a review" in each.body]

@@ -36,7 +36,7 @@ def test_the_base_branchs_hook_and_then_the_sites_win_over_the_pull_requests(sit
     pr = site.open_pr(hook("'--mem=1G'"), base=SCRIPTED | hook("'--mem=2G'"))
     site.say(pr, "bot: build")
     (site.directory / "det_submit_opts.py").write_text(hook("'--mem=3G'")["det_submit_opts.py"])
-    site.say(pr, "bot: build")
+    site.say(pr, "bot: build profile:off")
 
     assert memory_of_jobs(site) == ["2G", "3G"]
 

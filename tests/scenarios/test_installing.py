@@ -47,12 +47,12 @@ def test_the_label_installs_and_a_rebuild_replaces(site, live):
     assert "|installed|2 modules in" in comment.body
     assert as_a_user(live / "modules/all", "Lib", "Lib").stdout == "Base\nLib\n"
     assert (live / "modules/tools/Lib/1.0.lua").resolve() == live / "modules/all/Lib/1.0.lua"
-    assert deploy(site, pr) == ""
+    assert "installed nothing.\n\nInstalled already" in deploy(site, pr)
+    assert comment.body.count("|installed|") == 1
 
     site.repo.commit(files | listing("Lib"))
     known = site.build(site.open_pr(listing("Lib", "Base")))
-    assert "**Nothing to build**, since the stack has `Base-1.0`" in known.body
-    assert "SUCCESS" not in known.body
+    assert "✅ **Up to date**: the stack has `Base-1.0`" in known.body
     on_top = site.open_pr(package("App", ["Lib"]) | listing("Lib", "App"))
     assert results(site.build(on_top)) == {"App-1.0": "built"}
 
@@ -64,7 +64,7 @@ def test_the_label_installs_and_a_rebuild_replaces(site, live):
 
     assert "What it was built against has changed since: `Base/1.0`" in deploy(site, on_top)
     assert not (live / "software/App").exists()
-    assert results(site.build(on_top)) == {"App-1.0": "built"}
+    assert results(site.build(on_top, "bot: retry")) == {"App-1.0": "built"}
     assert deploy(site, on_top) == ""
     assert as_a_user(live / "modules/all", "App", "App").stdout == "Base\nLib\nApp\n"
 

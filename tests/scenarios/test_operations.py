@@ -45,8 +45,8 @@ def listed(site, *arguments):
 
 
 def scrape(site):
-    app = Flask(__name__)
-    app.register_blueprint(metrics.blueprint(Store(site.jobs_dir / ".state")))
+    app, config = Flask(__name__), load_config(site.config_path)
+    app.register_blueprint(metrics.blueprint(lambda: config, Store(config.state_dir)))
     return {
         " ".join([sample.name.removeprefix("eessi_bot_"), *sample.labels.values()]): sample.value
         for family in text_string_to_metric_families(app.test_client().get("/metrics").text)
@@ -72,14 +72,14 @@ def test_a_pause_outlasts_a_restart_and_builds_what_was_asked_for(site):
     asked_for = listed(site, "builds")[0]["commit"]
     admin(site, "pause", "--reason", "New <b>disks</b>, ask @root")
 
-    pr.comment("bot: build\nbot: build", by="maintainer")
+    pr.comment("bot: build profile:on\nbot: build profile:off", by="maintainer")
     withdrawn.comment("bot: build", by="maintainer")
     site.wait_until(lambda: replies(pr, "paused") and replies(withdrawn, "paused"), "notices")
     site.restart()
     site.github.fail_next("GET", "/pulls/", 502, headers={"x-ratelimit-remaining": "17"})
     pr.comment("bot: status", by="maintainer")
     withdrawn.comment("bot: cancel", by="maintainer")
-    site.wait_until(lambda: listed(site, "builds", "--state", "not-submitted"), "the cancel")
+    site.wait_until(lambda: listed(site, "builds", "--state", "cancelled"), "the cancel")
     site.wait_until(lambda: len(replies(pr, "paused")) == 2, "the status")
     site.wait_until(lambda: "forge_rate_limit_remaining centre" in scrape(site), "the rate limit")
 
@@ -89,12 +89,12 @@ def test_a_pause_outlasts_a_restart_and_builds_what_was_asked_for(site):
     assert "@root" not in notice[0]
     assert f"This build waits, at commit `{asked_for[:12]}`, until an admin resumes" in notice[0]
     assert len(site.queue()) == 1
-    assert (scrape(site)["paused"], scrape(site)["builds new"]) == (1, 2)
+    assert (scrape(site)["paused"], scrape(site)["jobs new"]) == (1, 2)
     *_, finding = host.findings(load_config(site.config_path))
     assert (finding.status, "disks" in finding.found) == ("warning", True)
 
     pr.push({"notes.txt": "Not what was asked for.\n"})
-    assert admin(site, "resume") == "Resumed, with 2 waiting builds.\n"
+    assert admin(site, "resume") == "Resumed, with 2 waiting jobs.\n"
     site.settle()
 
     builds = listed(site, "builds", "--pr", pr.number)
@@ -123,7 +123,7 @@ def test_two_programs_share_their_metrics_and_logs_follow_logrotate(site):
     site.wait_until(lambda: scrape(site)["job_end_to_result_seconds_count"], "the latency")
 
     seen = scrape(site)
-    assert seen["builds finished"] == seen["slurm_errors_total squeue"] == 1
+    assert seen["builds built"] == seen["jobs finished"] == seen["slurm_errors_total squeue"] == 1
     assert seen["comment_to_sbatch_seconds_count"] == seen["job_end_to_result_seconds_count"] == 1
     assert min(seen["webhook_seconds_count"], seen["event_seconds_count"]) >= 2
     assert seen["inbox_waiting"] == seen["slurm_errors_total sbatch"] == 0
@@ -134,7 +134,7 @@ def test_two_programs_share_their_metrics_and_logs_follow_logrotate(site):
     job = f"centre/stack#{pr.number} job {job_id}"
     assert f"{job}: reported as SUCCESS" in log_file.read_text()
     assert job not in rotated.read_text()
-    assert f"{job}: job comment: will be tried again" in site.log
+    assert f"centre/stack#{pr.number} build 1: job comment: will be tried again" in site.log
     assert "`squeue` failed.\\na\\nb\n" in site.log
 
 
@@ -187,7 +187,7 @@ def test_a_restored_bot_reports_later_jobs_and_repeats_no_command(site):
     admin(site, "backup", copy)
     with pytest.raises(BotError, match="exists already"):
         admin(site, "backup", copy)
-    site.say(pr, "bot: build")
+    site.say(pr, "bot: build profile:off")
     site.stop()
 
     shutil.rmtree(state)
@@ -222,7 +222,7 @@ def test_builds_that_waited_during_the_backup_go_on_and_lose_nothing(site):
     site.wait_until(lambda: replies(running, "paused") and replies(waiting, "paused"), "notices")
     admin(site, "backup", copy)
     waiting.comment("bot: cancel", by="maintainer")
-    site.wait_until(lambda: listed(site, "builds", "--state", "not-submitted"), "the cancel")
+    site.wait_until(lambda: listed(site, "builds", "--state", "cancelled"), "the cancel")
     admin(site, "resume")
     site.wait_until(lambda: list(site.jobs_dir.glob("*/pr_1/[0-9]*/kept")), "the job")
     site.settle()
@@ -240,7 +240,7 @@ def test_builds_that_waited_during_the_backup_go_on_and_lose_nothing(site):
     for pr in running, waiting:
         assert "**Built**" in site.wait_for(site.job_comments(pr)[0], FINISHED).body
         site.settle()
-        assert site.repo.statuses(pr.head_sha)[-1].state == "success"
+        assert site.status(pr.head_sha).state == "success"
     assert site.job_comments(running) == [comment] and comment.body.count("|running|") == 1
 
 

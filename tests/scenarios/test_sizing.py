@@ -57,7 +57,8 @@ def test_a_build_that_runs_out_of_memory_is_retried_and_the_next_fits_first_time
     assert f"Attempt 2 of 3, since job {site.job_id(died)} ran out of its 250 MiB" in passed.body
     assert source_of(passed.body, "--mem=") == "the retry"
     assert re.search(
-        r"<code>Hungry-1.0</code></td><td>\d+ s</td><td>.*?</td><td>3\d\d MiB", passed.body
+        r"<code>Hungry-1.0</code></td><td>✅ built</td><td>\d+ s</td><td>.*?</td><td>3\d\d MiB",
+        passed.body,
     )
     assert site.job_dir(died) != site.job_dir(passed)
 

@@ -79,7 +79,7 @@ def test_directories_come_from_one_fetch_and_stand_alone(site):
     assert git(first, "rev-list", "--count", "HEAD") == "1"
 
     site.configure(buildenv={"clone_depth": 0})
-    whole = submitted_directory(site, pr, "bot: build for:arch=x86_64/amd/zen4")
+    whole = submitted_directory(site, pr, "bot: build for:arch=x86_64/amd/zen4 profile:off")
     assert git(whole, "rev-list", "--count", "HEAD") == "2"
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from eessi_bot.service.trial import _work_until_done
 from tasks.bot import Bot
-from tasks.deploy.install import install_newest
+from tasks.deploy.install import install
 from tests.support import ordinary_user
 from tests.support.builder_job import EB
 from tests.support.paths import PROJECT
@@ -27,7 +27,9 @@ from tools.common import trees
 from tools.config.model import Config
 from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
+from tools.model import Result
 from tools.scheduler.local import LocalProcesses
+from tools.store.inbox import Received
 from tools.store.store import Store
 
 _TIME = r"\d{8}[.-]?\d{6}(_\d+)?"
@@ -128,12 +130,13 @@ class Comparison:
         config = Config.model_validate(settings, context={"directory": self.home / "bot"})
         branch = LocalBranch(self.repo, "main", self.home / "bot")
         bot = Bot(lambda: config, Store(config.state_dir), branch, LocalProcesses(), False)
-        bot.store.inbox.add("1", Commented(branch.ref, "me", 1, "bot: build", time.time()))
+        command = Commented(branch.ref, "me", 1, "bot: build", time.time())
+        bot.store.inbox.add("1", command)
         _work_until_done(bot)
-        builds = [each for each in bot.store.builds.of(branch.ref) if each.succeeded]
-        if not builds:
+        (build,) = bot.store.builds.of(branch.ref)
+        if build.result(require_tests=True) is not Result.BUILT:
             return "\n".join(each.body for each in branch.comments(branch.ref)), self.repo
-        return "".join(install_newest(bot, builds, time.time())[1]), builds[0].directory
+        return install(bot, Received(1, "1", command, time.time(), 0), build), build.directory
 
 
 def listing(top, checkout):

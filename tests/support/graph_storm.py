@@ -57,7 +57,8 @@ class Graphs:
         self._check_live_stack()
         ids = set()
         for name, pr in self._asked:
-            comment, *more = pr.bot_comments
+            # The label also replies, since it leaves the storm's other node types out.
+            comment, *more = self._site.job_comments(pr)
             rows = [comment.body.count(f"|{status}|") for status in ("finished", "installed")]
             if more or rows != [1, 1] or list(results(comment).values()) != ["built"] * 3:
                 self.broken.append(f"{name}: {[each.body[-900:] for each in pr.bot_comments]}")

@@ -189,6 +189,10 @@ class Site:
     def job_comments(self, pr):
         return [comment for comment in pr.bot_comments if "|job status|" in comment.body]
 
+    def status(self, sha, context="eessi-bot/x86_64/amd/zen4/default"):
+        """The newest."""
+        return [each for each in self.repo.statuses(sha) if each.context == context][-1]
+
     def job_id(self, comment):
         return re.search(r"job id `([\d.]+)`", comment.body)[1]
 

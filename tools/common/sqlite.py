@@ -31,7 +31,13 @@ def version_of(connection: sqlite3.Connection, path: Path, migrations: Migration
     return version
 
 
-def migrate(connection: sqlite3.Connection, path: Path, migrations: Migrations) -> None:
+def migrate(
+    connection: sqlite3.Connection,
+    path: Path,
+    migrations: Migrations,
+    last_step: Callable[[], None] = lambda: None,
+) -> None:
+    """`last_step` sees the newest schema. If it fails, the file stays as it was."""
     if version_of(connection, path, migrations) == len(migrations):
         return
     with connection:
@@ -40,6 +46,7 @@ def migrate(connection: sqlite3.Connection, path: Path, migrations: Migrations) 
         for steps in migrations[version_of(connection, path, migrations) :]:
             for step in steps:
                 connection.execute(step) if isinstance(step, str) else step(connection)
+        last_step()
         connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 

@@ -91,7 +91,7 @@ class BotControl(Section):
     ] = "`{app_name}` received:\n{comment_response}\n\n{comment_result}"
     """At `chatty`, the reply that lists the received commands and their results."""
     max_jobs_per_comment: Annotated[int, Field(ge=1)] = 50
-    """The maximum number of jobs that one comment can start."""
+    """The maximum number of unfinished jobs for one comment. More builds than that are refused."""
     max_jobs_per_pr: Annotated[int, Field(ge=1)] = 200
     """The maximum number of unfinished jobs for one pull request."""
 

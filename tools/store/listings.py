@@ -1,7 +1,8 @@
 """What lists filter by and charts add up: one narrow row beside each build, and its waste."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, fields
+from dataclasses import fields
+from operator import attrgetter
 
 from tools.model import Amounts, Build, Cause, Job, Kind, Origin, Result, amounts_of
 from tools.store.database import Database
@@ -50,8 +51,9 @@ class Listings:
     def charge(self, job: Job) -> None:
         """Add a job that has just been reported to its build's amounts."""
         sums = ", ".join(f"{name} = {name} + ?" for name in AMOUNTS)
+        amounts = attrgetter(*AMOUNTS)(amounts_of(job))
         self._database.execute(
-            f"UPDATE listings SET {sums} WHERE build = ?", *astuple(amounts_of(job)), job.build_id
+            f"UPDATE listings SET {sums} WHERE build = ?", *amounts, job.build_id
         )
         for share in waste_of(job):
             self._database.execute(

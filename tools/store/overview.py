@@ -83,16 +83,14 @@ class Overview(Tables):
             )
         with sqlite.translated_errors("store", path):
             self._connection = connection = _connect(path)
-            if is_older := sqlite.version_of(connection, path, MIGRATIONS) < VERSION:
+            if sqlite.version_of(connection, path, MIGRATIONS) < VERSION:
                 # The earlier release may still be running, so only a temporary copy is upgraded.
                 self._connection = sqlite3.connect("", isolation_level=None)
                 connection.backup(self._connection)
                 connection.close()
-                sqlite.migrate(self._connection, path, MIGRATIONS)
-        super().__init__(Database(path, self._connection))
+            super().__init__(Database(path, self._connection))
+            sqlite.migrate(self._connection, path, MIGRATIONS, self._fill_listings)
         self.query, self._result = self.database.query, result_column(require_tests)
-        if is_older:
-            self.fill_listings()
 
     def __enter__(self) -> Self:
         return self

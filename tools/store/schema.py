@@ -160,7 +160,7 @@ MIGRATIONS: Migrations = [
         """UPDATE commands SET outcome = json_set(outcome, '$.kind', 'no match')
             WHERE json_extract(outcome, '$.kind') = 'not for us'
             AND json_extract(outcome, '$.reply') != 'This is meant for another instance.'""",
-        # These two are derived. `Listings.fill` makes them again whenever they are empty.
+        # These two are derived. A later migration may empty both, and `Tables` fills them again.
         """CREATE TABLE listings (
             build INTEGER PRIMARY KEY REFERENCES builds,
             repo TEXT NOT NULL,

@@ -32,8 +32,9 @@ class Store(Tables):
         self.lease.check()
         path = directory / "bot.sqlite"
         with sqlite.translated_errors("store", path):
-            super().__init__(Database(path, _upgraded(path)))
-        self.fill_listings()
+            connection = _connect(path)
+            super().__init__(Database(path, connection))
+            sqlite.migrate(connection, path, MIGRATIONS, self._fill_listings)
         self.transaction = self.database.transaction
         self.inbox = Inbox(self.database)
         self.measurements = Measurements(self.database)
@@ -44,7 +45,7 @@ class Store(Tables):
         self.metrics = Metrics(self.database)
 
 
-def _upgraded(path: Path) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite.connect(path, "rwc")
 
     def is_older() -> bool:
@@ -58,5 +59,4 @@ def _upgraded(path: Path) -> sqlite3.Connection:
             "Stop all of it first. This release then upgrades the store.",
         )
     connection.execute(f"PRAGMA journal_mode = {'WAL' if sqlite.is_local(path) else 'TRUNCATE'}")
-    sqlite.migrate(connection, path, MIGRATIONS)
     return connection

@@ -1,11 +1,14 @@
 """Builds, jobs and installations, for the bot and for those who only look at its store."""
 
+from pydantic import ValidationError
+
 from tools.model import Build, Records
 from tools.store.builds import Builds
 from tools.store.database import Database
 from tools.store.installations import Installations
 from tools.store.jobs import Jobs
 from tools.store.listings import Listings
+from tools.store.version_3 import unreadable
 
 
 class Tables:
@@ -26,14 +29,14 @@ class Tables:
             self.listings.amounts(build.id),
         )
 
-    def fill_listings(self) -> None:
-        """After a migration, which leaves what is derived to the present code."""
+    def _fill_listings(self) -> None:
+        """The last step of a migration, which leaves what is derived to the present code."""
         missing = "SELECT id FROM builds WHERE NOT EXISTS (SELECT 1 FROM listings)"
-        if not self.database.query(f"{missing} LIMIT 1"):
-            return
-        with self.database.transaction():
-            for (build_id,) in self.database.query(missing):
-                jobs = self.jobs.of(build_id)
-                self.listings.update(self.builds.get(build_id), jobs[0])
-                for job in jobs:
-                    self.listings.charge(job)
+        for (build_id,) in self.database.query(missing):
+            try:
+                build, jobs = self.builds.get(build_id), self.jobs.of(build_id)
+            except ValidationError as error:
+                raise unreadable(build_id, str(error)) from error
+            self.listings.update(build, jobs[0])
+            for job in jobs:
+                self.listings.charge(job)

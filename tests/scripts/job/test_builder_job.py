@@ -117,7 +117,7 @@ def test_what_only_an_admin_can_change_is_refused_in_the_first_job(tmp_path, mor
 def test_an_easyconfig_that_never_finishes_parsing_is_refused(tmp_path):
     names = written(tmp_path, package("App", more="__import__('time').sleep(600)"))
 
-    assert run_job(tmp_path, names).cause.story.startswith(
+    assert run_job(tmp_path, names).staging.cause.story.startswith(
         "`App-1.0.eb` was still being read after"
     )
 
@@ -138,7 +138,7 @@ def test_a_hook_of_the_site_that_cannot_work_here_is_for_the_admin(tmp_path, act
         tmp_path, names, builds=True, options=f"--hooks={tmp_path}/hooks.py"
     ).installations
 
-    assert (app.stage, said in app.problem) == ("failed", True)
+    assert (app.stage, said in app.cause.story) == ("failed", True)
 
 
 def test_an_alias_that_led_to_a_dependency_is_among_what_it_rests_on(tmp_path):

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from tasks.builds import scripted
 from tasks.builder import finish
+from tasks.builds import scripted
+from tests.support.site import node_types
 from tools.comments.status_table import date
 from tools.store import findings, installations
 from tools.store.overview import Filter, Overview
@@ -61,7 +62,7 @@ def later(monkeypatch):
 @pytest.fixture
 def built(graph, later):
     """Two side by side for 100 s, and then a third."""
-    graph.configure(profiling={"mode": "sampler"})
+    graph.configure(profiling={"mode": "sampler"}, architecturetargets=node_types(zen4="-c 4"))
     graph.survey({"A-1.eb": [], "B-1.eb": [], "C-1.eb": ["A-1.eb", "B-1.eb"]})
     graph.began = later()
     build_one(graph, "A-1.eb", graph.began)
@@ -123,7 +124,9 @@ def test_the_log_covers_the_whole_build_with_the_failures_first(graph):
     for name, job in graph.live.items():
         is_bad = name in ("P2", "P5")
         graph.write_outcome(job, name, "built", COMPILE_ERROR if is_bad else f"rare {name}\n")
-        graph.finish(name, "FAILED" if is_bad else "COMPLETED", **{name: "failed" if is_bad else "built"})
+        graph.finish(
+            name, "FAILED" if is_bad else "COMPLETED", **{name: "failed" if is_bad else "built"}
+        )
 
     assert "`bot: log jobid:1 P2` those of one" in graph.comments[0]
     assert re.findall(r"<b>The output of (P\d)", reply(graph, "bot: log"))[:2] == ["P2", "P5"]

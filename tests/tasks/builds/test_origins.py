@@ -11,7 +11,9 @@ def test_a_branch_is_built_beside_a_pull_request_and_nothing_is_posted_for_it(gr
     graph.finish("App")
     posted, asked = (graph.comments, dict(graph.statuses)), graph.build
     origin = BranchRef(asked.origin.repo, "release/2025")
-    directory = graph.config.buildenv.jobs_base_dir / "2026.12" / origin.directory_name / "event_1/run"
+    directory = (
+        graph.config.buildenv.jobs_base_dir / "2026.12" / origin.directory_name / "event_1/run"
+    )
     build = Build(origin, "admin", asked.target, directory, asked.source, change=asked.change)
 
     graph.store.builds.add(build, Job(directory))

@@ -1,4 +1,4 @@
-"""A build's result is the same in its comment, the summary, the statuses, the label and the lists."""
+"""A build's result is the same in its comment, the summary, statuses, the label and lists."""
 
 import pytest
 
