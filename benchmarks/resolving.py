@@ -18,6 +18,7 @@ from pathlib import Path
 
 import eessi_bot
 from tools.easybuild.easystack.scope import Scope
+from tools.easybuild.trees import RobotPaths
 from tools.git.run import git, git_text
 from tools.graph.changes import Question, changes_of
 from tools.graph.search import Search
@@ -54,10 +55,11 @@ def seconds_in_bot(repo: Path, collection: str, cache: Path) -> float:
     """What a `bot:` command waits for."""
     git("add", "--all", cwd=repo)
     base, tree = git_text("rev-parse", "HEAD", cwd=repo), git_text("write-tree", cwd=repo)
-    source, search = Source("", base, "", tree, ""), Search((collection,), cache)
+    source, search = Source("", base, "", tree, ""), Search(cache)
     began = time.monotonic()
-    changes = changes_of(Question(repo / ".git", source, (), (), (Scope("id"),), search))
-    assert changes["id"].graph.builds
+    paths, scopes = RobotPaths(collection), (Scope("id"),)
+    changes = changes_of(Question(repo / ".git", source, (), (), scopes, paths, search))
+    assert changes["id"].estimate.builds
     return time.monotonic() - began
 
 

@@ -73,19 +73,21 @@ def easystack_diff(
     dependencies: bool = False,
     robot_paths: str | Sequence[str | Path] | None = None,
 ) -> "EasystackDiff":
-    """The easyconfigs that the work tree adds, removes or changes, compared with `base`.
+    """The easyconfigs that the work tree adds, removes or changes, compared with `base`: the
+    entries of its easystacks, or without any, its own easyconfigs.
 
     In a hook, `easystack_diff(job.working_dir)` is what the pull request does, and `globs`
     defaults to the site's `easystacks`. A broken easystack is listed in `problems`; `BotError`
     is raised only if the repository or `base` can't be read.
 
     With `dependencies`, the result also has `builds` and `unresolved`. In a hook, `robot_paths`
-    defaults to the site's.
+    defaults to the target's.
     """
     from tools.easybuild.easystack.selection import GLOBS_VARIABLE
-    from tools.graph.work_tree import diff_work_tree, search_here
+    from tools.graph.work_tree import diff_work_tree, robot_paths_here, search_here
 
     if globs is None:
         globs = json.loads(os.environ.get(GLOBS_VARIABLE, "[]"))
-    search = search_here(robot_paths) if dependencies else None
-    return diff_work_tree(Path(repo), base, [globs] if isinstance(globs, str) else globs, search)
+    globs = [globs] if isinstance(globs, str) else globs
+    search = search_here() if dependencies else None
+    return diff_work_tree(Path(repo), base, globs, search, robot_paths_here(robot_paths))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import eessi_bot
+from eessi_bot.terminal.lines import tell
 from eessi_bot.terminal.records import Format, FormatOption, print_records
 from tools.common.errors import BotError
 
@@ -28,14 +29,13 @@ def easystack_diff(
         typer.Option(
             metavar="A:B",
             help="Directories of easyconfigs. A relative one lies in the checkout. By default "
-            "`easyconfigs`, then an installed easybuild-easyconfigs.",
+            "`easyconfigs`, or all of a repository without easystacks, and then an installed "
+            "easybuild-easyconfigs.",
         ),
     ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """List the easyconfigs that a work tree adds, removes or changes."""
-    if robot_paths and not dependencies:
-        raise BotError("`--robot-paths` has no effect alone.", "Add `--dependencies`.")
     diff = eessi_bot.easystack_diff(
         repo, base, easystacks or None, dependencies=dependencies, robot_paths=robot_paths
     )
@@ -43,6 +43,8 @@ def easystack_diff(
         raise BotError(
             "\n".join(map(str, diff.problems)), "Correct the easystack and run this again."
         )
+    for warning in diff.warnings:
+        tell(f"warning: {warning}")
     names = {"added": diff.added, "removed": diff.removed, "changed": diff.changed}
     if format is Format.JSON:
         builds = [{"easyconfig": each.easyconfig, "needs": each.needs} for each in diff.builds]

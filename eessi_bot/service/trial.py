@@ -30,8 +30,8 @@ from tools.comments.page import page
 from tools.comments.view import MAX_ROWS
 from tools.common.bundled import EXAMPLES
 from tools.common.errors import BotError
+from tools.config.easybuild import EasyBuild
 from tools.config.model import Config
-from tools.config.sections import EasyBuild
 from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace

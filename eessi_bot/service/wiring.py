@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from eessi_bot.service.health import heartbeat_file
@@ -16,6 +17,7 @@ from tasks import legacy
 from tasks.bot import Bot
 from tasks.builds.advance import build_queue
 from tasks.builds.submitter import submit_queue
+from tasks.deploy import after_install
 from tasks.deploy.install import installer
 from tasks.intake.events import cancel_queue, event_queue
 from tasks.jobs.history import Historian
@@ -59,6 +61,7 @@ def event_handler_steps(bot: Bot) -> dict[str, Step]:
         "submitter": submit_queue(bot),
         "deployer": event_queue(bot, ("labeled",)),
         "installer": every(_INSTALL_GAP_S, installer(bot).finish_interrupted),
+        "after-install": every(_INSTALL_GAP_S, partial(after_install.run_waiting, bot)),
         "cleaner": event_queue(bot, ("closed",)),
     }
 

@@ -33,6 +33,7 @@ _LONGEST_STEP_S = {
     "deployer": 24 * 3600,  # all of a pull request's uploads
     "cleaner": 12 * 3600,  # a copy to another file system
     "installer": 12 * 3600,  # removing what was replaced
+    "after-install": 24 * 3600,  # all that wait, for an hour each
     "poller": 1800,
     "take-over": 3600,
     "reporter": 1800,

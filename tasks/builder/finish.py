@@ -17,7 +17,7 @@ from tools.common.errors import BotError
 from tools.common.isolated import call_in_child
 from tools.config.model import Config
 from tools.config.repos import read_repositories
-from tools.model import Build, Cause, Installation, Job, Kind, Report, Result
+from tools.model import PASSED, Build, Cause, Installation, Job, Kind, Report, Result
 from tools.slurm.ending import Ending
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def report_of_graph(bot: Bot, build: Build) -> Report:
         # Not the present, since the bot may have been down.
         max(max(job.times.ended, job.times.latest) for job in jobs) or time.time(),
         causes=causes,
-        artefacts=(_artefact_name(config, build),) if is_uploaded else (),
+        artefacts=(artefact_name(config, build),) if is_uploaded else (),
         charts=_draw(config, build, installations, jobs),
         next_step=_next_step(build, result, causes, installations),
         reproduce=how_to_reproduce(build, jobs[0], failed) if is_reproducible else "",
@@ -72,7 +72,9 @@ def _result(build: Build, installations: Sequence[Installation]) -> Result:
         return Result.CANCELLED
     if build.staging.cause or not is_surveyed or not all(e.is_staged for e in installations):
         return Result.FAILED
-    return Result.BUILT if installations else Result.UP_TO_DATE
+    if installations:
+        return Result.BUILT
+    return Result.UP_TO_DATE if build.staging.installed else Result.NOTHING_TO_BUILD
 
 
 def _causes(build: Build, installations: Sequence[Installation]) -> tuple[Cause, ...]:
@@ -93,7 +95,7 @@ def _needs_admin(build: Build) -> bool:
 def _next_step(
     build: Build, result: Result, causes: Sequence[Cause], installations: Sequence[Installation]
 ) -> str:
-    if result in (Result.BUILT, Result.UP_TO_DATE):
+    if result in PASSED:
         return ""
     is_kept = any(each.is_staged for each in installations)
     what = "only what failed or changed" if is_kept else "it again"
@@ -122,7 +124,7 @@ def _elapsed_s(job: Job) -> int:
     return (job.report.usage.elapsed_s or 0) if job.report and job.report.usage else 0
 
 
-def _artefact_name(config: Config, build: Build) -> str:
+def artefact_name(config: Config, build: Build) -> str:
     target, node = build.target, config.node_types.get(build.target.node_type)
     version = read_repositories(config).settings(target.repo_id).get("repo_version")
     platform = [target.arch, *(["accel", target.accelerator] if target.accelerator else [])]

@@ -8,19 +8,23 @@ from tasks.bot import Bot
 from tasks.builder.jobs import JOBS, max_jobs, with_hook
 from tasks.builder.survey import queue_wait_s
 from tasks.jobs.options import all_options, of_node_type
-from tasks.site.changes import changes_by_repository
+from tasks.site.changes import question_for
 from tasks.site.confinement import hidden_from_jobs
+from tasks.site.installed import records_for, without_repeats
 from tools.builder import grouping, mounted, target_options
 from tools.builder.staging import LOGS, make, origin_directory
 from tools.common import trees
 from tools.common.errors import BotError
 from tools.config.model import real_accelerator
 from tools.config.stacks import sharing_stack
-from tools.graph.changes import MAX_EASYCONFIGS, Changes
+from tools.easybuild.touched import Entries
+from tools.graph.changes import MAX_EASYCONFIGS
+from tools.graph.entries import entries_for
 from tools.model import Build, Estimate, Installation, Job, Staging
 from tools.slurm.options import Layer, Option
 
 _MAX_PROBLEMS = 5
+_MAX_FILES = 50_000
 _NOT_PACKED = (
     "`pack:on` has no effect, since the jobs of the bot's own builder are not packed. For one job "
     "that builds everything, an admin can set `[easybuild] max_jobs = 1`."
@@ -40,8 +44,11 @@ def start(
     after_hook: Sequence[Option],
 ) -> tuple[Build, Job]:
     """Both as they are afterwards. The job is now the one that finds out what is missing."""
-    config, changes = bot.config(), buildable_changes(bot, build)
-    _check_target(bot, build, changes)
+    config, entries = bot.config(), entries_of(bot, build)
+    if new := [each for each in entries.warnings if each not in build.change.warnings]:
+        with bot.store.builds.edit(build.id) as build:
+            build.change = replace(build.change, warnings=(*build.change.warnings, *new))
+    check_buildable(bot, build, entries)
     staging = Staging(
         origin_directory(config, build.origin) / build.token,
         config.installpath(build.target),
@@ -55,8 +62,8 @@ def start(
         trees.remove(build.directory / name)
     mounted.check(bot.store.directory, staging.installpath)
     present = mounted.remember(bot.store.directory, staging.installpath)
-    entries, edited, reusable = changes.entries, changes.edited, _reusable(bot, build)
-    make(config, build, staging, entries, edited, reusable, _hidden(bot), present)
+    entries, records = without_repeats(bot, build, entries), dict(records_for(bot, build, entries))
+    make(config, build, staging, entries, records, _reusable(bot, build), _hidden(bot), present)
 
     is_parallel = max_jobs(bot) == 1
     builds_all = is_parallel or _is_one_job_sooner(estimate, queue_wait_s(bot, build))
@@ -67,10 +74,10 @@ def start(
     return build, job
 
 
-def _check_target(bot: Bot, build: Build, changes: Changes) -> None:
+def _check_target(bot: Bot, build: Build, entries: Entries) -> None:
     config, target = bot.config(), build.target
     node = config.node_types[target.node_type]
-    target_options.check(target, node.cpu_subdir, changes.entries)
+    target_options.check(target, node.cpu_subdir, entries.asked_for)
     hint = "An admin has to end `[easybuild] installpath` with `/{arch}/{accelerator}`."
     if others := sharing_stack(config, target):
         what = f"Code for `{target}` would go into the stack of the node type `{others[0]}`."
@@ -90,23 +97,25 @@ def _reusable(bot: Bot, build: Build) -> list[Installation]:
     return found
 
 
-def buildable_changes(bot: Bot, build: Build) -> Changes:
+def entries_of(bot: Bot, build: Build) -> Entries:
     assert build.source
-    changes = changes_by_repository(bot, build.origin.repo, build.source).get(
-        build.target.repo_id, Changes()
-    )
-    if not changes.is_readable:
-        raise BotError(" ".join(changes.warnings[:_MAX_PROBLEMS]), "Push a fix, then `bot: retry`.")
-    if changes.more:
+    question = question_for(bot, build.origin.repo, build.source, build.target)
+    options = bot.config().easybuild_for(build.target).options
+    return entries_for(question, build.target.repo_id, options)
+
+
+def check_buildable(bot: Bot, build: Build, entries: Entries) -> None:
+    if entries.problems:
+        raise BotError(" ".join(entries.problems[:_MAX_PROBLEMS]), "Push a fix, then `bot: retry`.")
+    if len(entries.asked_for) > MAX_EASYCONFIGS:
         raise BotError(f"It adds over {MAX_EASYCONFIGS:,} easyconfigs.", "Split the pull request.")
-    if problems := [each.problem for each in changes.entries if each.problem]:
-        hint = "Leave it out. An admin can give `eb` options in `[easybuild] options` in app.cfg."
-        raise BotError(" ".join(problems[:_MAX_PROBLEMS]), hint)
-    if not changes.entries:
-        raise NothingToBuildError(
-            "No entry of an easystack is new or changed, and no easyconfig that one needs."
-        )
-    return changes
+    if len(entries.touched.paths) + len(entries.touched.deleted) > _MAX_FILES:
+        raise BotError(f"It changes over {_MAX_FILES:,} files.", "Split the pull request.")
+    if problems := [each.problem for each in entries.asked_for if each.problem]:
+        raise BotError(" ".join(problems[:_MAX_PROBLEMS]))
+    if not (entries.asked_for or entries.touched):
+        raise NothingToBuildError("It changes no entry, and no file that goes into a build.")
+    _check_target(bot, build, entries)
 
 
 def _is_one_job_sooner(estimate: Estimate, wait_s: float) -> bool:

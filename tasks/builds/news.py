@@ -13,6 +13,7 @@ from tools.store.outbox import Urgency
 _TELL_OF_DELAY_AFTER_S = 300
 # Further failures are only progress, or a broken graph would use up the hour's writes.
 _URGENT_FAILURES = 3
+_MAX_WARNINGS = 10
 
 
 def tell_of_progress(bot: Bot, build: Build, failed_before: int) -> None:
@@ -42,7 +43,7 @@ def tell_of_progress(bot: Bot, build: Build, failed_before: int) -> None:
 def tell_of_end(bot: Bot, build: Build, job: Job) -> None:
     """`job` is its first."""
     assert build.report
-    if build.report.ended_as is Result.NOTHING_TO_BUILD:
+    if build.report.ended_as is Result.NOTHING_TO_BUILD and build.report.problem:
         _tell_of_nothing(bot, build, job)
     elif build.report.problem:
         _tell_of_refusal(bot, build, job)
@@ -82,9 +83,11 @@ def _tell_of_nothing(bot: Bot, build: Build, job: Job) -> None:
     alike = [
         each
         for each, _ in of_same_comment(bot, build, job)
-        if each.report and each.report.ended_as is Result.NOTHING_TO_BUILD
+        if each.report and each.report.ended_as is Result.NOTHING_TO_BUILD and each.report.problem
     ]
+    warnings = dict.fromkeys(warning for each in alike for warning in each.change.warnings)
     body = f"✅ **Nothing to build** for {target_names(alike)}. {build.report.problem.explanation}"
+    body += "".join(f"\n\n⚠️ {prose(each)}" for each in list(warnings)[:_MAX_WARNINGS])
     bot.keep_reply(build.origin, f"nothing for {topic_of(build, job)}", body)
 
 

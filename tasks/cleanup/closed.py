@@ -29,6 +29,7 @@ def clean_up(bot: Bot, received: Received, event: Closed) -> None:
     pr = event.pr
     if not cancel_closed(bot, event):
         return
+    bot.store.stack_log.note_pull(pr, is_open=False)
     unfinished = _unfinished(bot, pr)
     if unfinished and received.failed_tries < _MAX_WAITING_TRIES:
         raise NotYetError("Its jobs have not been reported yet.")

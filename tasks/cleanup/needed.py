@@ -72,7 +72,7 @@ def _for_the_label(config: Config, build: Build) -> Iterator[str | Path]:
         return
     is_uploaded = bool(report.artefacts) and settings.upload_policy != "none"
     is_installed = build.staging is not None and not build.staging.test_only
-    is_done = build.is_deployed("upload" if is_uploaded else "install")
+    is_done = build.is_deployed("upload") if is_uploaded else build.is_deployed("install", "pack")
     is_closed = build.directory.is_relative_to(config.trash_bin_dir)
     if (is_uploaded or is_installed) and not (is_done or is_closed) and build.directory.exists():
         yield _event_of(build.directory)

@@ -11,7 +11,8 @@ from tasks.builds.standing import goal_of, standing_of
 from tasks.commands.cancel import is_cancelled_already
 from tasks.commands.pinning import pinned_source
 from tasks.commands.request import Commit, Request, command
-from tasks.site.changes import changes_by_repository, with_what_was_built
+from tasks.site.changes import changes_by_repository, robot_paths_for, with_what_was_built
+from tasks.site.installed import without_installed
 from tasks.site.overrides import check_overrides, overrides_in
 from tasks.site.targets import native_command, passes_filters, requested_targets
 from tools.comments.commands import refuse_stray_values
@@ -64,7 +65,7 @@ def start_builds(bot: Bot, request: Request, wanted: Wanted) -> Commit:
 
     def store() -> Outcome:
         if wanted:
-            source, changes = _pinned(bot, request)
+            source, changes = _pinned(bot, request, wanted[0][0])
             bot.show_totals(request.pr, source, _unconcerned(changes))
         if wanted and not new:
             return Outcome("answered", NOTHING_MISSING)
@@ -125,7 +126,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[tuple[Build, 
         _check_limits(bot, request, len(wanted))
     bot.react(request.pr, request.comment.comment_id, "eyes")
 
-    source, changes = _pinned(bot, request)
+    source, changes = _pinned(bot, request, wanted[0][0])
     earlier, unconcerned = bot.store.builds.of(request.pr), _unconcerned(changes)
     if request.arguments.only_missing:
         found = standing_of(config, earlier, source.head_sha, source.base_branch, unconcerned).found
@@ -138,6 +139,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[tuple[Build, 
     directories = _job_directories(config, request, [target for target, _ in wanted])
     new = []
     for (target, overrides), directory in zip(wanted, directories, strict=True):
+        changes = _pinned(bot, request, target)[1]
         own = changes.get(target.repo_id, Changes())
         change = Change(own.easyconfigs, own.more, own.warnings, unconcerned)
         build = Build(
@@ -145,9 +147,10 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[tuple[Build, 
         )
         build.asked_at = request.comment.at
         estimate = request.once(
-            ("estimate", source, target.repo_id),
+            ("estimate", source, target.repo_id, robot_paths_for(config, target)),
             partial(with_what_was_built, bot, changes, target.repo_id, source, earlier),
         )
+        estimate = without_installed(bot, target, estimate)
         setup = Setup(
             pack_event=request.received.id if _is_packed(bot, target, overrides) else None
         )
@@ -157,10 +160,11 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[tuple[Build, 
     return new
 
 
-def _pinned(bot: Bot, request: Request) -> tuple[Source, Mapping[str, Changes]]:
-    """Only the first call for a comment does any work."""
+def _pinned(bot: Bot, request: Request, target: Target) -> tuple[Source, Mapping[str, Changes]]:
+    """Only the first call for a comment and a target's robot paths does any work."""
     source = pinned_source(bot, request)
-    return source, request.once(source, lambda: changes_by_repository(bot, request.pr.repo, source))
+    find = partial(changes_by_repository, bot, request.pr.repo, source, target)
+    return source, request.once((source, robot_paths_for(bot.config(), target)), find)
 
 
 def _unconcerned(changes: Mapping[str, Changes]) -> tuple[str, ...]:

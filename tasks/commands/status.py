@@ -61,7 +61,7 @@ def _not_concerned(bot: Bot, pull: PullRequest) -> set[str]:
         return set()
     try:
         source = source_of(bot, pull, *fetch(bot, pull), pull.head_sha)
-        changes = changes_by_repository(bot, pull.ref.repo, source, resolves=False)
+        changes = changes_by_repository(bot, pull.ref.repo, source, None)
     except BotError:
         return set()
     return {repo_id.lower() for repo_id, each in changes.items() if not each.is_concerned}

@@ -4,9 +4,12 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from tasks.bot import Bot
-from tools.builder import mounted
+from tasks.builder.finish import artefact_name
+from tasks.deploy.record import record
+from tools.builder import sources, staged
 from tools.builder.install import Installer, UnfinishedError, unfinished
 from tools.builder.journal import Journal
 from tools.builder.staged import StagedBuild, StaleError
@@ -16,7 +19,7 @@ from tools.comments.markdown import code, prose
 from tools.common.errors import BotError, as_bot_error
 from tools.config.model import Config
 from tools.config.repos import read_repositories
-from tools.model import Build, Deploy, Live, Result
+from tools.model import Build, Deploy, DeployStep, Result
 from tools.store.inbox import Received
 
 log = logging.getLogger(__name__)
@@ -27,7 +30,7 @@ def installer(bot: Bot) -> Installer:
         # A store that was restored from a backup may lack the build, or have given its id away.
         build = bot.store.builds.find(journal.build_id)
         if build and build.staging and build.created_at <= journal.started_at:
-            _record_installed(bot, build, journal.approved_by)
+            record(bot, build, "install", journal.approved_by)
 
     return Installer(bot.store.directory, on_installed)
 
@@ -47,27 +50,54 @@ def finish_installing(bot: Bot, builds: Sequence[Build]) -> list[str]:
 
 
 def install(bot: Bot, received: Received, build: Build) -> str:
-    """Returns why it is not live now, as an item of a Markdown list; nothing if it is."""
+    """Returns why it is not live now, as an item of a Markdown list; nothing if it is. With
+    `install = false`, it is only packed."""
     by = received.event.sender
+    step: Literal["install", "pack"] = "install" if bot.config().easybuild.install else "pack"
+    _keep_sources(bot, received, build)
     try:
-        _install(bot, build, by)
+        _install(bot, build, by, step)
     except (BotError, OSError) as error:
-        log.warning("%s: not installed: %s", build, error)
-        refused = Deploy(
-            "install", time.time(), by, received.id, _why(error), isinstance(error, StaleError)
-        )
-        with bot.store.builds.edit(build.id) as build:
-            if build.is_deployed("install"):
-                why = prose(_why(error))
-                return f"- {code(str(build.target))} is installed, but has no tarball. {why}"
-            # The event is handled again after a crash, and while it waits for a comment.
-            if not any(each.event == received.id for each in build.deploys):
-                build.deploys.append(refused)
-                bot.show(build)
-                bot.show_status(build)
-        return _refusal(build, error)
-    _record_installed(bot, build, by)
+        log.warning("%s: not %sed: %s", build, step, error)
+        if bot.store.builds.get(build.id).is_deployed(step):
+            return (
+                f"- {code(str(build.target))} is {step}ed, but has no tarball. {prose(_why(error))}"
+            )
+        is_stale = isinstance(error, StaleError)
+        _add_try(bot, build, Deploy(step, time.time(), by, received.id, _why(error), is_stale))
+        return _refusal(build, error, step)
+    record(bot, build, step, by)
     return ""
+
+
+def _add_try(bot: Bot, build: Build, tried: Deploy) -> None:
+    with bot.store.builds.edit(build.id) as build:
+        # The event is handled again after a crash, and while it waits for a comment.
+        if not any((each.event, each.step) == (tried.event, tried.step) for each in build.deploys):
+            build.deploys.append(tried)
+            bot.show(build)
+            bot.show_status(build)
+
+
+def _keep_sources(bot: Bot, received: Received, build: Build) -> None:
+    """First, so that no crash can leave software without them. A failure stops nothing."""
+    assert build.staging
+    has_failed, problem = bool(build.problem_in("sources")), ""
+    if build.staging.first_format or (build.is_deployed("install", "pack") and not has_failed):
+        return
+    try:
+        for each in bot.store.installations.of(build.id):
+            sources.keep(staged.read(each))
+    except StaleError as error:
+        if not has_failed:  # the installation will say it
+            return
+        problem = error.message
+    except OSError as error:
+        problem = _why(error)
+    if problem or has_failed:
+        _add_try(
+            bot, build, Deploy("sources", time.time(), received.event.sender, received.id, problem)
+        )
 
 
 def _why(error: BotError | OSError) -> str:
@@ -76,8 +106,8 @@ def _why(error: BotError | OSError) -> str:
     return f"{known.message} {known.hint}".strip()
 
 
-def _refusal(build: Build, error: BotError | OSError) -> str:
-    how = "is not installed yet" if isinstance(error, UnfinishedError) else "was not installed"
+def _refusal(build: Build, error: BotError | OSError, step: str = "install") -> str:
+    how = "is not installed yet" if isinstance(error, UnfinishedError) else f"was not {step}ed"
     why = _why(error)
     if isinstance(error, StaleError):
         why += f" Send `{command_for(build.target, 'retry')}`, and then set the label again."
@@ -89,38 +119,21 @@ def _staged(bot: Bot, build: Build) -> StagedBuild:
     return StagedBuild(build.id, build.staging, bot.store.installations.of(build.id))
 
 
-def _install(bot: Bot, build: Build, by: str) -> None:
+def _install(bot: Bot, build: Build, by: str, step: DeployStep) -> None:
     config, name, tarball = bot.config(), build.artefact, None
     is_packed = (
         build.report and name in build.report.checksums and (build.directory / name).exists()
     )
-    if name and config.deploycfg.upload_policy != "none":
+    if step == "pack" or (name and config.deploycfg.upload_policy != "none"):
+        name = name or artefact_name(config, build)
         tarball = Tarball(build.directory / name, _prefix(config, build))
-    if build.is_deployed("install") and (is_packed or not tarball):
+    if build.is_deployed(step) and (is_packed or not tarball):
         return
-    if checksum := installer(bot).install(_staged(bot, build), by, tarball):
+    only_packs = step == "pack"
+    if checksum := installer(bot).install(_staged(bot, build), by, tarball, only_packs=only_packs):
         with bot.store.builds.edit(build.id) as build:
-            build.report = build.report and replace(build.report, checksums={name: checksum})
-
-
-def _record_installed(bot: Bot, build: Build, by: str) -> None:
-    """Only the first call for a build changes anything."""
-    staging = build.staging
-    assert staging
-    if bot.store.builds.get(build.id).is_deployed("install"):
-        return
-    roots = [staging.roots[kind] for kind in ("software", "modules") if staging.roots]
-    mounted.remember(bot.store.directory, staging.installpath, roots, build.target.accelerator)
-    installations, live = bot.store.installations.of(build.id), Live(time.time(), by)
-    for each in installations:
-        each.live = live
-    with bot.store.builds.edit(build.id) as build:
-        if not build.is_deployed("install"):
-            bot.store.installations.save(installations)
-            build.deploys.append(Deploy("install", live.at, by))
-            bot.show(build)
-            bot.show_status(build)
-    log.info("%s: installed in %s", build, staging.installpath)
+            assert build.report
+            build.report = replace(build.report, artefacts=(name,), checksums={name: checksum})
 
 
 def _prefix(config: Config, build: Build) -> str:

@@ -8,16 +8,18 @@ from tasks import legacy
 from tasks.bot import Bot
 from tasks.commands.pinning import fetch
 from tasks.commands.reviewed import Act, base_is_uncertain, head_is_uncertain
+from tasks.deploy import after_install
 from tasks.deploy.install import finish_installing, install
 from tasks.deploy.selection import Selection, revision, select
 from tasks.deploy.uploads import apply_policy, list_uploads, upload_all, upload_of
+from tools.comments.headline import problems_afterwards
 from tools.comments.markdown import code, prose
 from tools.common import units
 from tools.common.text import clipped, first_of
 from tools.config.sections import ChatLevel
 from tools.config.values import is_listed
 from tools.forge.events import Labeled
-from tools.model import Build, PullRequest
+from tools.model import Build, DeployStep, PullRequest
 from tools.store.inbox import LABEL_LINE, Outcome, Received
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ def deploy(bot: Bot, received: Received, event: Labeled) -> None:
         remarks = ["This site's `upload_policy` is `none`."]
     else:
         pull = bot.forge.pull_request(event.pr)
+        bot.store.stack_log.note_pull(event.pr, is_open=pull.is_open)
         doubt = _doubt(bot, received, event, pull)
         remarks = [f"{doubt} {_AGAIN}"] if doubt else _deploy_head(bot, received, pull)
     list_uploads(bot, received)
@@ -94,16 +97,11 @@ def _deploy_head(bot: Bot, received: Received, pull: PullRequest) -> list[str]:
     uploadable = [each for each in selection.builds if not refusals.get(each.id)]
     chosen, had_their_turn = apply_policy(bot, received, uploadable)
     upload_all(bot, received, chosen, fetch_base)
+    afterwards = _follow_up(bot, [each for each in uploadable if each.staging])
 
     groups = {
-        "Installed already": [
-            each
-            for each in selection.builds
-            if any(
-                e.step == "install" and not e.problem and e.at < received.received_at
-                for e in each.deploys
-            )
-        ],
+        "Installed already": _done_before(received, selection.builds, "install"),
+        "Packed already": _done_before(received, selection.builds, "pack"),
         "Without an artefact": [
             b for b in selection.builds if not (chosen or b.staging or b.artefact)
         ],
@@ -111,7 +109,33 @@ def _deploy_head(bot: Bot, received: Received, pull: PullRequest) -> list[str]:
     }
     remarks = [f"{why}: {_jobs(bot, group)}." for why, group in groups.items() if group]
     remarks += filter(None, ["\n".join(filter(None, refusals.values()))])
-    return [*remarks, *_failed_uploads(bot, received, chosen), *_left_out(selection, pull)]
+    remarks += [*_failed_uploads(bot, received, chosen), *afterwards]
+    return remarks + _left_out(selection, pull)
+
+
+def _done_before(received: Received, builds: Sequence[Build], step: DeployStep) -> list[Build]:
+    """Without those that still had something to be tried again."""
+    return [
+        build
+        for build in builds
+        if any(
+            e.step == step and not e.problem and e.at < received.received_at for e in build.deploys
+        )
+        and not (build.problem_in("after_install") or build.problem_in("sources"))
+    ]
+
+
+def _follow_up(bot: Bot, builds: Sequence[Build]) -> list[str]:
+    """Returns what has failed."""
+    for build in builds:
+        bot.store.follow_ups.retry(build.id)
+    after_install.run_waiting(bot, waits=bool(builds))
+    lines = [
+        f"- {code(str(build.target))}: {prose(problem)}"
+        for build in (bot.store.builds.get(each.id) for each in builds)
+        for problem in problems_afterwards(build)
+    ]
+    return ["\n".join(lines), f"An admin has to correct that. {_AGAIN}"] if lines else []
 
 
 def _failed_uploads(bot: Bot, received: Received, builds: Sequence[Build]) -> list[str]:
@@ -147,10 +171,11 @@ def _answer(bot: Bot, received: Received, remarks: Sequence[str]) -> None:
     done = [
         e.step for b in builds for e in b.deploys if e.at >= received.received_at and not e.problem
     ]
-    installed, uploaded = done.count("install"), done.count("upload")
+    verb: DeployStep = "install" if bot.config().easybuild.install else "pack"
+    installed, uploaded = done.count(verb), done.count("upload")
     lead = f"uploaded {units.count(uploaded, 'artefact') if uploaded else 'nothing'}"
     if any(build.staging for build in builds):
-        how_many = f"installed {units.count(installed, 'build') if installed else 'nothing'}"
+        how_many = f"{verb}ed {units.count(installed, 'build') if installed else 'nothing'}"
         lead = f"{how_many} and {lead}" if uploaded else how_many
     body = "\n\n".join([f"{code(bot.config().github.app_name)} {lead}.", *remarks])
     has_failed = any(e.event == received.id and e.problem for b in builds for e in b.deploys)

@@ -53,7 +53,7 @@ def select(bot: Bot, pull: PullRequest, fetch_base: FetchBase) -> Selection:
                 each
                 for each in builds
                 if not (each.staging and goal_of(each.target) == its.goal)
-                or (its.result is not Result.BUILT and each.is_deployed("install"))
+                or (its.result is not Result.BUILT and each.is_deployed("install", "pack"))
             ]
             builds += [build] if its.result is Result.BUILT else []
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from tasks.bot import Bot
+from tasks.builder.finish import has_bucket
 from tasks.deploy.policy import newest_of_each_payload, uploaded_before
 from tasks.deploy.upload import FetchBase, upload
 from tasks.posts.comment import with_checked_comment
@@ -26,7 +27,7 @@ def apply_policy(
     """The builds to upload, and those that `once` holds back."""
     policy, chosen = (
         bot.config().deploycfg.upload_policy,
-        [each for each in builds if each.artefact],
+        [e for e in builds if e.artefact and (has_bucket(bot.config()) or not e.staging)],
     )
     if policy == "none":
         return [], []

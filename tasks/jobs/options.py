@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.jobs.sizing import size, with_expectations
-from tasks.site.changes import search_of
+from tasks.site.changes import robot_paths_for, search_of
 from tasks.site.overrides import override_options
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -81,7 +81,7 @@ def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
             sandbox=config.buildenv.submit_opts_sandbox,
             hidden=search.hidden,
             easystack_globs=config.buildenv.easystacks,
-            robot_paths=search.robot_paths,
+            robot_paths=robot_paths_for(config, build.target),
             easyconfig_cache=search.cache,
         )
     if result is None:

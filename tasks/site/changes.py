@@ -5,39 +5,54 @@ from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.site.confinement import secret_paths
+from tasks.site.targets import native_targets
+from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.easybuild.easystack.scope import Scope
+from tools.easybuild.trees import RobotPaths
 from tools.git.mirror import Mirror
 from tools.graph.changes import MAX_EASYCONFIGS, Changes, Question, changes_of
-from tools.graph.search import Search, robot_paths_of
-from tools.model import Build, Estimate, Expected, Result, Source
+from tools.graph.search import Search
+from tools.model import Build, Estimate, Expected, Result, Source, Target
 
 
 def changes_by_repository(
-    bot: Bot, repo: str, source: Source, *, resolves: bool = True
+    bot: Bot, repo: str, source: Source, target: Target | None
 ) -> dict[str, Changes]:
+    """Without a target, whose robot paths they need, dependencies are left out."""
+    search = search_of(bot) if target else None
+    return changes_of(replace(question_for(bot, repo, source, target), search=search))
+
+
+def question_for(bot: Bot, repo: str, source: Source, target: Target | None) -> Question:
     config = bot.config()
     repositories = read_repositories(config)
     ids = [each for node in config.node_types.values() for each in repositories.built_on(node)]
     # Other instances' repositories count too: a file that is theirs is not ours.
     ids += [each for each in repositories.sections or () if each not in map(str.lower, ids)]
-    scopes = (Scope(each, *repositories.claims(each)) for each in dict.fromkeys(ids))
-    return changes_of(
-        Question(
-            Mirror(bot.store.directory, repo).path,
-            source,
-            tuple(config.buildenv.easystacks),
-            tuple(config.submit_rules),
-            tuple(scopes),
-            search_of(bot) if resolves else None,
-        )
+    return Question(
+        Mirror(bot.store.directory, repo).path,
+        source,
+        tuple(config.buildenv.easystacks),
+        tuple(config.submit_rules),
+        tuple(Scope(each, *repositories.claims(each)) for each in dict.fromkeys(ids)),
+        robot_paths_for(config, target) if target else RobotPaths(),
+        search=None,
     )
+
+
+def robot_paths_for(config: Config, target: Target) -> RobotPaths:
+    own, *others = (
+        RobotPaths(config.easybuild_for(each).robot_paths)
+        for each in (target, *native_targets(config, config.node_types))
+    )
+    theirs = {path for each in others for path in each.in_repository} - set(own.in_repository)
+    return RobotPaths(own.written, tuple(sorted(theirs)))
 
 
 def search_of(bot: Bot) -> Search:
     site = bot.config().buildenv
     return Search(
-        robot_paths_of(bot.config().easybuild.robot_paths),
         bot.store.directory / "easyconfigs.json",
         tries_sandbox=site.submit_opts_sandbox != "off",
         may_run_unconfined=site.allow_update_submit_opts and site.submit_opts_sandbox == "off",

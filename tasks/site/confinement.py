@@ -72,16 +72,18 @@ def image_cache(config: Config) -> str:
 def trusted_paths(config: Config) -> list[Path]:
     """What is run outside the sandbox, or deployed."""
     site, deploy, manager = config.buildenv, config.deploycfg, config.job_manager
-    commands = [site.submit_command, site.cancel_command, config.easybuild.command]
+    commands = [site.submit_command, site.cancel_command, config.easybuild.after_install[:1]]
+    commands += [each.command or () for each in config.easybuild_settings]
     commands += [manager.poll_command, manager.scontrol_command, deploy.artefact_upload_script]
     commands += [(each.script, *each.container_runtime) for each in deploy.signing.values()]
     words = [word for command in commands for word in command]
     words += [site.site_config_script, site.build_job_script.partition("@")[0]]
-    words += [*config.easybuild.robot_paths.split(":")]
+    for each in config.easybuild_settings:
+        words += [*(each.robot_paths or "").split(":"), str(each.installpath or "")]
     words += [node.container for node in config.node_types.values()]
     words += [str(config.repo_targets.repos_cfg_dir or "")]
     # Up to the part that differs by target.
-    words += [re.sub(r"/[^/]*{.*", "", str(config.easybuild.installpath or ""))]
+    words = [re.sub(r"/[^/]*(?<!\$){.*", "", word) for word in words]
     named = (Path(word).expanduser() for word in words if word.startswith(("/", "~/", "$")))
     return [*own_installation(), config.directory, *named]
 

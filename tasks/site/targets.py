@@ -7,7 +7,7 @@ from tools.comments.commands import Arguments, Platform, check_target
 from tools.common.errors import BotError
 from tools.common.patterns import all_match
 from tools.config.model import Config, real_accelerator
-from tools.config.repos import read_repositories
+from tools.config.repos import DEFAULT_ID, read_repositories
 from tools.config.sections import NodeType
 from tools.model import Target
 
@@ -37,6 +37,12 @@ def requested_targets(config: Config, arguments: Arguments) -> list[Target]:
 def native_targets(config: Config, node_types: Iterable[str]) -> list[Target]:
     nodes = ((name, config.node_types[name]) for name in node_types)
     return _targets(config, ((name, node, _native(node), None) for name, node in nodes))
+
+
+def native_target(config: Config, node_type: str) -> Target:
+    """For its first repository id."""
+    unused = Target(node_type, DEFAULT_ID, config.node_types[node_type].cpu_subdir)
+    return next(iter(native_targets(config, [node_type])), unused)
 
 
 def _targets(config: Config, nodes: Iterable[_Match]) -> list[Target]:

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.github import GitHub
-from tests.support.site import Site
+from tests.support.services import LMOD, require
+from tests.support.site import Site, node_types
 
 
 @pytest.fixture
@@ -14,3 +15,16 @@ def site(tmp_path, slurm, monkeypatch):
         site.close()
         print(site.log[-20_000:])
     assert site.expects_traceback or "Traceback" not in site.log
+
+
+@pytest.fixture
+def live(site, tmp_path):
+    """The stack of a site that is set up for the bot's own builder."""
+    require(LMOD, "lmod")
+    require("bwrap", "bubblewrap")
+    site.configure(
+        easybuild={"installpath": tmp_path / "live" / "{arch}", "max_jobs": 1},
+        architecturetargets=node_types(zen4="-c 2 --mem=1G"),
+        deploycfg={"deploy_permission": "maintainer"},
+    )
+    return tmp_path / "live" / "x86_64/amd/zen4"

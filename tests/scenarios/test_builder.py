@@ -142,7 +142,7 @@ def test_a_graphs_totals_are_those_of_sacct(site):
         waste = {each.name: each for each in waste_by_software(store, 0, Filter())}
 
     held, used, failed = {}, 0, []
-    for job in (each["job_id"] for each in listed["jobs"]):
+    for job in listed["jobs"]:
         fields = ["sacct", "-nP", "-o", "CPUTimeRAW,TotalCPU,State", "-j", job]
         core_s, cpu, state = site.slurm.run(*fields).splitlines()[0].split("|")
         minutes, seconds = cpu.split(":")

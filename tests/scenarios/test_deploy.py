@@ -140,8 +140,8 @@ def test_uploaded_is_said_only_when_every_object_arrived_and_never_of_an_old_com
         "`eessi-bot` uploaded nothing.\n\n"
         f"It has no successful build of `{head[:12]}` on `main`.\n\n"
         "These targets were left out:\n\n"
-        f"- `x86_64/amd/zen4` has only the outdated job `{site.job_id(comment)}` of "
-        f"`{built[:12]}` on `main`: `bot: build on:arch=zen4 for:arch=x86_64/amd/zen4`\n\n"
+        f"- `x86_64/amd/zen4/default` has only the outdated job `{site.job_id(comment)}` of "
+        f"`{built[:12]}` on `main`: `bot: build for:arch=x86_64/amd/zen4`\n\n"
         "Once they are built, remove the label and add it again."
     )
     assert len(s3.objects(bucket)) == 1

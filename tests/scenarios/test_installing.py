@@ -8,29 +8,7 @@ import requests
 
 from tests.support import easystacks
 from tests.support.easystacks import BASE, as_a_user, files_in, listing, package, results
-from tests.support.services import require
-from tests.support.site import FINISHED, node_types
-
-
-@pytest.fixture
-def live(site, tmp_path):
-    require(easystacks.LMOD, "lmod")
-    require("bwrap", "bubblewrap")
-    site.configure(
-        easybuild={"installpath": tmp_path / "live" / "{arch}", "max_jobs": 1},
-        architecturetargets=node_types(zen4="-c 2 --mem=1G"),
-        deploycfg={"deploy_permission": "maintainer"},
-    )
-    return tmp_path / "live" / "x86_64/amd/zen4"
-
-
-def deploy(site, pr):
-    """What the bot then replies, if anything."""
-    before = len(pr.bot_comments)
-    pr.labels.clear()
-    pr.label("bot:deploy", by="maintainer")
-    site.settle()
-    return "".join(each.body for each in pr.bot_comments[before:])
+from tests.support.site import FINISHED
 
 
 @pytest.mark.slow_start
@@ -43,11 +21,11 @@ def test_the_label_installs_and_a_rebuild_replaces(site, live):
     comment = site.build(pr)
     assert not files_in(live)
 
-    assert deploy(site, pr) == ""
+    assert site.deploy(pr) == ""
     assert "|installed|2 modules in" in comment.body
     assert as_a_user(live / "modules/all", "Lib", "Lib").stdout == "Base\nLib\n"
     assert (live / "modules/tools/Lib/1.0.lua").resolve() == live / "modules/all/Lib/1.0.lua"
-    assert "installed nothing.\n\nInstalled already" in deploy(site, pr)
+    assert "installed nothing.\n\nInstalled already" in site.deploy(pr)
     assert comment.body.count("|installed|") == 1
 
     site.repo.commit(files | listing("Lib"))
@@ -59,13 +37,13 @@ def test_the_label_installs_and_a_rebuild_replaces(site, live):
     rebuild = site.open_pr(stamped("new"))
     assert "built, replaces the installed one" in site.build(rebuild).body
     assert (live / "software/Base/1.0/old").exists()
-    assert deploy(site, rebuild) == ""
+    assert site.deploy(rebuild) == ""
     assert [path.name for path in live.glob("software/Base/1.0/???") if path.is_file()] == ["new"]
 
-    assert "What it was built against has changed since: `Base/1.0`" in deploy(site, on_top)
+    assert "What it was built against has changed since: `Base/1.0`" in site.deploy(on_top)
     assert not (live / "software/App").exists()
     assert results(site.build(on_top, "bot: retry")) == {"App-1.0": "built"}
-    assert deploy(site, on_top) == ""
+    assert site.deploy(on_top) == ""
     assert as_a_user(live / "modules/all", "App", "App").stdout == "Base\nLib\nApp\n"
 
 
@@ -85,13 +63,13 @@ def test_a_hierarchy_of_modules(site, live):
     files = compiler | compiled("Base") | entries("Base")
     pr = site.open_pr(files, BASE)
     assert set(results(site.build(pr)).values()) == {"built"}
-    assert deploy(site, pr) == ""
+    assert site.deploy(pr) == ""
     site.repo.commit(files)
 
     # Lib needs a live module, and App a staged one, of the same level.
     pr = site.open_pr(compiled("Lib", ["Base"]) | compiled("App", ["Lib"]) | entries("Base", "App"))
     assert list(results(site.build(pr)).values()) == ["built", "built"]
-    assert deploy(site, pr) == ""
+    assert site.deploy(pr) == ""
 
     assert as_a_user(live / "modules/all/Core", "GCCcore App", "App").stdout == "Base\nLib\nApp\n"
     assert (live / "modules/all/Compiler/GCCcore/1.0/App/1.0.lua").is_file()
@@ -105,7 +83,7 @@ def test_a_sites_own_ways_and_what_goes_into_a_key(site, live, tmp_path):
     site.env["EASYBUILD_ROBOT_PATHS"] = str(tmp_path / "ecs")
     first = site.open_pr(listing("Base"), BASE)
     site.build(first)
-    assert deploy(site, first) == ""
+    assert site.deploy(first) == ""
     (live / "software/Base").rename(tmp_path / "elsewhere")
     (live / "software/Base").symlink_to(tmp_path / "elsewhere")
     site.repo.commit(listing("Base"))
@@ -134,7 +112,7 @@ def test_an_edit_of_the_sites_hooks_or_fresh_on_stops_reuse(site, live, tmp_path
     hooks("new hook")
 
     assert results(site.build(pr)) == {"App-1.0": "built"}
-    assert deploy(site, pr) == ""
+    assert site.deploy(pr) == ""
     assert "new hook" in (live / "modules/all/App/1.0.lua").read_text()
 
 
@@ -143,7 +121,7 @@ def test_failures_that_are_not_the_pull_requests_and_a_log_that_is_for_one_group
     group, go = grp.getgrgid(os.getgid()).gr_name, live / "software/Base/1.0/go"
     first = site.open_pr(package("Base") | listing("Base"), BASE)
     site.build(first)
-    deploy(site, first)
+    site.deploy(first)
     site.repo.commit(package("Base") | listing("Base"))
     waits = f"touch %(installdir)s/started; until [ -e {go} ]; do sleep 0.1; done; false"
     pr = site.open_pr(package("App", ["Base"], waits) | listing("Base", "App"))

@@ -121,9 +121,10 @@ class Bench:
         self.advancer = build_queue(self.bot)
 
     def _commit(self, files):
+        """None deletes a file."""
         for name, text in files.items():
             (self.repo / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.repo / name).write_text(text)
+            (self.repo / name).unlink() if text is None else (self.repo / name).write_text(text)
         git("add", "--all", cwd=self.repo)
         git("commit", "--quiet", "--message=A change", cwd=self.repo)
 

@@ -12,6 +12,7 @@ from tools.builder import staging
 from tools.builder.staged import StagedBuild
 from tools.config.model import Config
 from tools.easybuild.easystack.wanted import Wanted
+from tools.easybuild.touched import Entries
 from tools.model import Build, Cause, EasyconfigUsage, Job, PullRef, Staging, Target
 
 COLLECTION = PROJECT / ".cache/collection/easybuild/easyconfigs"
@@ -47,7 +48,8 @@ def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easy
     build = Build(PullRef("site/stack", 1), "me", target, top / "repo", None)
     place = Staging(config.staging_dir / "pr" / "build", top / "live")
     entries = [Wanted(name, name, "rebuild", ()) for name in names]
-    staging.make(config, build, place, entries, (), (), (), ())
+    asked = Entries(tuple(entries), robot_paths=config.easybuild.robot_paths or "easyconfigs")
+    staging.make(config, build, place, asked, {}, (), (), ())
     order = {"part": 0, "easyconfigs": [], "builds_all": builds, "is_parallel": False}
     order |= {"memory_bytes": None, "expected_bytes": {}, "interval_s": None}
     (build.directory / "_bot_order.json").write_text(json.dumps(order))

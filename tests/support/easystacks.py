@@ -10,14 +10,14 @@ EASYSTACK = "easystacks/stack.yml"
 BASE = {"README.md": "A stack.\n", EASYSTACK: "easyconfigs: []\n"}
 
 
-def package(name, needs=(), run="true", version="1.0", more=""):
+def package(name, needs=(), run="true", version="1.0", more="", easyblock="Bundle"):
     """Its program `bin/NAME` prints its name, after running those of what it needs."""
     lines = ["#!/bin/sh", "set -e", *needs, f"echo {name}"]
     program = f"%(installdir)s/bin/{name}"
     script = "\\n".join(lines)
     make = f"mkdir -p %(installdir)s/bin && printf '{script}\\n' >{program} && chmod +x {program}"
     text = f"""\
-easyblock = 'Bundle'
+easyblock = {easyblock!r}
 name = {name!r}
 version = {version!r}
 homepage = 'https://example.org'
@@ -31,6 +31,11 @@ moduleclass = 'tools'
 {more}
 """
     return {f"easyconfigs/{name}-{version}.eb": text}
+
+
+def patch(text):
+    """At level 0, it makes the file `patched`."""
+    return f"--- /dev/null\n+++ patched\n@@ -0,0 +1 @@\n+{text}\n"
 
 
 def listing(*names, **options):

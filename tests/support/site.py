@@ -81,7 +81,8 @@ class Site:
             **slurm.env,
             "PATH": f"{BIN}:{slurm.env['PATH']}",
             "GITHUB_APP_SECRET_TOKEN": github.webhook_secret,
-            # Its archive of easyconfigs would be in the home directory.
+            # These would be in the home directory.
+            "EASYBUILD_SOURCEPATH": str(directory / "sources"),
             "EASYBUILD_REPOSITORYPATH": str(directory / "archive"),
         }
         self.repo = None
@@ -179,6 +180,14 @@ class Site:
         self.say(pr, text)
         assert len(self.job_comments(pr)) == before + 1, pr.bot_comments[-1].body
         return self.wait_for(self.job_comments(pr)[-1], FINISHED)
+
+    def deploy(self, pr):
+        """Set the label. Returns what the bot then replies, if anything."""
+        before = len(pr.bot_comments)
+        pr.labels.clear()
+        pr.label("bot:deploy", by="maintainer")
+        self.settle()
+        return "".join(each.body for each in pr.bot_comments[before:])
 
     def running_build(self, pr, text="bot: build"):
         """The comment of the pull request's only job, once that runs."""

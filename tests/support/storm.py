@@ -127,7 +127,9 @@ class Storm:
         for pr in prs:
             goals = {arch for its, _, targets in self.expected if its is pr for _, arch in targets}
             summaries = [each.body for each in pr.bot_comments if "Summary by" in each.body]
-            if [f" {len(goals)} of {len(goals)} targets" in each for each in summaries] != [True]:
+            # The three node types themselves are never built.
+            right = f" {len(goals)} of {len(goals) + 3} targets built, 3 not tried"
+            if [right in each for each in summaries] != [True]:
                 broken.append(f"summaries: {summaries}")
         if (count := sum(len(pr.bot_comments) - 1 for pr in prs)) != self.tally["targets"]:
             broken.append(f"{count} comments for {self.tally['targets']} targets")

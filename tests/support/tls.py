@@ -12,8 +12,8 @@ from select import select
 from tests.support.services import free_ports, require
 
 
-def own_authority(directory):
-    """The file with its certificate, and a server's context for 127.0.0.1."""
+def own_authority(directory, names="IP:127.0.0.1"):
+    """The file with its certificate, and a server's context for these names."""
 
     def certify(name, *options):
         command = [require("openssl", "openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
@@ -22,7 +22,7 @@ def own_authority(directory):
 
     certify("authority", "-addext", "keyUsage=keyCertSign")
     signed = "-CA", "authority.pem", "-CAkey", "authority.key"
-    extensions = "subjectAltName=IP:127.0.0.1", "basicConstraints=CA:FALSE"
+    extensions = f"subjectAltName={names}", "basicConstraints=CA:FALSE"
     certify("server", *signed, *(word for each in extensions for word in ("-addext", each)))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(directory / "server.pem", directory / "server.key")

@@ -28,7 +28,12 @@ class Installer:
     on_installed: Callable[[Journal], None]
 
     def install(
-        self, build: StagedBuild, approved_by: str, packed: tarball.Tarball | None = None
+        self,
+        build: StagedBuild,
+        approved_by: str,
+        packed: tarball.Tarball | None = None,
+        *,
+        only_packs: bool = False,
     ) -> str:
         """What is there already stays. Returns the tarball's SHA-256."""
         if build.staging.test_only:
@@ -47,12 +52,12 @@ class Installer:
             else:
                 everything = [staged.read(each) for each in build.installations]
             wanted = [each for each in everything if not each.is_live()]
-            obstacles.check(build, wanted)
+            (obstacles.check_states if only_packs else obstacles.check)(build, wanted)
             checksum = ""
             if packed:
                 with _as_one_sentence(packed.path.parent):
                     checksum = tarball.pack(build, everything, packed)
-            if wanted:
+            if wanted and not only_packs:
                 self._bring_in(
                     build, wanted, Journal(build_id=build.id, approved_by=approved_by), file
                 )

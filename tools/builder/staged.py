@@ -2,8 +2,9 @@
 
     N/changes.json   a `Changes`. Its SHA-256 is the installation's digest in the store
     N/root/PATH      each item, below the absolute path that it has in the live stack
+    N/sources/M      what it has downloaded, in the order of `Changes.sources`
 
-scripts/job/builder/changes.py writes both.
+scripts/job/builder/changes.py writes them.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ from tools.common import safe_files
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
 from tools.common.units import MIB
-from tools.model import Installation, Staging
+from tools.model import Inputs, Installation, Staging
 
 _MAX_CHANGES_BYTES = 32 * MIB
 
@@ -61,6 +62,16 @@ class Item(BaseModel):
     inherits: bool = True
 
 
+class Source(BaseModel):
+    """A download, and its place in the site's source path."""
+
+    path: Path
+    sha256: str
+    directory_mode: int
+    # With any other than -1, only that group may read it.
+    gid: int
+
+
 class Changes(BaseModel):
     directories: list[Directory]
     items: list[Item]
@@ -71,6 +82,8 @@ class Changes(BaseModel):
     after: dict[Path, str] = {}
     # EasyBuild's lock. Empty if the site ignores locks.
     lock: str = ""
+    inputs: Inputs | None = None
+    sources: list[Source] = []
 
 
 class Staged:
@@ -78,10 +91,10 @@ class Staged:
 
     def __init__(self, module: str, changes: Changes, top: Path, live_top: Path = Path("/")):
         self.module, self.changes = module, changes
-        self._top, self._live_top = top, live_top
+        self.top, self._live_top = top, live_top
 
     def source_of(self, path: Path) -> Path:
-        return self._top / path.relative_to(self._live_top)
+        return self.top / path.relative_to(self._live_top)
 
     def is_live(self) -> bool:
         return all(state_of(path) == state for path, state in self.changes.after.items())
@@ -91,7 +104,7 @@ class Staged:
         try:
             digest = copy(self.source_of(item.path), destination, item.inherits)
         except FileNotFoundError as error:
-            if not Path(error.filename).is_relative_to(self._top):
+            if not Path(error.filename).is_relative_to(self.top):
                 raise
             digest = ""
         if digest != item.digest:

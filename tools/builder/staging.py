@@ -3,6 +3,7 @@
     builder/, start.sh   the program that the jobs run, as it was when the build began
     settings.json        from the bot: the entries, the site's settings, and what can be reused
     plan.json            from the first job: what is missing, with its edges and keys
+    fetched/             from the first job: what `from-commit` and its like have brought
     N/                   what one easyconfig has written; staged.py describes it
     N.json               from the job that builds it: how far that is
 
@@ -13,7 +14,7 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -23,10 +24,11 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from tools.builder import target_options
 from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
-from tools.common.text import clipped
+from tools.common.text import clipped, first_of, visible
 from tools.common.units import KIB, MIB
 from tools.config.model import Config
-from tools.easybuild.easystack.wanted import Wanted
+from tools.easybuild.easystack.wanted import lasting
+from tools.easybuild.touched import Entries
 from tools.jobdir.job_links import ORDER
 from tools.model import (
     Build,
@@ -40,11 +42,13 @@ from tools.model import (
     Reason,
     Software,
     Staging,
+    Target,
 )
 from tools.slurm.options import Option, requested
 
 SCRIPT, LOGS = "start.sh", "_bot_logs"
 _NONSENSE = "its job has written a result that makes no sense"
+_MAX_NAMED = 3
 _MAX_SURVEY_BYTES = 32 * MIB
 
 
@@ -68,6 +72,9 @@ class _Survey(BaseModel):
     builds: list[_Missing] = []
     installed: tuple[str, ...] = ()
     test_only: str = ""
+    # Changed files that nothing uses, and entries that could not be checked against the change.
+    unused: tuple[str, ...] = ()
+    unread: dict[str, str] = {}
     roots: dict[str, str] = {}
     suffix: str = ""
     present: tuple[str, ...] = ()
@@ -104,14 +111,15 @@ def make(
     config: Config,
     build: Build,
     staging: Staging,
-    entries: Sequence[Wanted],
-    edited: Sequence[str],
+    entries: Entries,
+    records: Mapping[str, object],
     reusable: Sequence[Installation],
     hidden: Sequence[Path],
     present: Sequence[str],
 ) -> None:
-    """`present` has the directories of the stack that the node has to see too."""
-    site, easybuild, target = config.buildenv, config.easybuild, build.target
+    """`present` has the directories of the stack that the node has to see too. `records` says
+    what the bot has installed there."""
+    site, easybuild, target = config.buildenv, config.easybuild_for(build.target), build.target
     node_arch = config.node_types[target.node_type].cpu_subdir
     other_cpu = f"`{target.arch}`" if target_options.needs_optarch(target, node_arch) else ""
     trees.remove(staging.directory)
@@ -119,43 +127,63 @@ def make(
     for modules in JOB_SCRIPTS / "builder", JOB_SCRIPTS / "common":
         shutil.copytree(modules, staging.directory / "builder", ignore=unwanted, dirs_exist_ok=True)
     settings = {
-        "command": eb_command(config),
+        "command": program_at(config, easybuild.command),
         "options": easybuild.options,
         "defaults": target_options.defaults(target),
         "other_cpu": other_cpu,
         "site_script": site.site_config_script,
         "load_modules": site.load_modules,
         "variables": build.overrides.variables,
-        "robot_paths": _robot_paths(easybuild.robot_paths, build.directory.resolve()),
+        "robot_paths": _robot_paths(entries.robot_paths, build.directory.resolve()),
         "sandbox": site.job_sandbox,
         "hidden": hidden,
         "local_tmp": site.local_tmp,
         "checkout": build.directory,
         "installpath": staging.installpath,
         "present": present,
-        "is_to_be_installed": bool(config.deploycfg.deploy_permission),
+        "is_to_be_installed": bool(config.deploycfg.deploy_permission) and easybuild.install,
         "bot_uid": os.geteuid(),
         "staging": staging.directory,
         "shared_sources": config.sources_dir,
         "own_sources": staging.directory.parent / "sources",
         "is_fresh": build.overrides.is_fresh,
-        "entries": [{**vars(each), "rebuild": each.is_rebuild} for each in entries],
-        "edited": edited,
+        "entries": [
+            {**vars(each), "rebuild": each.is_rebuild, "lasting": lasting(each.options)}
+            for each in entries.entries
+        ],
+        "touched": vars(entries.touched),
+        "neighbours": entries.neighbours,
+        "records": records,
         "reusable": {e.key: {"directory": e.directory, "digest": e.digest} for e in reusable},
     }
     (staging.directory / "settings.json").write_text(json.dumps(settings, default=str))
-    (staging.directory / SCRIPT).write_bytes(os.fsencode(start_script(config, staging.directory)))
+    script = start_script(config, target, staging.directory)
+    (staging.directory / SCRIPT).write_bytes(os.fsencode(script))
 
 
-def eb_command(config: Config) -> list[str]:
-    program, *arguments = config.easybuild.command
+def program_at(config: Config, command: Sequence[str]) -> list[str]:
+    """A relative path starts from app.cfg, and never from the checkout."""
+    program, *arguments = command
     return [str(config.directory / program) if "/" in program else program, *arguments]
 
 
-def start_script(config: Config, staging: Path) -> str:
-    site = config.buildenv
+def target_variables(target: Target, installpath: Path) -> dict[str, str]:
+    """For the site's scripts and hooks."""
+    return {
+        "EESSI_BOT_TARGET": str(target),
+        "EESSI_BOT_NODE_TYPE": target.node_type,
+        "EESSI_BOT_ARCH": target.arch,
+        "EESSI_BOT_ACCELERATOR": target.accelerator,
+        "EESSI_BOT_REPO_ID": target.repo_id,
+        "EESSI_BOT_INSTALLPATH": str(installpath),
+    }
+
+
+def start_script(config: Config, target: Target, staging: Path) -> str:
+    site, variables = config.buildenv, target_variables(target, config.installpath(target))
     lines = [
         "#!/bin/bash",
+        *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
         f"bot_staging={shlex.quote(str(staging))}",
         f"bot_site_script={shlex.quote(site.site_config_script)}",
         f"bot_modules=({shlex.join(site.load_modules.replace(',', ' ').split())})",
@@ -201,9 +229,27 @@ def read_survey(staging: Staging) -> tuple[Staging, list[Installation]] | None:
         modules_suffix=found.suffix,
         present=found.present,
         test_only=found.test_only,
+        warnings=tuple(_warnings(found)),
         first_format=first_format if found.software_dir else None,
     )
     return surveyed, [_installation(each, found.against.get(each.module)) for each in found.builds]
+
+
+def _warnings(found: _Survey) -> Iterator[str]:
+    def named(paths: Sequence[str]) -> str:
+        shown = [f"`{clipped(visible(each), 200).replace('`', '')}`" for each in paths[:_MAX_NAMED]]
+        return first_of(shown, _MAX_NAMED, len(paths))
+
+    if paths := [each for each in found.unused if each.endswith(".eb")]:
+        yield f"No entry needs {named(paths)}. To have an easyconfig built, add it to an easystack."
+    if paths := [each for each in found.unused if each.endswith((".patch", ".py"))]:
+        how = " An easyblock counts only if `include-easyblocks` names it."
+        yield f"Nothing here uses {named(paths)}.{how * any(e.endswith('.py') for e in paths)}"
+    for name, why in list(found.unread.items())[:1]:
+        yield (
+            f"It is not known whether the change affects {named(list(found.unread))}, since "
+            f"EasyBuild can't read {named([name])}: {clipped(why, 200).rstrip('.')}."
+        )
 
 
 def _installation(found: _Missing, live: LiveState | None) -> Installation:
@@ -248,7 +294,7 @@ def has_public_logs(job: Job, installation: Installation) -> bool:
 
 def _robot_paths(written: str, checkout: Path) -> list[str]:
     """`eb` puts its own in place of an empty one."""
-    paths = [os.path.expanduser(each.strip()) for each in written.split(":")]  # noqa: PTH111
+    paths = written.split(":")
     if all(each and not each.startswith("/") for each in paths):
         paths.append("")
     return [each and str(checkout / each) for each in paths]

@@ -50,8 +50,10 @@ def build_list(estimate: Estimate, change: Change) -> str:
     """Empty if it would say no more than `changed_names`."""
     builds, note = estimate.builds, estimate.note
     small_print = note and f"<sub>{prose(note)}</sub>"
+    if not builds and estimate.installed:
+        return "The stack has that already, so there may be nothing to build."
     if not builds and estimate.is_complete:
-        return "The base's easystacks need all of that already, so there may be nothing to build."
+        return "The base branch needs all of that already, so there may be nothing to build."
     if [(each.easyconfig, each.expected_s) for each in builds] == [
         (name, None) for name in change.easyconfigs
     ] or not builds:

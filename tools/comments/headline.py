@@ -9,7 +9,8 @@ from tools.comments.commands import command_for
 from tools.comments.easyconfigs import counted, names
 from tools.comments.outcome import Headline, job_headline
 from tools.common import units
-from tools.model import PASSED, Cause, Records, Report, Result
+from tools.config.model import Config
+from tools.model import PASSED, Build, Cause, Records, Report, Result
 
 _MAX_KINDS = 4
 _MAX_NAMES = 2
@@ -24,7 +25,7 @@ def headline(records: Records, require_tests: bool) -> Headline:
         return _under_way(records)
     if result is Result.NOTHING_TO_BUILD:
         return Headline(
-            "✅", "Nothing to build", ": it changes no entry, and nothing that one needs"
+            "✅", "Nothing to build", ": it changes nothing that this stack is built from"
         )
     if result is Result.NOT_SUBMITTED:
         return Headline("❌", "Not submitted")
@@ -47,14 +48,27 @@ def status_text(records: Records, require_tests: bool) -> str:
     return f"Failed: {kinds} ({counted(records.counts)})."
 
 
-def next_step(records: Records, require_tests: bool, *, is_newest: bool = True) -> str:
+def problems_afterwards(build: Build) -> list[str]:
+    """What the label has failed at, although the build itself is deployed."""
+    leads = {
+        "`after_install` failed.": build.problem_in("after_install"),
+        "The sources were not kept.": build.problem_in("sources"),
+    }
+    is_deployed = build.is_deployed("install", "pack")
+    return [f"{lead} {problem}" for lead, problem in leads.items() if problem and is_deployed]
+
+
+def next_step(records: Records, config: Config, *, is_newest: bool = True) -> str:
     """`is_newest` among the builds of its target, since the label installs no other."""
     build, report = records.build, records.build.report
+    require_tests = config.deploycfg.require_tests
     if report is None:
         return "" if build.cancel else _while_under_way(records)
     retry = f"`{command_for(build.target, 'retry')}`"
     if report.ended_as not in PASSED:
         return report.next_step
+    if problems := problems_afterwards(build):
+        return f"{' '.join(problems)} An admin has to correct that. Then set the label again."
     if build.is_outdated or not is_newest:
         return ""
     if refused := build.refused_install:
@@ -63,10 +77,11 @@ def next_step(records: Records, require_tests: bool, *, is_newest: bool = True) 
     if build.result(require_tests) is Result.FAILED:
         return f"The label deploys it only once its tests pass. {retry} builds it again."
     if report.ended_as is Result.UP_TO_DATE:
-        return "To build an entry again, give it the option `rebuild: true`."
+        return "To build it again, change its easyconfig, or give its entry `rebuild: true`."
     can_be_installed = build.staging and records.counts and not build.staging.test_only
-    is_offered = can_be_installed and not build.is_deployed("install")
-    return "The label `bot:deploy` installs it." if is_offered else ""
+    is_offered = can_be_installed and not build.is_deployed("install", "pack")
+    does = "installs it" if config.easybuild.install else "makes its tarball"
+    return f"The label `bot:deploy` {does}." if is_offered else ""
 
 
 def _under_way(records: Records) -> Headline:
@@ -110,12 +125,15 @@ def _of_graph(records: Records, report: Report, result: Result) -> Headline:
     built = Headline("✅", "Built", f" in {took}: {counts}")
     if build.staging.test_only:
         return replace(built, symbol="⚠️", title="Built as a test")
-    if build.is_deployed("install"):
-        return Headline("📦", "Built and installed", f": {counts}, in {took}")
+    if build.is_deployed("install", "pack"):
+        title = "Built and " + ("installed" if build.is_deployed("install") else "packed")
+        if build.problem_in("after_install"):
+            return Headline("⚠️", f"{title}, but `after_install` failed", f": {counts}")
+        return Headline("📦", title, f": {counts}, in {took}")
     if build.refused_install and build.refused_install.is_stale:
         return Headline("❌", "Built, but it can no longer be installed", f": {counts}")
     if build.refused_install:
-        return Headline("⚠️", "Built, but not installed", f": {counts}")
+        return Headline("⚠️", f"Built, but not {build.refused_install.step}ed", f": {counts}")
     return built
 
 

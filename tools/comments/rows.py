@@ -66,16 +66,18 @@ def _of_graph(records: Records, report: Report) -> tuple[str, str]:
 
 
 def _of_deploy(records: Records, deploy: Deploy) -> Row:
-    build, status = records.build, "not " * bool(deploy.problem) + f"{deploy.step}ed"
-    if deploy.step == "upload":
-        name = code(clipped(build.artefact, 255))
-        text = (
-            f"{name}: {prose(deploy.problem)}"
-            if deploy.problem
-            else f"{name} arrived in the bucket."
-        )
-        return Row(deploy.at, status, text)
-    assert build.staging
+    build, name = records.build, code(clipped(records.build.artefact, 255))
     modules = units.count(sum(records.counts.values()), "module")
-    done = f"{modules} in {code(str(build.staging.installpath))}."
-    return Row(deploy.at, status, prose(deploy.problem) or done)
+    installpath = code(str(build.staging and build.staging.installpath))
+    status, failed, text = {
+        "sources": ("sources kept", "sources not kept", "They are in the site's source path."),
+        "install": ("installed", "not installed", f"{modules} in {installpath}."),
+        "pack": ("packed", "not packed", f"{modules} in {name}, in the job's directory."),
+        "upload": ("uploaded", "not uploaded", f"{name} arrived in the bucket."),
+        "after_install": ("after install", "after install failed", "The site's command has run."),
+    }[deploy.step]
+    if deploy.problem:
+        return Row(
+            deploy.at, failed, f"{name}: " * (deploy.step == "upload") + prose(deploy.problem)
+        )
+    return Row(deploy.at, status, text)

@@ -65,7 +65,7 @@ def view_of(config: Config, records: Records, *, is_newest: bool = True) -> View
     view = replace(
         own,
         headline=headline(records, require_tests),
-        next_step=next_step(records, require_tests, is_newest=is_newest),
+        next_step=next_step(records, config, is_newest=is_newest),
         lines=[*own.lines, *filter(None, ["" if is_known else changed_names(build.change)])],
         warnings=list(
             dict.fromkeys(
@@ -123,7 +123,7 @@ def _of_graph(records: Records) -> View:
     test_only = f"This is a test only, and can't be installed, since {staging.test_only}."
     return View(
         Headline("", ""),
-        warnings=[test_only] if staging.test_only else [],
+        warnings=[*[test_only] * bool(staging.test_only), *staging.warnings],
         usage=list(_totals(records)) if total else (),
         easyconfigs=easyconfigs.of_installations(records.installations, total),
         remarks=remarks,

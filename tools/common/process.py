@@ -26,6 +26,7 @@ def run(
     pass_fds: Sequence[int] = (),
     stdout: int = subprocess.PIPE,
     silence_s: float | None = None,
+    umask: int = -1,
 ) -> subprocess.CompletedProcess[bytes]:
     """The finished program, whatever its exit status.
 
@@ -41,6 +42,7 @@ def run(
             stderr=subprocess.PIPE,
             start_new_session=True,
             pass_fds=pass_fds,
+            umask=umask,
         )
     except (FileNotFoundError, PermissionError) as error:
         raise MissingProgramError(

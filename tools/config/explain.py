@@ -44,6 +44,8 @@ def _cause(error: ErrorDetails) -> str:
         return error["msg"].removeprefix("Value error, ").replace(" from app.cfg", "")
     if error["loc"] == ("git", "hosting_platform") and given == "gitlab":
         return "GitLab is not supported"
+    if kind == "too_short":
+        return "is empty"
     if kind == "string_too_short":
         cause = f"should have at least {error['ctx']['min_length']} characters"
     elif expected := _EXPECTED.get(kind.partition("_")[0]):

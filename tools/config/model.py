@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from tools.config import messages, sections
+from tools.config.easybuild import EasyBuild, NodeEasyBuild
 from tools.config.sections import NodeType
 from tools.config.values import Section, SlurmParams
 from tools.model import Target
@@ -23,7 +24,7 @@ class Config(Section):
     repo_targets: sections.RepoTargets = Field(default_factory=sections.RepoTargets)
     profiling: sections.Profiling = Field(default_factory=sections.Profiling)
     reports: sections.Reports = Field(default_factory=sections.Reports)
-    easybuild: sections.EasyBuild = Field(default_factory=sections.EasyBuild)
+    easybuild: EasyBuild = Field(default_factory=EasyBuild)
     sizing: sections.Sizing = Field(default_factory=sections.Sizing)
     history: sections.History = Field(default_factory=sections.History)
     dashboard: sections.Dashboard = Field(default_factory=sections.Dashboard)
@@ -108,10 +109,22 @@ class Config(Section):
     def sources_dir(self) -> Path:
         return self.buildenv.jobs_base_dir / ".sources"
 
+    def easybuild_for(self, target: Target) -> EasyBuild:
+        node = self.node_types.get(target.node_type)
+        return self.easybuild.for_target(node.easybuild if node else NodeEasyBuild(), vars(target))
+
     def installpath(self, target: Target) -> Path:
-        if self.easybuild.installpath is None:
-            return self.buildenv.jobs_base_dir / "stack" / str(target)
-        return Path(str(self.easybuild.installpath).format_map(vars(target)))
+        default = self.buildenv.jobs_base_dir / "stack" / str(target)
+        return self.easybuild_for(target).installpath or default
+
+    @property
+    def easybuild_settings(self) -> list[EasyBuild | NodeEasyBuild]:
+        """The site's, and each node type's own."""
+        return [self.easybuild, *(node.easybuild for node in self.node_types.values())]
+
+    @property
+    def sets_up_builder(self) -> bool:
+        return any(e.model_fields_set & {"command", "installpath"} for e in self.easybuild_settings)
 
     @property
     def trash_bin_dir(self) -> Path:

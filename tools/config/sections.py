@@ -2,12 +2,12 @@
 
 import re
 from enum import IntEnum
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tools.common.units import GIB
+from tools.config.easybuild import NodeEasyBuild
 from tools.config.values import (
     AnyCase,
     Command,
@@ -26,7 +26,6 @@ from tools.config.values import (
     parse_json,
     placeholders,
     shaped,
-    split_quoted,
     unquote,
 )
 from tools.container import parse_bind, parse_image
@@ -260,6 +259,8 @@ class NodeType(Section):
     """More paths to bind into `container`, each as `SOURCE[:DESTINATION[:ro]]`."""
     pack: bool = False
     """Put the builds that one comment starts on these nodes into one allocation."""
+    easybuild: NodeEasyBuild = Field(default_factory=NodeEasyBuild)
+    """What these nodes have instead of the keys in `[easybuild]`."""
 
     @model_validator(mode="after")
     def _binds_have_a_container(self) -> Self:
@@ -378,42 +379,6 @@ class History(Section):
     """Seconds between two collections."""
     clusters: Words = ()
     """The clusters to collect from, or `all`. By default the local cluster."""
-
-
-def _installpath(path: Path) -> Path:
-    if re.search(r"[{}]", re.sub(r"{(arch|accelerator|repo_id)}", "", str(path))):
-        raise ValueError("can use only `{arch}`, `{accelerator}` and `{repo_id}`")
-    return path
-
-
-def _eb_options(text: str) -> list[str]:
-    words = split_quoted(text)
-    if words and not words[0].startswith("-"):
-        raise ValueError(
-            "should be options of `eb`, such as `--module-naming-scheme=HierarchicalMNS`"
-        )
-    return words
-
-
-class EasyBuild(Section):
-    command: Command = ("eb",)
-    """The site's EasyBuild, on the compute nodes. `site_config_script` and `load_modules` come
-    first."""
-    installpath: Annotated[HostPath, AfterValidator(_installpath)] | None = None
-    """The live stack. It can use `{arch}`, `{accelerator}` and `{repo_id}`. By default a directory
-    for each target in `stack` in `jobs_base_dir`. Node types with different CPUs or accelerators
-    cannot share one."""
-    options: Annotated[tuple[str, ...], from_text(_eb_options)] = ()
-    """More options for `eb`. A relative path lies in the checkout."""
-    max_jobs: Annotated[int, Field(ge=1, le=1000)] = 50
-    """The most Slurm jobs of one build at a time. With 1, it builds in parallel in one job."""
-    robot_paths: Annotated[
-        str,
-        from_text(unquote),
-        shaped(r"(?!(.*:)? *\.\.(/|:|$)).*", "absolute, or inside the checkout"),
-    ] = "easyconfigs"
-    """Directories of easyconfigs, separated by colons. A relative one lies in the checkout. An
-    installed easybuild-easyconfigs fills an empty entry, and comes last if none is absolute."""
 
 
 class Sizing(Section):

@@ -37,7 +37,7 @@ def _native_targets(config: Config) -> Iterator[Target]:
 def _clash(config: Config, *targets: Target) -> bool:
     """Software for one accelerator can share a stack with software that needs none."""
     # With a generic `optarch`, the code is for the whole family of CPUs.
-    is_generic = "--optarch=GENERIC" in config.easybuild.options
+    is_generic = all("--optarch=GENERIC" in config.easybuild_for(each).options for each in targets)
     cpus = {each.arch.partition("/")[0] if is_generic else each.arch for each in targets}
     accelerators = {each.accelerator.replace("=", "/") for each in targets} - {""}
     return len(cpus) > 1 or len(accelerators) > 1

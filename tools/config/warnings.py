@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tools.common.text import did_you_mean
+from tools.config.easybuild import NodeEasyBuild
 from tools.config.ini import Ini, Problem
 from tools.config.model import RULES, SECTIONS
 from tools.config.sections import NodeType, Signing
@@ -34,6 +35,7 @@ def find_warnings(ini: Ini) -> Iterator[Problem]:
                 if warning := _warning_about_line(section, key, text, continues):
                     yield Problem(line, f"[{section}] {key}: {warning}")
     yield from _unknown_members(ini, *_NODE_TYPES, NodeType.model_fields)
+    yield from _unknown_members(ini, *_NODE_TYPES, NodeEasyBuild.model_fields, "easybuild")
     yield from _unknown_members(ini, "deploycfg", "signing", Signing.model_fields)
     yield from _repeated_node_types(ini)
     yield from _unused_node_types(ini)
@@ -82,13 +84,18 @@ def _warning_about_line(section: str, key: str, text: str, continues: bool) -> s
     return None
 
 
-def _unknown_members(ini: Ini, section: str, key: str, known: Iterable[str]) -> Iterator[Problem]:
+def _unknown_members(
+    ini: Ini, section: str, key: str, known: Iterable[str], inner: str = ""
+) -> Iterator[Problem]:
+    """Of each entry of a JSON map, or of the entry's own map `inner`."""
     for name, entry in written_map(ini, section, key).items():
-        for member in entry if isinstance(entry, dict) else ():
+        names = [name, inner] if inner else [name]
+        members = entry.get(inner) if inner and isinstance(entry, dict) else entry
+        for member in members if isinstance(members, dict) else ():
             if member not in known:
                 yield Problem(
-                    ini.line_in_json(section, key, [name, member]),
-                    f"[{section}] {key} > {name}: `{member}` is unknown and ignored"
+                    ini.line_in_json(section, key, [*names, member]),
+                    f"[{section}] {' > '.join([key, *names])}: `{member}` is unknown and ignored"
                     + did_you_mean(member, known),
                 )
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from tools.common.errors import TemporaryError
 from tools.common.isolated import call_in_child
 from tools.common.text import first_of
-from tools.easybuild.easystack import selection
-from tools.easybuild.easystack.changes import Change, between_trees
-from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
-from tools.easybuild.easystack.parse import Entry, entries_if_readable
+from tools.easybuild.easystack.changes import Change
+from tools.easybuild.easystack.diff import EasystackDiff, Problem
+from tools.easybuild.easystack.parse import entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
-from tools.easybuild.easystack.wanted import Wanted, entries_of, wanted
+from tools.easybuild.revision import Revision
+from tools.easybuild.trees import RobotPaths
 from tools.graph.easyconfigs import MISSING
-from tools.graph.resolve import NO_COLLECTION, Stack, graph_of, resolve
+from tools.graph.resolve import NO_COLLECTION, Resolved, Stack, graph_of, resolve
 from tools.graph.search import Search
-from tools.model import Estimate, Reason, Source
+from tools.model import Estimate, Source
 from tools.slurm.rules import matches
 
 MAX_EASYCONFIGS = 1000
@@ -34,8 +34,13 @@ class Question:
     globs: tuple[str, ...]
     rules: tuple[str, ...]
     scopes: tuple[Scope, ...]
+    robot_paths: RobotPaths
     # None to leave dependencies out.
     search: Search | None
+
+    def revision(self) -> Revision:
+        base, tree = self.source.base_sha, self.source.tree
+        return Revision.between(self.git_dir, base, tree, self.globs, self.robot_paths)
 
 
 @dataclass(frozen=True)
@@ -47,86 +52,57 @@ class Changes:
     warnings: tuple[str, ...] = ()
     estimate: Estimate = Estimate()  # noqa: RUF009
     is_concerned: bool = True
-    # The rest is for the bot's own builder.
-    entries: tuple[Wanted, ...] = ()
-    # The names of the easyconfig files that are new or changed.
-    edited: tuple[str, ...] = ()
-    is_readable: bool = True
 
 
 def changes_of(question: Question) -> dict[str, Changes]:
     """By repository id. In a child, since parsing megabytes would slow down every other thread."""
+    if known := _remembered(question):
+        return known
     try:
-        return _remembered(question)
+        found, is_lasting = call_in_child(_summarise, question)
     except TemporaryError:
         if question.search is None:
-            slow = Changes(
-                warnings=("The easystacks took too long to read, so no rule applies.",),
-                is_readable=False,
-            )
+            slow = Changes(warnings=("The easystacks took too long to read, so no rule applies.",))
             return {scope.repo_id: slow for scope in question.scopes}
-    estimate = Estimate(note="Dependencies are unknown, since it took too long to read them.")
-    without = changes_of(replace(question, search=None))
-    return {repo_id: replace(each, estimate=estimate) for repo_id, each in without.items()}
+        estimate = Estimate(note="Dependencies are unknown, since it took too long to read them.")
+        without = changes_of(replace(question, search=None))
+        return {repo_id: replace(each, estimate=estimate) for repo_id, each in without.items()}
+    known.update(found if is_lasting else {})
+    return found
 
 
 @lru_cache(maxsize=32)
-def _remembered(question: Question) -> dict[str, Changes]:
-    return call_in_child(_summarise, question)
+def _remembered(_: Question) -> dict[str, Changes]:
+    """Empty until the caller fills it."""
+    return {}
 
 
-def _summarise(question: Question) -> dict[str, Changes]:
-    source, globs, search = question.source, question.globs, question.search
-
-    def is_read(path: str) -> bool:
-        return selection.is_candidate(path, globs) or bool(search and search.holds(path))
-
-    changed = between_trees(question.git_dir, source.base_sha, source.tree, is_read)
-    easystacks = selection.easystacks_among(changed, globs)
-    diff = compare(easystacks)
-    warnings, stacks = list(_broken_easystacks(diff)), []
-    if search and len(diff.added) + len(diff.changed) <= MAX_EASYCONFIGS:
+def _summarise(question: Question) -> tuple[dict[str, Changes], bool]:
+    """And whether another try would give the same."""
+    revision = question.revision()
+    easystacks, diff, resolved = revision.changed_easystacks, revision.diff, Resolved()
+    warnings = [*broken_easystacks(diff), *map(_at_its_place, diff.warnings[:_MAX_PROBLEMS])]
+    if question.search and len(diff.added) + len(diff.changed) <= MAX_EASYCONFIGS:
         try:
-            stacks = resolve(question.git_dir, source.base_sha, changed, globs, search)
+            resolved = resolve(revision, question.search)
         except Exception as error:  # an estimate must not stop a build
             cause = traceback.format_exception_only(error)[-1].strip()[:200]
             warnings.append(f"Dependencies are unknown, since the bot failed on them: {cause}")
-    files = (each.path for each in changed if search and search.holds(each.path))
-    edited = tuple(path.rpartition("/")[2] for path in files)[:MAX_EASYCONFIGS]
-    paths, summaries = {each.path for each in easystacks}, {}
+            resolved = Resolved(has_lost_answers=True)
+    paths, stacks, summaries = {each.path for each in easystacks}, resolved.stacks, {}
     for scope in question.scopes:
         own = concerning(scope, question.scopes, paths)
-        own_stacks = [each for each in stacks if concerning(scope, question.scopes, each.files)]
+        own_stacks: Sequence[Stack] = [
+            e for e in stacks if not e.files or concerning(scope, question.scopes, e.files)
+        ]
         is_concerned = own or own_stacks or not paths
         if not is_concerned:
             # If it is built all the same, the site's script may take any of the files.
             own, own_stacks = paths, stacks
-        its_files = [each for each in easystacks if each.path in own]
-        names = _named(diff, its_files, own != paths)
-        summary = replace(
-            _limited(names, own_stacks, question.rules, warnings),
-            entries=_entries(diff, its_files, names[:MAX_EASYCONFIGS], own_stacks),
-            edited=edited,
-            is_readable=not diff.problems,
-        )
+        names = _named(diff, [each for each in easystacks if each.path in own], own != paths)
+        summary = _limited(names, own_stacks, question.rules, warnings)
         summaries[scope.repo_id] = summary if is_concerned else _misplaced(summary, scope, paths)
-    return summaries
-
-
-def _entries(
-    diff: EasystackDiff, easystacks: Sequence[Change], names: Sequence[str], stacks: Sequence[Stack]
-) -> tuple[Wanted, ...]:
-    """In the order in which `eb --easystack` would take them."""
-    found: dict[str, tuple[str, Entry, Reason]] = {}
-    listed, changed = entries_of(easystacks if names else ()), set(diff.changed)
-    for stack in stacks:
-        found |= {name: (*listing, "edited") for name, listing in stack.entries.items()}
-    for name in names:
-        file, entry = listed[name]
-        reason: Reason = "changed" if name in changed else "added"
-        is_forced = is_rebuild(file) or entry.has_option("rebuild", "force")
-        found[name] = file, entry, "rebuild" if is_forced else reason
-    return tuple(wanted(*each) for each in sorted(found.values(), key=lambda e: (e[0], e[1].line)))
+    return summaries, not resolved.has_lost_answers
 
 
 def _named(diff: EasystackDiff, easystacks: Sequence[Change], is_part: bool) -> list[str]:
@@ -152,19 +128,20 @@ def _limited(
     return Changes(kept, len(names) - len(kept), (too_many, *warnings))
 
 
-def _broken_easystacks(diff: EasystackDiff) -> list[str]:
-    lines = []
-    for problem in diff.problems[:_MAX_PROBLEMS]:
-        place = problem.file + (f":{problem.line}" if problem.line else "")
-        lines.append(f"Broken easystack: {_code(place)}: {problem.cause}")
-    return lines
+def broken_easystacks(diff: EasystackDiff) -> list[str]:
+    return [f"Broken easystack: {_at_its_place(each)}" for each in diff.problems[:_MAX_PROBLEMS]]
+
+
+def _at_its_place(problem: Problem) -> str:
+    place = problem.file + (f":{problem.line}" if problem.line else "")
+    return f"{code(place)}: {problem.cause}"
 
 
 def _unknown(graph: Estimate, stacks: Sequence[Stack]) -> list[str]:
     told = ("", MISSING) if graph.note == NO_COLLECTION else ("",)
     unresolved = [each for each in graph.builds if each.problem not in told]
     lines = [
-        f"The dependencies of {_code(each.easyconfig)} are unknown: {each.problem.rstrip('.')}"
+        f"The dependencies of {code(each.easyconfig)} are unknown: {each.problem.rstrip('.')}"
         + ("" if each.may_be_misspelt else ".")
         for each in sorted(unresolved, key=lambda each: not each.may_be_misspelt)
     ]
@@ -172,18 +149,18 @@ def _unknown(graph: Estimate, stacks: Sequence[Stack]) -> list[str]:
         more = len(lines) - _MAX_UNRESOLVED
         lines[_MAX_UNRESOLVED:] = [f"The dependencies of {more} more easyconfigs are unknown."]
     for cycle in [cycle for stack in stacks for cycle in stack.cycles][:1]:
-        circle = " → ".join(map(_code, cycle))
+        circle = " → ".join(map(code, cycle))
         lines.append(f"These need each other, so EasyBuild can't build them: {circle}.")
     return lines
 
 
 def _misplaced(summary: Changes, scope: Scope, paths: set[str]) -> Changes:
     warning = (
-        f"The change does not seem to concern {_code(scope.repo_id)}: it is to "
-        f"{first_of([_code(min(paths))], 1, len(paths))}. Choose another repository with `repo:`."
+        f"The change does not seem to concern {code(scope.repo_id)}: it is to "
+        f"{first_of([code(min(paths))], 1, len(paths))}. Choose another repository with `repo:`."
     )
     return replace(summary, warnings=(warning, *summary.warnings), is_concerned=False)
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     return "`{}`".format(text.encode(errors="replace").decode().replace("`", "'")[:300])

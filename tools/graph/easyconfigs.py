@@ -3,18 +3,20 @@
 import hashlib
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from tools.common.text import clipped
-from tools.easybuild.easystack.changes import is_blob, read_blobs
+from tools.easybuild.easystack.changes import read_blobs
+from tools.easybuild.trees import RobotPaths
 from tools.graph.cache import Cache
 from tools.graph.parser import MAX_NAME, Answer, NoAnswerError, Parser
-from tools.graph.search import Search, lies_in
+from tools.graph.search import Search
 from tools.model import Software
 from tools.sandbox.bubblewrap import sandbox_command, sandbox_problem
 
@@ -42,15 +44,18 @@ class Site(ExitStack):
     """The site's easyconfigs and parsers, which all commits share. The parsers end with the `with`
     block."""
 
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: Search, robot_paths: RobotPaths) -> None:
         super().__init__()
-        self.search = search
+        self.search, self.robot_paths = search, robot_paths
+        self.collection = robot_paths.collection
+        # Whether another try may learn more.
+        self.has_lost_answers = False
         # First, so that EasyBuild loads meanwhile.
-        if search.collection:
-            self.parser = self.keep(Parser((), search.collection, self.scratch(), _COLLECTION_S))
+        if self.collection:
+            self.parser = self.keep(Parser((), self.collection, self.scratch(), _COLLECTION_S))
         self.cache = Cache(search.cache)
         self.callback(self.cache.save)
-        self.files = {str(top): dict(_walk(str(top))) for top in search.collection}
+        self.files = {str(top): dict(_walk(str(top))) for top in self.collection}
 
     def scratch(self) -> Path:
         made = tempfile.TemporaryDirectory(prefix="eessi-bot-ecs-", ignore_cleanup_errors=True)
@@ -64,28 +69,23 @@ class Site(ExitStack):
 class Easyconfigs:
     """The easyconfigs that one commit can use: its own and the site's."""
 
-    def __init__(self, site: Site, repo: Path, checkout: Mapping[str, Content]) -> None:
-        self._site, self._repo, self._checkout = site, repo, checkout
+    def __init__(
+        self, site: Site, repo: Path, checkout: Mapping[str, str], contents: Mapping[str, Content]
+    ) -> None:
+        """`checkout` has the path for each name, and `contents` goes by path."""
+        self._site, self._repo = site, repo
         self._read: dict[str, Easyconfig] = {}
         self._hierarchies: dict[str, Sequence[str]] = {}
         self.files: dict[str, SiteFile | Content] = {}
-        for top in reversed(site.search.robot_paths):
-            own = {p.rpartition("/")[2]: c for p, c in checkout.items() if lies_in(p, top)}
-            self.files |= site.files.get(top, own)
+        own: dict[str, dict[str, Content]] = defaultdict(dict)
+        for name, path in checkout.items():
+            top = site.robot_paths.in_repository[site.robot_paths.rank(path) or 0]
+            own[top][name] = contents[path]
+        for top in reversed(site.robot_paths.in_order):
+            self.files |= site.files.get(top, own[top])
         # A changed file could forge what is learned beside it, so that is kept apart.
-        changed = sorted((p, _digest(c)) for p, c in checkout.items() if isinstance(c, bytes))
+        changed = sorted((p, _digest(c)) for p, c in contents.items() if isinstance(c, bytes))
         self._company = _digest(repr(changed).encode()) if changed else ""
-
-    def after(self, changes: Mapping[str, bytes | None]) -> Self:
-        changed: dict[str, Content | None] = {**self._checkout, **changes}
-        checkout = {path: content for path, content in changed.items() if content is not None}
-        return type(self)(self._site, self._repo, checkout) if changes else self
-
-    def edited_since(self, before: Self) -> set[str]:
-        """The easyconfigs with new content, except those that an earlier robot path hides."""
-        new = ((name, file) for name, file in self.files.items() if isinstance(file, bytes))
-        old = {name: file for name, file in before.files.items() if isinstance(file, str)}
-        return {name for name, content in new if not is_blob(content, old.get(name, ""))}
 
     def read(self, name: str) -> Easyconfig:
         if name not in self._read:
@@ -118,6 +118,7 @@ class Easyconfigs:
         try:
             content = Path(file.path).read_bytes() if isinstance(file, SiteFile) else file
         except OSError as error:
+            self._site.has_lost_answers = True
             return Answer(problem=f"its file can't be read: {error.strerror}")
         key = (content if isinstance(content, str) else _digest(content)) + ("/" * bool(toolchain))
         own_key = key if isinstance(file, SiteFile) else key + self._company
@@ -130,6 +131,7 @@ class Easyconfigs:
             question = {"toolchain": toolchain} if toolchain else {"file": path}
             answer = parser.ask(question)
         except NoAnswerError as error:
+            self._site.has_lost_answers = True
             return Answer(problem=str(error))
         # A toolchain may fail for lack of another file.
         if not (toolchain and answer.problem):
@@ -155,7 +157,7 @@ class Easyconfigs:
         for name, file in own.items():
             if len(os.fsencode(name)) <= MAX_NAME:
                 (directory / name).write_bytes(blobs[file] if isinstance(file, str) else file)
-        paths = [directory, *search.collection]
+        paths = [directory, *site.collection]
         sandbox = sandbox_command(scratch, paths, [scratch], search.hidden) if has_sandbox else []
         total_s = min(search.timeout_s, _CHECKOUT_S)
         return site.keep(Parser(sandbox, paths, scratch, total_s)), directory

@@ -5,22 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 from tools.common.text import did_you_mean
 from tools.common.units import count
-from tools.easybuild.easystack import changes, selection
 from tools.easybuild.easystack.changes import Change
 from tools.easybuild.easystack.diff import EasystackDiff, compare, is_rebuild
-from tools.easybuild.easystack.parse import Entry, entries_if_readable
-from tools.easybuild.easystack.wanted import entries_of
+from tools.easybuild.easystack.parse import entries_if_readable
+from tools.easybuild.revision import Revision
 from tools.graph.easyconfigs import MISSING, Easyconfigs, Site
 from tools.graph.search import Search
 from tools.model import Estimate, Expected, Reason
 
 NO_COLLECTION = "Dependencies are unknown, since the bot has no collection of easyconfigs here."
 _RESTING = ("accel", "rebuilds")
-_ABOUT_ONE_ENTRY = ("rebuild", "force", "f", "skip", "k", "module-only", "hidden")
 _MAX_SUGGESTIONS = 5
 
 # By name: why it is asked for, and whether EasyBuild would download it.
@@ -40,58 +37,72 @@ class Stack:
     cycles: tuple[tuple[str, ...], ...]
     unknown_in_base: frozenset[str]
     has_collection: bool
-    # For each build that was edited: its entry, and the file that lists that.
-    entries: dict[str, tuple[str, Entry]]
 
 
-def resolve(
-    repo: Path, base: str, changed: Sequence[Change], globs: Sequence[str], search: Search
-) -> list[Stack]:
-    """`changed` has both the easystacks and the easyconfigs that differ from `base`."""
-    easystacks = _by_directory(selection.easystacks_among(changed, globs))
+@dataclass(frozen=True)
+class Resolved:
+    stacks: Sequence[Stack] = ()
+    # An easyconfig could not be read this time.
+    has_lost_answers: bool = False
+
+
+def resolve(revision: Revision, search: Search) -> Resolved:
+    easystacks = _by_directory(revision.changed_easystacks)
     diffs = {directory: compare(its) for directory, its in easystacks.items()}
     roots = {each: found for each in diffs if (found := _roots(easystacks[each], diffs[each]))}
-    edits = {each.path: each.after for each in changed if search.holds(each.path)}
-    if not (roots or edits):
-        return []
-    files = changes.files_at(repo, base)
-    listed = defaultdict(list)
-    for path in files:
-        if selection.is_candidate(path, globs):
-            listed[posixpath.dirname(path)].append(path)
+    if not (roots or revision.edited):
+        return Resolved()
+    with Site(search, revision.robot_paths) as site:
+        files, changed = revision.base_files, revision.changed_easyconfigs.values()
+        before = after = Easyconfigs(site, revision.repo, revision.easyconfigs_before, files)
+        if changed:
+            new = {each.path: each.after for each in changed if each.after is not None}
+            after = Easyconfigs(site, revision.repo, revision.easyconfigs, files | new)
+        has_collection = any(site.files.values())
+        # An earlier robot path may hide the repository's file.
+        edited = {e for e in revision.edited if before.files.get(e) != after.files.get(e)}
+        if not revision.has_easystacks:
+            stack = _without_easystacks(revision, before, after, edited, has_collection)
+            return Resolved([stack], site.has_lost_answers)
 
-    @cache
-    def entries_in(directory: str) -> dict[str, tuple[str, Entry]]:
-        blobs = changes.read_blobs(repo, (files[path] for path in listed[directory]))
-        contents = [Change(path, None, blobs[files[path]]) for path in listed[directory]]
-        found = selection.easystacks_among(contents, globs)
-        listed[directory] = [each.path for each in found]
-        return entries_of(found)
+        listed, stacks = defaultdict(list), []
+        for each in revision.easystacks:
+            listed[posixpath.dirname(each.path)].append(each)
 
-    stacks = []
-    with Site(search) as site:
-        before = Easyconfigs(site, repo, {p: blob for p, blob in files.items() if search.holds(p)})
-        after = before.after(edits)
-        edited = after.edited_since(before)
+        @cache
+        def in_base(directory: str) -> list[str]:
+            return [e.name for its in listed[directory] for e in entries_if_readable(its.before)]
+
         for directory in sorted({*roots, *(listed if edited else ())}):
-            in_base = [name for each in _with_those_below(directory) for name in entries_in(each)]
-            present = _walk(before, in_base)[0]
-            kept = set(entries_in(directory)) - set(diffs.get(directory, EasystackDiff()).removed)
+            present = _walk(before, [n for e in _with_those_below(directory) for n in in_base(e)])[
+                0
+            ]
+            kept = set(in_base(directory)) - set(diffs.get(directory, EasystackDiff()).removed)
             own = _walk(after, kept)[0] if edited else {}
             wanted: _Wanted = dict.fromkeys(sorted(edited & own.keys()), ("edited", False))
             builds, cycles = _builds(
                 after, wanted | roots.get(directory, {}), _installed(before, present), edited
             )
-            paths = [each.path for each in easystacks.get(directory, ())]
             unknown = frozenset(name for name in present if before.read(name).problem)
             if builds or directory in roots:
-                stack_files = tuple(paths or listed[directory])
-                listing = entries_in(directory) | entries_of(easystacks.get(directory, ()))
-                names = [each.easyconfig for each in builds if each.reason == "edited"]
-                entries = {name: _entry_for(after, name, listing) for name in names}
-                has_collection = any(site.files.values())
-                stacks.append(Stack(stack_files, builds, cycles, unknown, has_collection, entries))
-    return stacks
+                paths = tuple(each.path for each in easystacks.get(directory) or listed[directory])
+                stacks.append(Stack(paths, builds, cycles, unknown, has_collection))
+        return Resolved(stacks, site.has_lost_answers)
+
+
+def _without_easystacks(
+    revision: Revision,
+    before: Easyconfigs,
+    after: Easyconfigs,
+    edited: set[str],
+    has_collection: bool,
+) -> Stack:
+    """The base's own easyconfigs count as installed. Only those that are needed are read."""
+    wanted: _Wanted = dict.fromkeys(revision.diff.added, ("added", False))
+    wanted |= dict.fromkeys(revision.diff.changed, ("edited", False))
+    needed = (name for name in _walk(after, wanted)[0] if name in revision.easyconfigs_before)
+    present = _installed(before, _walk(before, needed)[0])
+    return Stack((), *_builds(after, wanted, present, edited), frozenset(), has_collection)
 
 
 def graph_of(stacks: Sequence[Stack]) -> Estimate:
@@ -145,18 +156,6 @@ def _roots(easystacks: Sequence[Change], diff: EasystackDiff) -> _Wanted:
                     reason = reasons[entry.name] = "rebuild"
                 roots[entry.name] = reason, entry.has_option("from-commit", "from-pr")
     return roots
-
-
-def _entry_for(
-    easyconfigs: Easyconfigs, name: str, listing: dict[str, tuple[str, Entry]]
-) -> tuple[str, Entry]:
-    """A dependency was built with the options of the first entry that needed it."""
-    if name in listing:
-        return listing[name]
-    users = (pair for user, pair in listing.items() if name in _walk(easyconfigs, [user])[0])
-    file, user = next(users, ("", Entry(name, frozenset(), 0)))
-    options = frozenset(pair for pair in user.options if pair[0] not in _ABOUT_ONE_ENTRY)
-    return file, Entry(name, options, user.line, name)
 
 
 def _with_those_below(directory: str) -> Iterator[str]:

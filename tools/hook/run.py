@@ -16,6 +16,7 @@ from typing import Literal
 from tools.common import units
 from tools.common.errors import BotError
 from tools.easybuild.easystack.selection import GLOBS_VARIABLE
+from tools.easybuild.trees import RobotPaths
 from tools.hook import process
 from tools.hook.job import Job
 from tools.sandbox import environment
@@ -82,7 +83,7 @@ def run_hook(
     sandbox: SandboxMode,
     hidden: Sequence[Path],
     easystack_globs: Sequence[str] = (),
-    robot_paths: Sequence[str] = (),
+    robot_paths: RobotPaths = RobotPaths(),  # noqa: B008
     easyconfig_cache: Path | None = None,
 ) -> HookResult | None:
     """The hook's answer, or None if neither the site nor the repository has a hook."""
@@ -96,13 +97,17 @@ def run_hook(
     is_sites = hook.origin == "site"
     cwd = site_dirs[0] if is_sites and site_dirs else job_dir
     readable = [Path("/"), cwd, hook.file, *python_path] if is_sites else []
-    readable += [Path(each) for each in robot_paths if each.startswith("/")]
+    readable += robot_paths.collection
     with tempfile.TemporaryDirectory(prefix="eessi-bot-hook-", ignore_cleanup_errors=True) as tmp:
         command = [*environment.PYTHON, str(_CHILD)]
         if sandboxed:
             writable = [job_dir, Path(tmp)]
             command[:0] = sandbox_command(cwd, [*readable, hook.directory], writable, hidden)
-        search: dict[str, object] = {"robot_paths": robot_paths, "cache": f"{tmp}/easyconfigs.json"}
+        search: dict[str, object] = {
+            "robot_paths": robot_paths.written,
+            "of_others": robot_paths.of_others,
+            "cache": f"{tmp}/easyconfigs.json",
+        }
         # The pull request's easyconfigs are code too, and must not see what the site's hook does.
         search["may_run_unconfined"] = sandbox == "off" or not is_sites
         if easyconfig_cache:

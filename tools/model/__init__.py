@@ -4,7 +4,7 @@ A new field needs a default, so that older rows still load. Any other change nee
 """
 
 from tools.model.amounts import Amounts, amounts_of
-from tools.model.build import Build, Change, Deploy, Overrides, Posted, Source, Target
+from tools.model.build import Build, Change, Deploy, DeployStep, Overrides, Posted, Source, Target
 from tools.model.estimate import Estimate, Expected, Reason, Software
 from tools.model.failure import Cause, Excerpt, Kind, Problem
 from tools.model.final_report import (
@@ -43,3 +43,4 @@ from tools.model.job_state import (
 from tools.model.records import Records
 from tools.model.refs import BranchRef, JobRef, Origin, PullRef, PullRequest
 from tools.model.result import PASSED, UNDER_WAY, Report, Result
+from tools.model.stack import FollowUp, Inputs, LogEntry

@@ -89,11 +89,15 @@ class Posted:
     note: str = ""
 
 
+# `pack` makes the tarball for a stack that the bot only reads, and takes the place of `install`.
+DeployStep = Literal["sources", "install", "pack", "upload", "after_install"]
+
+
 @dataclass(frozen=True)
 class Deploy:
-    """One try to install a build, or to upload its artefact."""
+    """One try at a step of the label."""
 
-    step: Literal["install", "upload"]
+    step: DeployStep
     at: float
     by: str = ""
     # The id of the label's event, so that a repeat of the event after a crash skips it.
@@ -151,14 +155,19 @@ class Build:
         assert isinstance(self.origin, PullRef)
         return self.origin
 
-    def is_deployed(self, step: Literal["install", "upload"]) -> bool:
-        return any(each.step == step and not each.problem for each in self.deploys)
+    def is_deployed(self, *steps: DeployStep) -> bool:
+        """By any of these."""
+        return any(each.step in steps and not each.problem for each in self.deploys)
+
+    def problem_in(self, step: DeployStep) -> str:
+        """Of the latest try."""
+        return next((each.problem for each in self.deploys[::-1] if each.step == step), "")
 
     @property
     def refused_install(self) -> Deploy | None:
         """The latest try, unless the build is installed."""
-        tries = [each for each in self.deploys if each.step == "install"]
-        return tries[-1] if tries and not self.is_deployed("install") else None
+        tries = [each for each in self.deploys if each.step in ("install", "pack")]
+        return tries[-1] if tries and not self.is_deployed("install", "pack") else None
 
     @property
     def artefact(self) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Reason = Literal["added", "changed", "rebuild", "edited", "dependency", "seen"]
+Reason = Literal["added", "changed", "rebuild", "edited", "dependency", "seen", "listed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,8 @@ class Expected:
     """An easyconfig that has to be built, and those among the others that it needs directly.
 
     The `reason` is that its entry was `added` or `changed`, or asks for a `rebuild`; that its file
-    was `edited`; that it is a `dependency`; or that it was `seen` in another job's output.
+    was `edited`; that it is a `dependency`; or that it was `seen` in another job's output. One that
+    is only `listed` is built if it uses a changed file, and then counts as `edited`.
     """
 
     easyconfig: str
@@ -54,3 +55,5 @@ class Estimate:
     is_complete: bool = False
     # Plain text: what limits the estimate as a whole.
     note: str = ""
+    # Left out, since the stack has them.
+    installed: tuple[str, ...] = ()

@@ -104,4 +104,6 @@ class Staging:
     present: tuple[str, ...] = ()
     # Plain text: why it can't be installed.
     test_only: str = ""
+    # Plain text.
+    warnings: tuple[str, ...] = ()
     first_format: FirstFormat | None = None

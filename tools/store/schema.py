@@ -144,6 +144,24 @@ MIGRATIONS: Migrations = [
             needed_by INTEGER NOT NULL REFERENCES installations,
             PRIMARY KEY (build, easyconfig, needed_by)
         ) WITHOUT ROWID""",
+        # A module's current entry is the one that says what the stack has now.
+        """CREATE TABLE stack_log (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            stack TEXT NOT NULL,
+            module TEXT NOT NULL,
+            repo TEXT NOT NULL,
+            pr INTEGER,
+            is_current INTEGER NOT NULL DEFAULT 1,
+            data TEXT NOT NULL
+        )""",
+        "CREATE INDEX stack_log_by_module ON stack_log (stack, module)",
+        "CREATE TABLE closed_pulls (repo TEXT, pr INTEGER, PRIMARY KEY (repo, pr)) WITHOUT ROWID",
+        """CREATE TABLE follow_ups (
+            id INTEGER PRIMARY KEY,
+            build INTEGER NOT NULL,
+            problem TEXT NOT NULL DEFAULT '',
+            data TEXT NOT NULL
+        )""",
         split_builds,
         "DROP TABLE summaries",
         "ALTER TABLE measurements RENAME TO old_measurements",

@@ -7,6 +7,7 @@ from tools.common import sqlite
 from tools.common.errors import BotError
 from tools.store.cursors import Cursors
 from tools.store.database import Database
+from tools.store.follow_ups import FollowUps
 from tools.store.inbox import Inbox
 from tools.store.locks import HostLease, RoleLock
 from tools.store.measurements import Measurements
@@ -41,6 +42,7 @@ class Store(Tables):
         self.cursors = Cursors(self.database)
         self.repositories = self.inbox.repositories
         self.outbox = Outbox(self.database)
+        self.follow_ups = FollowUps(self.database)
         self.pause = Pause(self.database)
         self.metrics = Metrics(self.database)
 

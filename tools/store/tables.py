@@ -8,6 +8,7 @@ from tools.store.database import Database
 from tools.store.installations import Installations
 from tools.store.jobs import Jobs
 from tools.store.listings import Listings
+from tools.store.stack_log import StackLog
 from tools.store.version_3 import unreadable
 
 
@@ -17,6 +18,7 @@ class Tables:
         self.listings = Listings(database)
         self.installations = Installations(database)
         self.jobs = Jobs(database, self.listings)
+        self.stack_log = StackLog(database)
         self.builds = Builds(database, self.jobs, self.listings)
 
     def records(self, build: Build, most_installations: int = 0) -> Records:

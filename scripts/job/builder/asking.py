@@ -1,6 +1,7 @@
 """The first job's questions to the site's `eb`."""
 
 import glob
+import hashlib
 import os
 import re
 import shutil
@@ -10,7 +11,16 @@ import time
 from typing import Dict, List, Sequence
 
 from eb import Eb
-from files import Json, Problem, SiteProblem, is_regular, read_text, read_untrusted_json, write_json
+from files import (
+    Json,
+    Problem,
+    SiteProblem,
+    is_regular,
+    read_text,
+    read_untrusted_json,
+    remove,
+    write_json,
+)
 
 # An easyconfig's own code takes milliseconds.
 MAX_READING_S = 20
@@ -18,6 +28,7 @@ LOOK_GAP_S = 0.05
 SURVEY = """easyblock = 'easybuild.framework.easyblock.EasyBlock'
 __import__('runpy').run_path(%r)['main']()
 """
+INSIDE_EB = "survey.py", "configuration.py", "inputs.py", "live.py", "outdated.py", "pinning.py"
 # With a relative path, these bring the pull request's code or settings.
 FROM_THE_CHECKOUT = re.compile(r"--(configfiles|hooks|include-[a-z-]+|robot)(=|$)")
 
@@ -28,11 +39,12 @@ def survey(
     """`options` are an entry's."""
     eb = Eb(settings, scratch, with_robot_paths(settings, [*settings["options"], *options]))
     try:
-        fetched = eb.directory("fetched")
-        question = dict(question, fetched=fetched, defaults=settings["defaults"])
+        pins = eb.directory("pins")
+        pinned = os.path.join(eb.fetched, hashlib.sha256(ascii(options).encode()).hexdigest()[:16])
+        question = dict(question, pins=pins, pinned=pinned, defaults=settings["defaults"])
         write_json(os.path.join(eb.work, "question.json"), question)
         with open(os.path.join(eb.work, "survey.eb"), "w", encoding="utf-8") as file:
-            file.write(SURVEY % eb.bring(eb.work, "survey.py", "inputs.py"))
+            file.write(SURVEY % eb.bring(eb.work, *INSIDE_EB))
         os.makedirs(eb.fetched, exist_ok=True)
         if is_confined:
             eb.confine(roots=settings["present"])
@@ -45,9 +57,8 @@ def survey(
         ]
         status = wait(eb.start([*arguments, file.name], sys.stdout.buffer), eb.work)
         answer = read_untrusted_json(os.path.join(eb.work, "answer.json"))
-        easyconfigs = [] if os.path.islink(fetched) else glob.glob(fetched + "/*.eb")
-        for path in filter(is_regular, easyconfigs):
-            shutil.copy(path, eb.fetched)
+        if answer.get("builds"):
+            keep_pins(pins, pinned)
     finally:
         eb.close()
     if "problem" in answer or not answer:
@@ -55,6 +66,15 @@ def survey(
             str(answer.get("problem") or "EasyBuild stopped with exit status %d" % status)
         )
     return answer
+
+
+def keep_pins(pins: str, pinned: str) -> None:
+    """Only plain files, since a pull request's code could write there."""
+    remove(pinned)
+    for directory, _, names in () if os.path.islink(pins) else os.walk(pins):
+        for path in filter(is_regular, (os.path.join(directory, name) for name in names)):
+            os.makedirs(pinned + directory[len(pins) :], exist_ok=True)
+            shutil.copyfile(path, pinned + path[len(pins) :])
 
 
 def wait(eb: "subprocess.Popen[bytes]", work: str) -> int:
@@ -75,16 +95,18 @@ def wait(eb: "subprocess.Popen[bytes]", work: str) -> int:
 
 def with_robot_paths(settings: Json, options: List[str]) -> List[str]:
     """`--robot` adds to the configured paths, which `--robot-paths` would replace."""
-    paths, fetched = settings["robot_paths"], os.path.join(settings["staging"], "fetched")
+    paths = settings["robot_paths"]
+    fetched = sorted(glob.glob(glob.escape(settings["staging"]) + "/fetched/*/files_*"))
     if paths[-1]:
-        return ["--robot-paths=" + ":".join([*paths, fetched]), *options]
+        return ["--robot-paths=" + ":".join([*paths, *fetched]), *options]
     theirs = [each for each in options if each.partition("=")[0] in ("--robot", "-r")]
     paths = [*":".join(each.partition("=")[2] for each in theirs).split(":"), *paths]
     found = filter(
         os.path.isdir, (each and os.path.join(settings["checkout"], each) for each in paths)
     )
     others = [each for each in options if each not in theirs and each != "--disable-robot"]
-    return [*others, "--robot=" + ":".join([*found, fetched])]
+    extra = ":".join([*found, *fetched])
+    return [*others, "--robot=" + extra if extra else "--robot"]
 
 
 def site_configuration(settings: Json, scratch: str) -> Dict[str, str]:

@@ -91,7 +91,7 @@ class Eb:
 
     @property
     def fetched(self) -> str:
-        """Easyconfigs that one entry has brought from GitHub, and another may need."""
+        """What the first job has brought from GitHub."""
         return os.path.join(self.settings["staging"], "fetched")
 
     def start(

@@ -15,6 +15,7 @@ from eb import Eb
 from files import Json, Problem, SiteProblem, lies_in, read_untrusted_json, remove, write_json
 from live import state_of
 from logs import Logs
+from questions import without_fetching
 from reuse import relative_to
 from stack import Places, group_name
 from staged import Staged
@@ -53,7 +54,7 @@ class Installation:
         self.scratch = tempfile.mkdtemp(dir=scratch, prefix="")
         first = [] if self.build["has_parallel"] else ["--parallel=%d" % cores]
         options = [*first, *self.build["defaults"], *self.settings["options"]]
-        self.eb = Eb(self.settings, scratch, [*options, *self.build["options"]])
+        self.eb = Eb(self.settings, scratch, without_fetching([*options, *self.build["options"]]))
         self.downloads = self.eb.directory("sources")
         sources.bring(self.settings, self.build["files"], self.downloads)
         where = self.use_private_prefix() if self.plan["test_only"] else self.use_view()
@@ -79,6 +80,10 @@ class Installation:
             *(
                 "--%s=%s" % (e.replace("_", "-"), eb.directory("tmp/" + e))
                 for e in build["elsewhere"]
+            ),
+            *(
+                ["--include-easyblocks=" + ",".join(build["easyblocks"])]
+                * bool(build["easyblocks"])
             ),
             "--rebuild",
             "--hidden" if build["hidden"] else "--disable-hidden",
@@ -170,6 +175,9 @@ class Installation:
         changes["after"] = {path: self.state_after(path, changes) for path in self.build["before"]}
         changes["needs"] = [self.staged_below[name].digest for name in self.build["needs"]]
         changes["lock"] = self.places.lock if self.build["takes_lock"] else ""
+        changes["inputs"] = self.build["inputs"]
+        sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=True)
+        changes["sources"] = sources.stage(self.settings, self.plan, self.build)
         self.staged.write(changes)
         if os.geteuid() != self.settings["bot_uid"]:
             os.chmod(self.staged.directory, 0o755)

@@ -1,16 +1,20 @@
 """The first job's work: what is missing on this node, in which order, and who needs whom."""
 
+import functools
 import os
 import re
 import subprocess
-from typing import Dict, List, Tuple
+from typing import Callable, Dict, List, Optional
 
 import asking
+import questions
 import refusals
 import reuse
+import sources
 import view_sandbox
 from files import Json, Problem, SiteProblem, lies_in, open_up_below
 from live import state_of
+from questions import Options, options_of
 from stack import Places
 
 MAX_BUILDS = 1000
@@ -18,25 +22,27 @@ PLAIN_PATH = re.compile(r"(?!(.*/)?\.\.?(/|$))[^/\s\0]+(/[^/\s\0]+)*\Z")
 KINDS = "software", "modules", "data", "archive", "locks"
 # EasyBuild applies these to the named easyconfig only, and not to its dependencies.
 NOT_FOR_DEPENDENCIES = ["--disable-set-default-module"]
-OF_THE_BUILD = "path checksum software module kind subdir classes levels first_levels hidden loads"
+OF_THE_BUILD = "path inputs software module kind subdir classes levels first_levels hidden loads"
 OF_THE_BUILD += " absent code has_known_inputs group is_alias"
 OF_THE_OPTIONS = "configuration site_code defaults robot_paths naming_schemes elsewhere sourcepaths"
-OF_THE_OPTIONS += " directory_mode has_parallel takes_lock"
+OF_THE_OPTIONS += " directory_mode has_parallel takes_lock easyblocks"
 
 
 def make_plan(settings: Json, scratch: str) -> Json:
     refusals.check_mounted(settings)
     open_up_below(settings["checkout"])
-    plan: Json = {"test_only": why_only_a_test(settings, scratch), "installed": []}
-    answers = {}
-    for options, entries in by_options(settings["entries"]).items():
-        question = {"entries": entries, "edited": settings["edited"]}
-        answer = asking.survey(settings, scratch, options, question, not plan["test_only"])
-        refusals.check_options(settings, answer, is_test=bool(plan["test_only"]))
-        answers[options] = answer
-        plan["installed"] += answer["installed"]
-    plan.update(places_in(settings, scratch, answer, is_test=bool(plan["test_only"])))
+    plan: Json = {"test_only": why_only_a_test(settings, scratch)}
+    is_test = bool(plan["test_only"])
+    answers = questions.answers_for(settings, scratch, is_test)
     builds = chosen_builds(settings["entries"], answers)
+    plan.update(what_is_not_built(settings, answers, builds))
+    if not builds:
+        return dict(plan, builds=[])
+    site = functools.lru_cache()(lambda: asking.site_configuration(settings, scratch))
+    answer = next(each for each in answers.values() if each["builds"])
+    plan.update(places_in(settings, answer, site, is_test))
+    if any(each.get("files") for each in builds.values()) and not is_test:
+        plan["source_paths"] = sources.paths_of(site(), scratch)
     if len(builds) > MAX_BUILDS:
         raise Problem("%d easyconfigs are missing, and the limit is %d" % (len(builds), MAX_BUILDS))
     refusals.check_groups(builds.values(), scratch, is_confined=not plan["test_only"])
@@ -60,14 +66,27 @@ def why_only_a_test(settings: Json, scratch: str) -> str:
     return why_not
 
 
-def by_options(entries: List[Json]) -> Dict[Tuple[str, ...], List[Json]]:
-    groups: Dict[Tuple[str, ...], List[Json]] = {}
-    for entry in entries:
-        groups.setdefault(tuple(entry["options"]), []).append(entry)
-    return groups
+def what_is_not_built(
+    settings: Json, answers: Dict[Options, Json], builds: Dict[str, Json]
+) -> Json:
+    installed = dict.fromkeys(name for each in answers.values() for name in each["installed"])
+    used = {path for each in answers.values() for path in each["used"]}
+    unread = {name: why for each in answers.values() for name, why in each["unread"].items()}
+    # An entry's own options may be needed to read it.
+    listed = {e["easyconfig"]: answers.get(options_of(e), {}) for e in settings["entries"]}
+    unused = (path for path in settings["touched"]["paths"] if path not in used)
+    return {
+        "installed": [name for name in installed if name not in builds],
+        "unused": [path for path in unused if os.path.basename(path) not in builds],
+        "unread": {
+            name: why
+            for name, why in unread.items()
+            if name not in builds and name in listed.get(name, {}).get("unread", unread)
+        },
+    }
 
 
-def places_in(settings: Json, scratch: str, answer: Json, is_test: bool) -> Json:
+def places_in(settings: Json, answer: Json, site: Callable[[], Json], is_test: bool) -> Json:
     roots, suffix = {kind: answer["roots"][kind] for kind in KINDS}, answer["suffix"]
     is_plain = all(
         os.path.isabs(path) and os.path.normpath(path) == path for path in roots.values()
@@ -75,40 +94,48 @@ def places_in(settings: Json, scratch: str, answer: Json, is_test: bool) -> Json
     if not (is_plain and PLAIN_PATH.match(suffix or "all")):
         raise Problem("EasyBuild's install paths are not plain directories")
     if not is_test and not all(lies_in(path, settings["installpath"]) for path in roots.values()):
-        refusals.check_roots(settings, roots, asking.site_configuration(settings, scratch))
+        refusals.check_roots(settings, roots, site())
     present = [roots[kind] for kind in KINDS[:3] if os.path.isdir(roots[kind])]
     return {"roots": roots, "suffix": suffix, "present": present, "version": answer["version"]}
 
 
-def chosen_builds(entries: List[Json], answers: Dict[Tuple[str, ...], Json]) -> Dict[str, Json]:
+def chosen_builds(entries: List[Json], answers: Dict[Options, Json]) -> Dict[str, Json]:
     """As in `eb --easystack`, each is built with the options of the first entry that needs it."""
     builds: Dict[str, Json] = {}
-    reasons = {entry["easyconfig"]: entry["reason"] for entry in entries}
+    lasting = {options_of(each): each["lasting"] for each in entries}
 
-    def add(name: str, options: Tuple[str, ...], is_named: bool) -> None:
-        answer = answers[options]
-        is_again = is_named and name in answer["forced"]
-        if is_again or "problem" in builds.get(name, {"problem": ""}):
-            words = [*options, *([] if is_named else NOT_FOR_DEPENDENCIES)]
-            builds[name] = checked(name, answer, words, reasons.get(name, "dependency"))
+    def add(name: str, options: Options, entry: Optional[Json]) -> None:
+        is_again = answers[options]["builds"][name].get("is_again")
+        is_forced = entry and (
+            is_again or entry["rebuild"] or {"--rebuild", "--force"} & {*options}
+        )
+        if is_forced or "problem" in builds.get(name, {"problem": ""}):
+            # An outdated dependency must get more than a new module file.
+            of_entry = lasting.get(options, ()) if is_again else options
+            words = list(options) if entry else [*of_entry, *NOT_FOR_DEPENDENCIES]
+            builds[name] = checked(name, answers[options], words, entry)
 
-    for entry in entries:
-        options = tuple(entry["options"])
-        for name in answers[options]["orders"][entry["easyconfig"]]:
-            add(name, options, is_named=name == entry["easyconfig"])
-    # EasyBuild has no order for those that it can't find, or that need each other.
+    for entry in (each for each in entries if each["reason"] != "listed"):
+        options = options_of(entry)
+        for name in answers[options]["orders"].get(entry["easyconfig"], ()):
+            add(name, options, entry if name == entry["easyconfig"] else None)
+    # EasyBuild has no order for those that it can't find, that need each other, or that only an
+    # installed one needs.
     for options, answer in answers.items():
         for name in sorted(set(answer["builds"]) - set(builds)):
-            add(name, options, is_named=False)
+            add(name, options, None)
     return builds
 
 
-def checked(name: str, answer: Json, options: List[str], reason: str) -> Json:
+def checked(name: str, answer: Json, options: List[str], entry: Optional[Json]) -> Json:
     """An easyconfig's entry in the plan, with its names checked, since they will become paths in
     the live stack."""
     if "/" in name or not PLAIN_PATH.match(name):
         raise Problem("`%.200s` is not the name of an easyconfig" % name)
     found = answer["builds"][name]
+    reason = (
+        entry["reason"] if entry else "edited" if found.get("reason") == "edited" else "dependency"
+    )
     build = {"easyconfig": name, "options": options, "reason": reason, "loads": []}
     if "problem" in found:
         return dict(build, problem=found["problem"], module=found.get("module", ""))
@@ -119,8 +146,18 @@ def checked(name: str, answer: Json, options: List[str], reason: str) -> Json:
         return dict(build, problem="it would be installed outside the install path", module="")
     build.update({key: found[key] for key in OF_THE_BUILD.split()})
     build.update({key: answer[key] for key in OF_THE_OPTIONS.split()})
+    build["inputs"] = {
+        "checksums": {str(key): str(each) for key, each in found["inputs"]["checksums"].items()},
+        "own": list(map(str, found["inputs"]["own"])),
+        "options": entry["options"] if entry else None,
+    }
     build["files"] = [
-        dict(file, sha256=re.findall("[0-9a-f]{64}", str(file["sha256"])))
+        {
+            "name": file["name"],
+            "origin": file["origin"],
+            "place": file["place"] if PLAIN_PATH.match(file["place"]) else "",
+            "sha256": re.findall("[0-9a-f]{64}", str(file["sha256"])),
+        }
         for file in found["files"]
         if PLAIN_PATH.match(file["name"]) and "/" not in file["name"]
     ]

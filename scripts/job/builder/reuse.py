@@ -7,7 +7,7 @@ import os
 from typing import Dict, Iterable, List, Set, Tuple
 
 import live
-from files import Json, is_regular, lies_in, sha256_of
+from files import Json, files_by_name, is_regular, lies_in, sha256_of
 from staged import Staged
 
 # These name places that differ for each build, or change nothing in what is installed.
@@ -32,17 +32,6 @@ def mark_reusable(settings: Json, plan: Json) -> None:
             build.update(earlier)
 
 
-def files_by_name(checkout: str) -> Dict[str, List[str]]:
-    found: Dict[str, List[str]] = {}
-    for directory, directories, names in os.walk(checkout):
-        directories[:] = [
-            each for each in directories if each not in (".git", "_bot_jobs", "_bot_logs")
-        ]
-        for name in names:
-            found.setdefault(name, []).append(os.path.join(directory, name))
-    return found
-
-
 def key_of(
     settings: Json, plan: Json, build: Json, needs: List[Json], in_checkout: Dict[str, List[str]]
 ) -> str:
@@ -53,14 +42,15 @@ def key_of(
     unchecked = [file["name"] for file in build["files"] if not file["sha256"]]
     paths = {path for file in build["files"] for path in in_checkout.get(file["name"], ())}
     paths |= {build["path"], *build["code"], *build["site_code"], settings["site_script"]}
+    paths |= {each for each in build["easyblocks"] if lies_in(each, settings["staging"])}
     paths |= named_by(configuration, checkout) | at_the_site(build, unchecked)
     ingredients = [
-        [build[key] for key in ("checksum", "module", "subdir", "options", "files", "defaults")],
+        [build[key] for key in ("inputs", "module", "subdir", "options", "files", "defaults")],
         [build[key] for key in ("loads", "group", "directory_mode", "before")],
         [each.replace(checkout, "") for each in configuration],
         [settings[key] for key in ("variables", "load_modules")],
         [plan["version"], plan["roots"], bool(plan["test_only"])],
-        checksums_of(paths, checkout),
+        checksums_of(paths, checkout, os.path.realpath(settings["staging"])),
         [each["key"] for each in needs],
     ]
     return hashlib.sha256(ascii(ingredients).encode()).hexdigest()
@@ -102,12 +92,14 @@ def at_the_site(build: Json, names: List[str]) -> Set[str]:
     return {os.path.join(directory, name) for directory in directories for name in names}
 
 
-def checksums_of(paths: Iterable[str], checkout: str) -> List[Tuple[str, str]]:
+def checksums_of(paths: Iterable[str], checkout: str, staging: str) -> List[Tuple[str, str]]:
     real = {os.path.realpath(path) for path in paths if path}
     files = [path for path in real if is_regular(path) and os.access(path, os.R_OK)]
-    return sorted((relative_to(checkout, path), checksum_of(path)) for path in files)
+    return sorted(
+        (relative_to(staging, relative_to(checkout, path)), checksum_of(path)) for path in files
+    )
 
 
 def relative_to(checkout: str, path: str) -> str:
-    """Each build has a checkout of its own."""
+    """Each build has a checkout and a staging directory of its own."""
     return os.path.relpath(path, checkout) if lies_in(path, checkout) else path

@@ -7,12 +7,14 @@ requests can share it. Any other is kept for its own pull request, by name and a
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import stat
 import tempfile
-from typing import List
+from typing import Dict, List
 
-from files import Json, sha256_of
+from files import Json, lies_in, sha256_of
+from view_sandbox import group_id
 
 
 def places(settings: Json, file: Json) -> List[str]:
@@ -57,3 +59,36 @@ def store(descriptor: int, file: Json, wanted: List[str]) -> None:
         place = os.path.join(directory, sha256_of(draft)) if file["sha256"] else wanted[0]
         if place in wanted:
             os.replace(draft, place)
+
+
+def paths_of(site: Dict[str, str], scratch: str) -> Dict[str, str]:
+    """By kind, where the site's own configuration has EasyBuild put its downloads."""
+    usual = site.get("sourcepath", "")
+    data = site.get("sourcepath-data", "None")
+    named = {"software": usual, "data": usual if data == "None" else data}
+    first = {kind: re.split(":|, ", paths)[0] for kind, paths in named.items()}
+    # One that is relative lies in the checkout.
+    return {k: path for k, path in first.items() if path[:1] == "/" and not lies_in(path, scratch)}
+
+
+def stage(settings: Json, plan: Json, build: Json) -> List[Json]:
+    """Put its downloads beside what it has staged, since `clean` may empty the cache."""
+    top, staged = plan.get("source_paths", {}).get(build["kind"]), []
+    for file in build["files"] if top else ():
+        cached = next(filter(os.path.exists, places(settings, file)), None)
+        if cached and file["place"]:
+            copy = os.path.join(build["directory"], "sources", str(len(staged)))
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            try:
+                os.link(cached, copy)
+            except OSError:
+                shutil.copy(cached, copy)
+            staged.append(
+                {
+                    "path": os.path.join(top, file["place"]),
+                    "sha256": os.path.basename(cached) if file["sha256"] else sha256_of(copy),
+                    "directory_mode": build["directory_mode"],
+                    "gid": group_id(build["group"]) if build["group"] else -1,
+                }
+            )
+    return staged

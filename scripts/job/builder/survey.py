@@ -5,64 +5,59 @@ one that calls `main`. That way the site's wrapper, configuration, hooks and mod
 A pull request's easyconfigs run in this process, so the answer is not trusted.
 """
 
-import contextlib
-import glob
-import hashlib
+import functools
 import json
 import os
 import re
 import runpy
-import shutil
-import stat
 import sys
-import tempfile
 import traceback
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, List, Optional, Set, Tuple
 
-from easybuild.framework import easyblock as easyblocks
 from easybuild.framework.easyconfig import easyconfig as easyconfigs
 from easybuild.framework.easyconfig.format.pyheaderconfigobj import EasyConfigFormatConfigObj
-from easybuild.tools import config, filetools, options, robot
+from easybuild.tools import config, filetools, github, robot
 from easybuild.tools.environment import restore_env
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 from easybuild.tools.modules import modules_tool
-from easybuild.tools.version import EASYBLOCKS_VERSION, FRAMEWORK_VERSION
 
 Json = Dict[str, Any]
 HERE = os.path.dirname(__file__)
-inputs = runpy.run_path(os.path.join(HERE, "inputs.py"))
-# A build can't write in these, and they are no part of the stack.
-ELSEWHERE = "tmp_logdir", "failed_install_logs_path", "failed_install_build_dirs_path"
+configuration, inputs, outdated, pinning = (
+    runpy.run_path(os.path.join(HERE, name + ".py"))
+    for name in ("configuration", "inputs", "outdated", "pinning")
+)
+is_fetched = pinning["is_fetched"]
+# Why an easyconfig is looked at. Each of these builds it in more cases than the one before:
+# it may use a changed file; something that is asked for loads it; something is built against it.
+WATCHED, LOADED, NEEDED = range(3)
 
 
 class Survey:
     def __init__(self, question: Json) -> None:
         self.question = question
-        self.builds: Dict[str, Json] = {}
-        self.parsed: Dict[str, Json] = {}
-        self.installed: List[str] = []
-        self.configured = configured()
-        self.roots = roots_of(self.configured.options)
-        self.suffix = config.build_option("suffix_modules_path")
-        self.all_modules = os.path.normpath(os.path.join(self.roots["modules"], self.suffix))
+        self.configured = configuration["configured"]()
+        self.defaults = configuration["apply_defaults"](
+            self.configured.options, question["defaults"]
+        )
+        self.described = configuration["described"](self.configured)
+        self.roots, suffix = self.described["roots"], self.described["suffix"]
+        self.all_modules = os.path.normpath(os.path.join(self.roots["modules"], suffix))
         # EasyBuild has put the stand-in for this first, and would put it there again.
         first, *others = os.environ["MODULEPATH"].split(":")
         os.environ["MODULEPATH"] = ":".join([first, self.all_modules, *others])
         self.modules = modules_tool()
-        # What `from-commit` and `from-pr` have fetched comes first.
-        self.robot_paths = sorted(config.build_option("robot_path"), key=is_fetched, reverse=True)
-        self.site_code = inputs["site_code"]()
-        self.defaults = self.apply_defaults()
+        self.pins = pinning["Pins"](question["pins"], question["pinned"])
 
-    def apply_defaults(self) -> List[str]:
-        """The target's options that the site has not set, and that this EasyBuild has."""
-        words = []
-        for name, value in self.question["defaults"].items():
-            if not getattr(self.configured.options, name, True):
-                config.update_build_option(name, value)
-                text = value if isinstance(value, str) else ",".join(value)
-                words.append("--%s=%s" % (name.replace("_", "-"), text))
-        return words
+        self.builds: Dict[str, Json] = {}
+        self.parsed: Dict[str, Json] = {}
+        self.installed: List[str] = []
+        self.unread: Dict[str, str] = {}
+        # The changed files that something uses.
+        self.used: Set[str] = set()
+        # By module: why it has been looked at.
+        self.seen: Dict[str, int] = {}
+        self.waiting: List[Tuple[Json, int]] = []
 
     def missing_among(self, modules: List[str]) -> Set[str]:
         # For a single name, EasyBuild would not use the list that it has already.
@@ -73,83 +68,136 @@ class Survey:
         """Slow, but it also knows partial names and a site's own aliases."""
         return self.modules.exist([module], skip_avail=True)[0]
 
-    def add_entry(self, entry: Json) -> List[Json]:
-        """Returns its missing dependencies."""
-        name = entry["easyconfig"]
+    def add_entry(self, entry: Json) -> None:
+        name, why = entry["easyconfig"], WATCHED if entry["reason"] == "listed" else NEEDED
         try:
-            path = os.path.abspath(
-                entry["path"] if os.path.isfile(entry["path"]) else self.find(name)
-            )
-            (parsed,) = read(path)
-            is_missing = self.missing_among([parsed["full_mod_name"]])
-            if not (is_missing or self.is_forced(entry) or self.is_edited(name, parsed)):
-                self.installed.append(name)
-                return []
-            return self.add(name, parsed)
+            self.look_at(name, self.read_entry(entry["path"]), why, entry)
         except Exception as error:
-            self.builds[name] = {"problem": cause(error)}
-            return []
+            if why == NEEDED or name in self.repository.changed_names:
+                self.builds[name] = {"problem": cause(error)}
+            else:
+                self.unread[name] = cause(error)
 
-    def add_dependency(self, dependency: Json) -> List[Json]:
+    def add_dependency(self, dependency: Json, why: int) -> None:
         version, module = det_full_ec_version(dependency), dependency["full_mod_name"]
         name = "%s-%s.eb" % (dependency["name"], version)
+        is_required = why == NEEDED and bool(self.missing_among([module]))
         if name in self.builds:
             modules = self.builds[name].get("module"), module
-            if modules[0] not in (None, module):
+            if is_required and modules[0] not in (None, module):
                 problem = (
                     "it is needed both as `%s` and as `%s`, and can be built only once" % modules
                 )
                 self.builds[name] = {"problem": problem, "module": module}
-            return []
+            return
+        if self.seen.get(module, -1) >= why or not (is_required or self.looks_below):
+            return
+        self.seen[module] = why
         try:
             path = easyconfigs.robot_find_easyconfig(dependency["name"], version)
-            if not path and self.is_shown(module):
-                return []
-            (parsed,) = read(path or self.find(name), hidden=bool(dependency.get("hidden")))
-            return self.add(name, parsed)
+            if path or (is_required and not self.is_shown(module)):
+                (parsed,) = read(path or self.find(name), hidden=bool(dependency.get("hidden")))
+                self.look_at(name, parsed, why)
         except Exception as error:
-            self.builds[name] = {"problem": cause(error), "module": module}
-            return []
+            if is_required or name in self.repository.changed_names:
+                self.builds[name] = {"problem": cause(error), "module": module}
+            else:
+                self.unread[name] = cause(error)
+
+    def add_affected(self) -> None:
+        """In a repository without easystacks, only the stack tells what is wanted. So a changed
+        file rebuilds what is installed. If none of that uses it, all else that does is built."""
+        absent = []
+        installed = sorted(set(self.repository.may_be_affected(self.roots["software"])))
+        for path in (*self.question["neighbours"], *installed):
+            name = os.path.basename(path)
+            try:
+                parsed = self.read_entry(path)
+                if name in self.builds or parsed["full_mod_name"] in self.seen:
+                    continue
+                if not self.missing_among([parsed["full_mod_name"]]):
+                    self.look_at(name, parsed, WATCHED)
+                elif name not in installed:
+                    absent.append((name, parsed, self.compared(parsed, [], False).touched()))
+            except Exception as error:
+                # Many a repository has old easyconfigs that today's EasyBuild can't read.
+                if name in installed and name not in self.repository.deleted:
+                    self.unread[name] = cause(error)
+        tried = set(self.used)
+        for name, parsed, touched in absent:
+            if set(touched.values()) - tried:
+                self.look_at(name, parsed, WATCHED)
+
+    def look_at(self, name: str, parsed: Json, why: int, entry: Optional[Json] = None) -> None:
+        """Build it if it is missing or outdated, and go on to what it needs."""
+        module, needs = parsed["full_mod_name"], parsed["dependencies"]
+        self.seen[module] = max(why, self.seen.get(module, why))
+        is_installed = not self.missing_among([module])
+        is_asked_for = bool(entry) and why == NEEDED
+        comparison = self.compared(parsed, entry["options"] if entry else [], is_installed)
+        touched = comparison.touched()
+        self.used.update(touched.values())
+        if is_installed:
+            is_forced = is_asked_for and self.is_forced(entry)
+            is_built = is_forced or comparison.is_outdated(is_asked_for, why >= LOADED)
+        else:
+            is_built = why == NEEDED or bool(touched)
+        if is_built:
+            comparison.find_inputs(entry["options"] if entry else [], False)
+            self.add(name, parsed, comparison)
+            self.builds[name]["reason"] = "edited" if is_installed or touched else "dependency"
+            self.builds[name]["is_again"] = is_installed
+        elif is_installed and (is_asked_for or touched):
+            self.installed.append(name)
+        if is_built or self.question["neighbours"] is None or why > WATCHED:
+            below = NEEDED if is_built else min(why, LOADED)
+            self.waiting += [(each, below) for each in needs if not each.get("external_module")]
+
+    def compared(self, parsed: Json, options: List[str], is_installed: bool) -> Any:
+        subdir = easyconfigs.ActiveMNS().det_install_subdir(parsed["ec"])
+        installation = os.path.join(self.roots[kind_of(parsed["ec"])], subdir)
+        comparison = outdated["Comparison"](self.repository, parsed, installation)
+        comparison.find_inputs(options, is_installed)
+        return comparison
+
+    def read_entry(self, path: str) -> Json:
+        is_path = os.path.isfile(path)
+        (parsed,) = read(os.path.abspath(path if is_path else self.find(os.path.basename(path))))
+        return parsed
 
     def find(self, name: str) -> str:
-        try:
-            ignored = list(config.build_option("ignore_dirs"))
-            if not config.build_option("consider_archived_easyconfigs"):
-                ignored.append(easyconfigs.EASYCONFIGS_ARCHIVE_DIR)
-            return filetools.locate_files([name], self.robot_paths, ignore_subdirs=ignored)[0]
-        except Exception:
-            raise ValueError("no such easyconfig was found") from None
+        """As in `eb NAME`, what `from-commit` or `from-pr` has brought comes first."""
+        for number in config.build_option("from_pr"):
+            for path in github.fetch_easyconfigs_from_pr(int(number)):
+                if os.path.basename(path) == name:
+                    return path
+        tops = config.build_option("robot_path")
+        if config.build_option("from_commit"):
+            tops = sorted(tops, key=is_fetched, reverse=True)
+        for top in filter(os.path.isdir, tops):
+            if name in easyconfigs_in(top):
+                return os.path.join(top, easyconfigs_in(top)[name])
+        raise ValueError("no such easyconfig was found")
 
     def is_forced(self, entry: Json) -> bool:
-        return bool(
-            entry["rebuild"] or self.configured.options.rebuild or self.configured.options.force
-        )
+        chosen, is_new = self.configured.options, entry["reason"] != "dependency"
+        return bool(entry["rebuild"] or (is_new and (chosen.rebuild or chosen.force)))
 
-    def is_edited(self, name: str, parsed: Json) -> bool:
-        if name not in self.question["edited"]:
-            return False
-        subdir = easyconfigs.ActiveMNS().det_install_subdir(parsed["ec"])
-        installed = os.path.join(self.roots[kind_of(parsed["ec"])], subdir)
-        copies = glob.glob(glob.escape(installed) + "/easybuild/*.eb")
-        return checksum(parsed["spec"]) not in map(checksum, copies)
-
-    def add(self, name: str, parsed: Json) -> List[Json]:
+    def add(self, name: str, parsed: Json, comparison: Any) -> None:
         ec, path, needs = parsed["ec"], parsed["spec"], parsed["dependencies"]
-        naming, toolchain = easyconfigs.ActiveMNS(), ec["toolchain"]
+        naming, toolchain, facts = easyconfigs.ActiveMNS(), ec["toolchain"], comparison.facts
         if config.build_option("stop") or ec["stop"]:
             raise ValueError("with `stop` or `fetch`, EasyBuild would not install it")
-        if is_fetched(path):
-            shutil.copy(path, self.question["fetched"])
-        missing = self.missing_among([each["full_mod_name"] for each in needs])
+        self.pins.keep([path, facts["checksums_file"], *(each["path"] for each in facts["files"])])
+        external = [each["full_mod_name"] for each in needs if each.get("external_module")]
         label = "" if toolchain["name"] == "system" else "%(name)s-%(version)s" % toolchain
         version = ec["versionprefix"] + ec["version"]
-        external = [each["full_mod_name"] for each in needs if each.get("external_module")]
         # In a hierarchy, the toolchain's module has to be loaded before the others.
         ordered = sorted(needs, key=lambda each: each["name"] != toolchain["name"])
         self.parsed[name] = parsed
         self.builds[name] = {
-            "path": os.path.basename(path) if is_fetched(path) else path,
-            "checksum": checksum(path),
+            "path": self.pins.place_of(path),
+            "inputs": comparison.as_record(),
             "software": [ec["name"], version, label, ec["versionsuffix"]],
             "module": parsed["full_mod_name"],
             "kind": kind_of(ec),
@@ -159,69 +207,66 @@ class Survey:
             "first_levels": list(naming.det_init_modulepaths(ec)),
             "hidden": bool(parsed["hidden"]),
             "loads": [[each["full_mod_name"], each["short_mod_name"]] for each in ordered],
-            "absent": [each for each in external if each in missing and not self.is_shown(each)],
-            **easyblock_facts(ec),
+            "absent": sorted(e for e in self.missing_among(external) if not self.is_shown(e)),
+            "code": inputs["code_of"](facts["easyblock"], ec),
+            **{key: facts[key] for key in ("files", "has_known_inputs", "group", "is_alias")},
         }
-        return [e for e in needs if e["full_mod_name"] in missing - set(external)]
 
-    def order_of(self, name: str, earlier: Set[str]) -> List[str]:
-        """As EasyBuild would build an entry, which decides who writes a shared file last."""
-        by_module = {self.builds[each].get("module"): each for each in self.builds}
-        survey = self
+    def orders(self, names: List[str]) -> Dict[str, List[str]]:
+        """As EasyBuild would build each entry, which decides who writes a shared file last."""
+        by_module = {
+            build["module"]: name for name, build in self.builds.items() if "path" in build
+        }
+        earlier: Set[str] = set()
 
         class AfterEarlierEntries:
             def available(self) -> List[str]:
                 return []
 
             def exist(self, modules: List[str], **_: object) -> List[bool]:
-                names = map(by_module.get, modules)
-                return [
-                    each in earlier or "path" not in survey.builds.get(each, ()) for each in names
-                ]
+                return [each not in by_module or by_module[each] in earlier for each in modules]
 
-        if name not in self.parsed:
-            return [name] if name in self.builds else []
-        try:
-            found = robot.resolve_dependencies([self.parsed[name]], AfterEarlierEntries())
-            names = [by_module[each["full_mod_name"]] for each in found]
-        except Exception:
-            names = []  # they need each other, which the first job will say
-        return [*names[:-1], name]
+        orders = {}
+        for name in filter(self.builds.__contains__, names):
+            try:
+                found = robot.resolve_dependencies([self.parsed[name]], AfterEarlierEntries())
+                order = [by_module[each["full_mod_name"]] for each in found]
+            except Exception:
+                order = []  # it has a problem, or they need each other, as the first job will say
+            orders[name] = [*order[:-1], name]
+            earlier.update(orders[name])
+        return orders
 
     def answer(self) -> Json:
+        self.repository = repository = outdated["Repository"](self.question)
+        # Reading all that is installed takes seconds, and often none of it could be outdated.
+        self.looks_below = bool(repository.changed_names or repository.records)
         entries = self.question["entries"]
-        missing = [each for entry in entries for each in self.add_entry(entry)]
-        while missing:
-            missing += self.add_dependency(missing.pop())
-        orders: Dict[str, List[str]] = {}
-        for name in (entry["easyconfig"] for entry in entries):
-            orders[name] = self.order_of(name, {e for order in orders.values() for e in order})
-        chosen = self.configured.options
+        for entry in entries:
+            self.add_entry(entry)
+        self.add_waiting()
+        if self.question["neighbours"] is not None:
+            self.add_affected()
+            self.add_waiting()
+        if self.builds:
+            self.pins.keep_what_was_looked_up()
+        tops = config.build_option("robot_path")
         return {
+            **self.described,
             "builds": self.builds,
-            "orders": orders,
+            "orders": self.orders([entry["easyconfig"] for entry in entries]),
             "installed": self.installed,
-            "forced": [entry["easyconfig"] for entry in entries if self.is_forced(entry)],
-            "roots": self.roots,
-            "suffix": self.suffix,
-            "version": "%s %s" % (FRAMEWORK_VERSION, EASYBLOCKS_VERSION),
-            "configuration": sorted(self.configured.generate_cmd_line()),
-            "site_code": self.site_code,
+            "unread": self.unread,
+            "used": sorted(self.used),
+            "site_code": inputs["site_code"](),
             "defaults": self.defaults,
-            "robot_paths": [each for each in chosen.robot_paths if not is_fetched(each)],
-            "naming_schemes": list(chosen.include_module_naming_schemes),
-            "elsewhere": [name for name in ELSEWHERE if getattr(chosen, name, None)],
-            "sourcepaths": {
-                "software": list(map(os.path.abspath, config.source_paths())),
-                "data": list(map(os.path.abspath, data_source_paths())),
-            },
-            "directory_mode": directory_mode(),
-            "has_parallel": chosen.parallel is not None,
-            "has_optarch": has_optarch(),
-            "takes_lock": not chosen.ignore_locks,
-            "repository": chosen.repository,
-            "makes_packages": bool(chosen.package),
+            "robot_paths": list(map(self.pins.place_of, tops)),
+            "easyblocks": self.pins.easyblocks() if self.builds else [],
         }
+
+    def add_waiting(self) -> None:
+        while self.waiting:
+            self.add_dependency(*self.waiting.pop())
 
     def follow(self) -> Json:
         """Which modules come with each build's installed dependencies. None if they don't load."""
@@ -244,89 +289,19 @@ class Survey:
         return [re.sub(r"\.lua$", "", os.path.relpath(e, self.all_modules)) for e in files if e]
 
 
-def configured() -> Any:
-    """EasyBuild's options without those that only this run has, which all name its directory."""
-    environment, temporary = dict(os.environ), tempfile.tempdir
-    words = [each for each in sys.argv[1:] if HERE not in each]
-    parser = options.parse_options(
-        [*words, "--tmpdir=" + tempfile.gettempdir()], with_include=False
-    )
-    restore_env(environment)
-    tempfile.tempdir = temporary
-    return parser
-
-
-def roots_of(chosen: Any) -> Dict[str, str]:
-    roots = {}
-    for kind in "software", "modules", "data":
-        usual = os.path.join(chosen.installpath, getattr(chosen, "subdir_" + kind, kind))
-        roots[kind] = getattr(chosen, "installpath_" + kind, None) or usual
-    archive = chosen.repositorypath
-    roots["archive"] = archive if isinstance(archive, str) else os.path.join(*archive)
-    roots["locks"] = chosen.locks_dir or os.path.join(roots["software"], ".locks")
-    return {kind: os.path.abspath(path) for kind, path in roots.items()}
-
-
-def has_optarch() -> bool:
-    """It may be set for single compilers, and every toolchain builds a part with GCC."""
-    optarch = config.build_option("optarch")
-    return "GCC" in optarch if isinstance(optarch, dict) else bool(optarch)
+@functools.lru_cache(maxsize=None)
+def easyconfigs_in(top: str) -> Dict[str, str]:
+    """By name. EasyBuild's own `locate_files` would walk the directory again for each."""
+    ignored = list(config.build_option("ignore_dirs"))
+    if not config.build_option("consider_archived_easyconfigs"):
+        ignored.append(easyconfigs.EASYCONFIGS_ARCHIVE_DIR)
+    index = None if config.build_option("ignore_index") else filetools.load_index(top, ignored)
+    paths = sorted(index or filetools.create_index(top, ignored), reverse=True)
+    return {os.path.basename(each): each for each in paths}
 
 
 def kind_of(ec: Any) -> str:
     return "data" if "data_sources" in ec and ec.get_ref("data_sources") else "software"
-
-
-def data_source_paths() -> List[str]:
-    return getattr(config, "source_paths_data", list)()
-
-
-def directory_mode() -> int:
-    """With EasyBuild's umask, and the setgid and sticky bits that it adds."""
-    path = os.path.join(tempfile.mkdtemp(), "new")
-    with contextlib.suppress(OSError):
-        os.removexattr(os.path.dirname(path), "system.posix_acl_default")
-    os.chmod(os.path.dirname(path), 0o700)
-    filetools.mkdir(path, parents=True)
-    return stat.S_IMODE(os.stat(path).st_mode)
-
-
-def easyblock_facts(ec: Any) -> Json:
-    """`eb --missing-modules` makes no easyblock, so a failure here must not stop the build."""
-    groups = []
-
-    def note_group(name: str) -> Any:
-        groups.append(name)
-        return name, os.getgid()
-
-    easyblocks.use_group = note_group
-    easyblock = easyconfigs.get_easyblock_class(
-        config.build_option("easyblock") or ec["easyblock"], name=ec["name"]
-    )
-    facts = {"files": [], "code": inputs["code_of"](easyblock, ec), "has_known_inputs": False}
-    for each in easyblock, easyblocks.EasyBlock:
-        with contextlib.suppress(Exception):
-            app = each.__new__(each)
-            try:
-                app.__init__(ec.copy(validate=False))
-                app.update_config_template_run_step()
-                facts["files"] = list(inputs["files_of"](app))
-            finally:
-                # Each easyblock opens a log, and later messages would go to all open logs.
-                app.close_log()
-            facts["has_known_inputs"] = each is easyblock
-            break
-    is_alias = "ModuleRC" in [each.__name__ for each in easyblock.__mro__]
-    return dict(facts, group=groups[0] if groups else "", is_alias=is_alias)
-
-
-def is_fetched(path: str) -> bool:
-    return path.startswith(tempfile.gettempdir() + "/")
-
-
-def checksum(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.sha256(file.read()).hexdigest()
 
 
 def read(path: str, hidden: Any = None, **_: object) -> List[Json]:

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import stat
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 Json = Dict[str, Any]
 MAX_JSON_BYTES = 2**25
@@ -89,6 +89,17 @@ def open_up_below(top: str) -> None:
                 wanted = mode | (0o055 if mode & stat.S_IXUSR else 0o044)
                 if wanted != mode:  # a link has all of them
                     os.chmod(path, stat.S_IMODE(wanted))
+
+
+def files_by_name(checkout: str) -> Dict[str, List[str]]:
+    found: Dict[str, List[str]] = {}
+    for directory, directories, names in os.walk(checkout):
+        directories[:] = [
+            each for each in directories if each not in (".git", "_bot_jobs", "_bot_logs")
+        ]
+        for name in names:
+            found.setdefault(name, []).append(os.path.join(directory, name))
+    return found
 
 
 def lies_in(path: str, directory: str) -> bool:

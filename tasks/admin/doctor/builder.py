@@ -5,7 +5,7 @@ from functools import partial
 
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import writable_directory
-from tasks.site.targets import native_targets
+from tasks.site.targets import native_target, native_targets
 from tools.builder import site_eb, staging
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -19,7 +19,7 @@ def findings(config: Config) -> Iterator[Finding]:
         yield Finding("EasyBuild", "skipped", "`build_job_script` does all the building.")
         return
     found = tried("EasyBuild", partial(_easybuild, config), _FIX)
-    is_set_up = config.easybuild.model_fields_set & {"command", "installpath"}
+    is_set_up = config.sets_up_builder
     if found.status == "failed" and not is_set_up:
         only = "Only repositories that have `bot/build.sh` can be built."
         found = Finding(found.check, "skipped", f"{found.found} {only}", found.mend)
@@ -28,8 +28,11 @@ def findings(config: Config) -> Iterator[Finding]:
 
 
 def _easybuild(config: Config) -> str:
-    before = "bash", "-c", staging.start_script(config, config.directory), "start"
-    version = site_eb.version(staging.eb_command(config), before)
+    target = native_target(config, next(iter(config.node_types)))
+    before = "bash", "-c", staging.start_script(config, target, config.directory), "start"
+    version = site_eb.version(
+        staging.program_at(config, config.easybuild_for(target).command), before
+    )
     found = f"`{config.easybuild.command[0]}` is EasyBuild {'.'.join(map(str, version))} here"
     if version < _OLDEST:
         raise BotError(f"{found}, and the bot needs 4.9 or later.")

@@ -12,18 +12,19 @@ from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.github import can_fetch
 from tasks.builds.prepare import local_script
 from tasks.jobs.script import container_of
+from tasks.site.changes import robot_paths_for
 from tasks.site.confinement import (
     confines_scripts,
     secret_paths,
     trusted_paths,
     writable_paths,
 )
+from tasks.site.targets import native_targets
 from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.git.run import check_git_version
-from tools.graph.search import robot_paths_of
 from tools.hook.run import WAYS_ON, has_site_hook
 from tools.jobdir import sandbox as jobs
 from tools.jobdir.batch_script import directives
@@ -90,7 +91,8 @@ def _separation(config: Config) -> str:
 
 
 def _easyconfigs(config: Config) -> str:
-    paths = [Path(p) for p in robot_paths_of(config.easybuild.robot_paths) if p.startswith("/")]
+    targets = native_targets(config, config.node_types)
+    paths = dict.fromkeys(p for each in targets for p in robot_paths_for(config, each).collection)
     for path in paths:
         if not os.access(path, os.R_OK | os.X_OK):
             raise CheckWarning(f"`{path}` can't be read.", "Correct `[easybuild] robot_paths`.")

@@ -14,6 +14,7 @@ from tasks.admin.doctor.cluster import job_options
 from tasks.admin.doctor.finding import Finding, finding_for
 from tasks.jobs.script import container_of
 from tasks.site import confinement
+from tasks.site.targets import native_target
 from tools.builder import staging
 from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
@@ -73,12 +74,14 @@ def _submit(config: Config, slurm: Slurm, name: str, clean_up: ExitStack) -> _Pr
     sandbox = confinement.script_sandbox(config, container)
     if sandbox is None:  # only to learn whether it would work
         write_program(directory, JobSandbox())
-    start = "bash", "-c", staging.start_script(config, directory), "start"
+    target = native_target(config, name)
+    start = "bash", "-c", staging.start_script(config, target, directory), "start"
+    eb = staging.program_at(config, config.easybuild_for(target).command)
     arrays: dict[str, Sequence[object]] = {
         "secrets": confinement.secret_paths(config),
         "files": [config.path],
         "directories": places,
-        "starts_eb": [*start, *staging.eb_command(config)] if _has_builder(config) else [],
+        "starts_eb": [*start, *eb] if config.sets_up_builder else [],
     }
     lines = [f"{key}=({shlex.join(map(str, values))})" for key, values in arrays.items()]
     lines += [f"token={token}", f"local_tmp={shlex.quote(config.buildenv.local_tmp)}"]
@@ -97,10 +100,6 @@ def _submit(config: Config, slurm: Slurm, name: str, clean_up: ExitStack) -> _Pr
         clean_up.callback(_remove_kept_token, config, probe)
     clean_up.callback(_cancel, slurm, probe)
     return probe
-
-
-def _has_builder(config: Config) -> bool:
-    return bool(config.easybuild.model_fields_set & {"command", "installpath"})
 
 
 def _off_limits(config: Config) -> dict[str, str]:
@@ -178,7 +177,7 @@ def _read(config: Config, probe: _Probe) -> Iterator[Finding]:
     yield _sandbox(config, name, said)
     yield _reach(config, probe, said)
     yield from _shared(config, probe, said["wrote"])
-    if _has_builder(config):
+    if config.sets_up_builder:
         version = " ".join(said["eb"]).partition(" on host")[0].strip()
         fix = "Set `[easybuild] command`, `load_modules` or `site_config_script`."
         failed = Finding(f"EasyBuild {name}", "failed", "`eb --version` fails there.", fix)

@@ -91,7 +91,7 @@ def test_advice_is_for_all_jobs_where_it_suits_them_and_else_a_rule(built):
     advice = re.search("💡 (.*)", built.comments[0])[1]
 
     assert advice.count("--mem=") == 2 and "300 MiB of 8 GiB in `B-1`; `--mem=512M`" in advice
-    assert "`--mem=512M` to the node type `zen4`" in advice
+    assert "add `B-* = --mem=512M` to" in advice and "`[sizing] mode = apply`" in advice
     assert "`A-&#42; = --cpus-per-task=1`" in advice or "`A-* = --cpus-per-task=1`" in advice
     assert "`C-1`" not in advice
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from tests.support.repo import Repo, collection, easyconfig, stack
+from tools.easybuild.trees import RobotPaths
 from tools.graph import parser
-from tools.graph.search import Search, robot_paths_of
+from tools.graph.search import Search
 from tools.graph.work_tree import diff_work_tree
 from tools.model import Software
 from tools.sandbox.bubblewrap import sandbox_problem
@@ -21,17 +22,18 @@ CHANGED = "{Lib-1: {options: {parallel: 2}}}"
 def search(tmp_path_factory):
     top = tmp_path_factory.mktemp("site")
     collection(top, App="Lib Tool", Lib="Base", Tool="Base", Base="", Hen="Egg", Egg="Hen")
-    return Search(("easyconfigs", str(top)), top / "cache.json")
+    return Search(top / "cache.json")
 
 
 @pytest.fixture
 def builds(tmp_path, search):
     repo = Repo(tmp_path / "repo")
 
-    def builds(before, after, **settings):
+    def builds(before, after, robot_paths=("easyconfigs", search.cache.parent), **settings):
         repo.commit(before)
         repo.write(after)
-        found = diff_work_tree(repo.path, search=replace(search, **settings)).builds
+        paths = RobotPaths(":".join(map(str, robot_paths)))
+        found = diff_work_tree(repo.path, "HEAD", (), replace(search, **settings), paths).builds
         return {each.easyconfig.removesuffix(".eb").removesuffix("-1"): each for each in found}
 
     return builds
@@ -42,7 +44,7 @@ def test_the_command_lists_what_the_base_lacks_in_order(tmp_path, search, monkey
     repo = Repo(tmp_path / "repo")
     repo.commit({"a.yml": stack("Tool-1")})
     repo.write({"b.yml": stack("App-1", "Gone-1")})
-    options = "--dependencies", "--format=json", f"--robot-paths={search.collection[0]}"
+    options = "--dependencies", "--format=json", f"--robot-paths={search.cache.parent}"
 
     said = subprocess.check_output(
         [sys.executable, "-m", "eessi_bot", "easystack-diff", repo.path, *options]
@@ -213,4 +215,4 @@ def test_the_installed_collection_fills_a_gap(tmp_path, monkeypatch, written, ex
     (installed := tmp_path / "easybuild/easyconfigs").mkdir(parents=True)
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
 
-    assert [each.replace(str(installed), "EB") for each in robot_paths_of(written)] == expected
+    assert [each.replace(str(installed), "EB") for each in RobotPaths(written).in_order] == expected

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.easystacks import listing, package
+from tools.easybuild.trees import RobotPaths
 from tools.hook import run
 from tools.hook.run import HookError
 from tools.sandbox.bubblewrap import sandbox_problem
@@ -100,5 +101,5 @@ def test_the_sites_hook_runs_no_easyconfig_without_bubblewrap(plain, broken_bubb
     plain.install(f"return str({reads}.added)", plain.site)
 
     for mode, has_run in ("auto", False), ("off", True):
-        assert "App" in plain.run(sandbox=mode, robot_paths=["easyconfigs"]).options
+        assert "App" in plain.run(sandbox=mode, robot_paths=RobotPaths("easyconfigs")).options
         assert (plain.site / "ran").exists() == has_run

@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING
 
 from tools.easybuild.easystack.changes import Change
 from tools.easybuild.easystack.document import Malformed
-from tools.easybuild.easystack.parse import Entry, entries_if_readable, parse
+from tools.easybuild.easystack.parse import Entry, entries_if_readable, ignored_keys, parse
 
 if TYPE_CHECKING:  # it would take each hook a tenth of a second
     from tools.model import Expected
 
+_WHERE_OPTIONS_GO = "an option belongs under the `options:` of an entry"
 # For each name, how many files list it with a given set of option mappings.
 _Listings = defaultdict[str, Counter[Hashable]]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Why an easystack can't be read."""
+    """Why an easystack can't be read, or what is wrong with one that can."""
 
     file: str
     line: int | None
@@ -42,6 +43,7 @@ class EasystackDiff:
     # names among those whose own dependencies are unknown.
     builds: tuple["Expected", ...] = ()
     unresolved: tuple[str, ...] = ()
+    warnings: tuple[Problem, ...] = ()
 
 
 def compare(easystacks: Sequence[Change]) -> EasystackDiff:
@@ -49,15 +51,18 @@ def compare(easystacks: Sequence[Change]) -> EasystackDiff:
     that one more file lists, as for a rebuild, is added."""
     old: _Listings = defaultdict(Counter)
     new: _Listings = defaultdict(Counter)
-    problems = []
+    problems, warnings = [], []
     renewed, rebuilt = _renewed_rebuilds(easystacks), set[str]()
     for path, before, after in easystacks:
+        shown = os.fsencode(path).decode(errors="replace")
         try:
             entries = [] if after is None else parse(after)
         except Malformed as error:
-            shown = os.fsencode(path).decode(errors="replace")
             problems.append(Problem(shown, error.line, error.cause[:400]))
             continue
+        for key, line in ignored_keys(after).items() if after else ():
+            cause = f"EasyBuild ignores the top-level key `{key[:100]}`; {_WHERE_OPTIONS_GO}"
+            warnings.append(Problem(shown, line, cause))
         _tally(new, entries)
         _tally(old, entries_if_readable(before))
         rebuilt.update(entry.name for entry in entries if path in renewed)
@@ -69,6 +74,7 @@ def compare(easystacks: Sequence[Change]) -> EasystackDiff:
         removed=tuple(name for name in differing if growth[name] < 0),
         changed=tuple(name for name in differing if growth[name] == 0),
         problems=tuple(problems),
+        warnings=tuple(warnings),
     )
 
 

@@ -44,6 +44,13 @@ def parse(content: bytes) -> list[Entry]:
         raise
 
 
+def ignored_keys(content: bytes) -> dict[str, int]:
+    """Of an easystack that can be parsed: the other top-level keys, each with its line."""
+    root = document.read(content).value
+    assert isinstance(root, dict)
+    return {key: node.line for key, node in root.items() if key != KEY}
+
+
 def entries_if_readable(content: bytes | None) -> list[Entry]:
     try:
         return [] if content is None else parse(content)

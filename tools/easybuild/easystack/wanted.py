@@ -1,13 +1,15 @@
 """The entries that the bot's own builder is to build, with their options as `eb` takes them."""
 
 import re
-from collections.abc import Hashable, Sequence
+import shlex
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tools.easybuild.easystack.changes import Change
 from tools.easybuild.easystack.parse import NO, YES, Entry, entries_if_readable
 from tools.model import Reason
 
+_MAKES_ANOTHER = "makes another easyconfig than the one that is named"
 _REFUSED = {
     "decides where files go": "installpath prefix pretend p subdir-data subdir-modules "
     "subdir-software subdir-user-modules suffix-modules-path module-naming-scheme buildpath "
@@ -18,9 +20,11 @@ _REFUSED = {
     "would submit jobs": "job regtest",
     "would write to GitHub": "new-pr new-branch-github update-pr update-branch-github merge-pr "
     "close-pr upload-test-report u add-pr-labels",
-    "makes another easyconfig than the one that is named": "try-amend try-software try-toolchain "
-    "try-update-deps amend software-name software-version toolchain",
+    _MAKES_ANOTHER: "try-amend try-software try-toolchain try-update-deps amend software-name "
+    "software-version toolchain",
 }
+# They say how to build something once, and not what it is.
+_FOR_ONE_OCCASION = re.compile(r"--(disable-|enable-)?(rebuild|force|skip|module-only)$|-[fk]$")
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,16 @@ class Wanted:
     path: str
     reason: Reason
     options: tuple[str, ...]
-    # Plain text: why it can't be built.
+    # Plain text: why it can't be built, and what to do.
     problem: str = ""
 
     @property
     def is_rebuild(self) -> bool:
         return self.reason in ("changed", "rebuild") and "--disable-rebuild" not in self.options
+
+
+def lasting(options: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each for each in options if not _FOR_ONE_OCCASION.match(each))
 
 
 def entries_of(easystacks: Sequence[Change]) -> dict[str, tuple[str, Entry]]:
@@ -54,12 +62,23 @@ def wanted(file: str, entry: Entry, reason: Reason) -> Wanted:
     path = entry.path.removesuffix(".eb") + ".eb"
     for name, value in options:
         if why := _refusal(name, value):
-            problem = (
-                f"`{file}:{entry.line}`: the option `{name[:100]}` is refused, since it {why}."
+            what = f"`{file}:{entry.line}`: the option `{name[:100]}` is refused, since it {why}."
+            return Wanted(
+                entry.name, path, reason, (), f"{what} {_instead(why, entry.name, options)}"
             )
-            return Wanted(entry.name, path, reason, (), problem)
     words = tuple(_argument(name, value) for name, value in options)
-    return Wanted(entry.name, path, reason, words)
+    return Wanted(entry.name, path, reason, lasting(words) if reason == "listed" else words)
+
+
+def _instead(why: str, easyconfig: str, options: Sequence[tuple[str, Hashable]]) -> str:
+    if why != _MAKES_ANOTHER:
+        return "Leave it out. An admin can give `eb` options in `[easybuild] options` in app.cfg."
+    words = [_argument(*each) for each in options if _refusal(*each) == _MAKES_ANOTHER]
+    command = shlex.join(["eb", easyconfig, *words, "--robot", "--copy-ec", "."])
+    return (
+        f"`{command[:400].replace('`', '')}` writes that easyconfig. Commit it to the repository's "
+        "easyconfigs, and list its name instead."
+    )
 
 
 def _refusal(name: str, value: Hashable) -> str:

@@ -1,0 +1,72 @@
+"""Ask the site's `eb` about all entries: once for each set of options that they have."""
+
+import os
+import re
+from typing import Dict, List, Tuple
+
+import asking
+import refusals
+from files import Json, Problem, SiteProblem, files_by_name
+
+Options = Tuple[str, ...]
+# `eb` takes any abbreviation of a long option.
+FETCHES = re.compile(r"--(from-|include-easyblocks-)")
+
+
+def answers_for(settings: Json, scratch: str, is_test: bool) -> Dict[Options, Json]:
+    """In the order of their first entries. An entry that is only `listed` gets another reason in
+    `settings` if something else turns out to need it, so that it is built with its own options."""
+    checkout, touched = os.path.realpath(settings["checkout"]), settings["touched"]
+    common = {key: settings[key] for key in ("touched", "neighbours", "records")}
+    common.update(checkout=checkout, files=files_by_name(checkout))
+    watches_all = bool(touched["paths"] or touched["deleted"])
+    entries, answers = settings["entries"], {}
+    waiting = {options_of(e) for e in entries if watches_all or e["reason"] != "listed"} or {()}
+    while waiting:
+        # What one entry fetches, another may need.
+        for options in sorted(waiting, key=lambda each: (not fetches(each), each)):
+            its = [e for e in entries if options_of(e) == options]
+            its = [each for each in its if watches_all or each["reason"] != "listed"]
+            answers[options] = ask(settings, scratch, options, dict(common, entries=its), is_test)
+        waiting = set()
+        for entry in (each for each in entries if each["reason"] == "listed"):
+            name, options = entry["easyconfig"], options_of(entry)
+            found = [e["builds"][name] for e in answers.values() if name in e["builds"]]
+            if found:
+                entry["reason"] = found[0].get("reason", "dependency")
+                is_known = name in answers.get(options, {}).get("orders", ())
+                waiting |= set() if is_known else {options}
+    order = dict.fromkeys([*map(options_of, entries), ()])
+    return {options: answers[options] for options in order if options in answers}
+
+
+def ask(settings: Json, scratch: str, options: Options, question: Json, is_test: bool) -> Json:
+    try:
+        answer = asking.survey(settings, scratch, options, question, not is_test)
+    except Problem as error:
+        reasons = {each["reason"] for each in question["entries"]}
+        if isinstance(error, SiteProblem) or reasons != {"listed"} or not options:
+            raise
+        # The change may have nothing to do with them, so they must not stop it.
+        unread = {each["easyconfig"]: str(error) for each in question["entries"]}
+        return {"builds": {}, "orders": {}, "installed": [], "used": [], "unread": unread}
+    if answer["builds"]:
+        refusals.check_options(settings, answer, is_test)
+    return answer
+
+
+def options_of(entry: Json) -> Options:
+    return tuple(entry["options"])
+
+
+def fetches(options: Options) -> bool:
+    return any(map(FETCHES.match, options))
+
+
+def without_fetching(options: List[str]) -> List[str]:
+    """The first job has pinned what these would fetch."""
+    kept: List[str] = []
+    for before, word in zip(["", *options], options):
+        is_value = FETCHES.match(before) and "=" not in before
+        kept += [] if is_value or FETCHES.match(word) else [word]
+    return kept
