@@ -79,7 +79,7 @@ def test_the_report_has_use_against_what_was_reserved_and_one_picture(built):
     used, reserved = lines_of(comment, "Memory of all jobs")
     assert (used[20], reserved[20], reserved[60]) == (0.39, 16, 8)
     assert re.search(r"gantt.*A-1 :.*C-1 :", comment, re.DOTALL)
-    assert "<td>CPU</td><td>8.33 core-minutes</td><td>20 core-minutes</td><td>42 %" in comment
+    assert "<td>8.33 core-minutes</td><td>24 core-minutes, 20 measured</td><td>42 %" in comment
     assert [each.name for each in built.build.directory.rglob("*.png")] == ["_bot_job1.png"]
 
 

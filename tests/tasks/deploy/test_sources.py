@@ -41,10 +41,11 @@ def test_they_are_kept_as_by_plain_eb_and_a_failure_can_be_retried(tmp_path, url
     more = f"""\
 source_urls, sources = [{url!r}], ['%(name)s.bin']
 checksums = [{hashlib.sha256(b"App.bin").hexdigest()!r}]
-exts_defaultclass, skipsteps = 'Tarball', ['extensions']
+exts_defaultclass = 'Tarball'
 exts_list = [('ext', '1', {{'source_urls': source_urls, 'sources': ['ext.bin']}})]"""
     bench, sources = BuilderBench(tmp_path), tmp_path / "site/sources"
     bench.env["EASYBUILD_SOURCEPATH"] = str(sources)
+    bench.configure(easybuild={"options": "--skip-extensions"})
     bench.change(BASE, package("App", more=more, easyblock="Binary") | listing("App"))
     plain = [builder_job.EB, "--fetch", "--allow-use-as-root-and-accept-consequences"]
     subprocess.run([*plain, bench.repo / "easyconfigs/App-1.0.eb"], env=bench.env, check=True)

@@ -30,7 +30,7 @@ def installs(monkeypatch):
     """The ids of the builds that were installed. An error that is put there is raised instead."""
     done = []
 
-    def install(self, build, approved_by, packed):
+    def install(self, build, approved_by, packed, **_):
         if done and isinstance(done[-1], Exception):
             raise done.pop()
         done.append(build.id)
