@@ -84,8 +84,10 @@ def easystack_diff(
     defaults to the target's.
     """
     from tools.easybuild.easystack.selection import GLOBS_VARIABLE
-    from tools.graph.work_tree import diff_work_tree, robot_paths_here, search_here
+    from tools.graph.work_tree import diff_of_sync, diff_work_tree, robot_paths_here, search_here
 
+    if base == "HEAD" and (of_sync := diff_of_sync()):
+        return of_sync
     if globs is None:
         globs = json.loads(os.environ.get(GLOBS_VARIABLE, "[]"))
     globs = [globs] if isinstance(globs, str) else globs

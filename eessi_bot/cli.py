@@ -20,6 +20,7 @@ _COMMANDS = {
     "check-config": "check_config.check_config",
     "doctor": "doctor.doctor",
     "builds": "operations.builds",
+    "stack": "stack.stack_app",
     "pause": "operations.pause",
     "resume": "operations.resume",
     "events": "operations.events",

@@ -63,10 +63,12 @@ class Bot:
         if isinstance(origin, PullRef) and self.chats_at(level):
             self.store.outbox.once(f"reply {origin} {topic}", Reply(origin, body))
 
-    def keep_reply(self, origin: Origin, topic: str, body: str) -> None:
+    def keep_reply(
+        self, origin: Origin, topic: str, body: str, urgency: Urgency = Urgency.RESULT
+    ) -> None:
         """Like `reply`, but a later call for the same topic edits the comment."""
         if isinstance(origin, PullRef):
-            self._refresh(f"reply {origin} {topic}", Reply(origin, body), Urgency.RESULT, body)
+            self._refresh(f"reply {origin} {topic}", Reply(origin, body), urgency, body)
 
     def react(self, pr: PullRef, comment_id: int, reaction: Reaction) -> None:
         if self.chats_at(ChatLevel.MINIMAL):

@@ -78,7 +78,7 @@ def pause(
     """Submit no jobs until `resume`. Build commands are accepted, and wait."""
     if len(reason) > _MAX_REASON:
         raise BotError(f"`--reason` has more than {_MAX_REASON} characters.", "Shorten it.")
-    print(_open_store(config).pause.begin(one_line(reason).strip()))
+    print(open_store(config).pause.begin(one_line(reason).strip()))
     print("Jobs that were already submitted keep running. End the pause with `eessi-bot resume`.")
 
 
@@ -86,7 +86,7 @@ def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """End a pause, so that the builds that waited are submitted."""
     from tools.model import BEFORE_SBATCH
 
-    store = _open_store(config)
+    store = open_store(config)
     waiting = units.count(store.metrics.jobs_in(*BEFORE_SBATCH), "waiting job")
     print(f"Resumed, with {waiting}." if store.pause.end() else "Submissions were not paused.")
 
@@ -116,7 +116,7 @@ def retry_event(
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Have a failed event handled again. What it had carried out is not repeated."""
-    pr = _open_store(config).inbox.retry(event)
+    pr = open_store(config).inbox.retry(event)
     print(f"Event {event} of {pr} is in the inbox again. `eessi-bot events` shows its status.")
 
 
@@ -153,7 +153,7 @@ def _state_dir(config: Path) -> Path:
     return directory
 
 
-def _open_store(config: Path) -> "Store":
+def open_store(config: Path) -> "Store":
     from tools.store.store import Store
 
     return Store(_state_dir(config))

@@ -24,6 +24,8 @@ from tasks.jobs.history import Historian
 from tasks.jobs.report import report_queue
 from tasks.jobs.watch import Watcher
 from tasks.posts.publish import Publisher
+from tasks.stack.install import install_queue
+from tasks.stack.start import answer_request
 from tools.common.environment import drop_relative_search_paths
 from tools.common.errors import BotError
 from tools.config.load import ConfigFile
@@ -60,8 +62,10 @@ def event_handler_steps(bot: Bot) -> dict[str, Step]:
         "push-canceller": cancel_queue(bot, ("head_arrived", "closed")),
         "submitter": submit_queue(bot),
         "deployer": event_queue(bot, ("labeled",)),
-        "installer": every(_INSTALL_GAP_S, installer(bot).finish_interrupted),
+        "installer": every(_INSTALL_GAP_S, lambda: installer(bot).finish_interrupted()),
         "after-install": every(_INSTALL_GAP_S, partial(after_install.run_waiting, bot)),
+        "stack-requests": partial(answer_request, bot),
+        "sync-installer": install_queue(bot),
         "cleaner": event_queue(bot, ("closed",)),
     }
 

@@ -34,6 +34,8 @@ _LONGEST_STEP_S = {
     "cleaner": 12 * 3600,  # a copy to another file system
     "installer": 12 * 3600,  # removing what was replaced
     "after-install": 24 * 3600,  # all that wait, for an hour each
+    "sync-installer": 12 * 3600,
+    "stack-requests": 3600,  # a first fetch
     "poller": 1800,
     "take-over": 3600,
     "reporter": 1800,

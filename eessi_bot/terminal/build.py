@@ -38,7 +38,7 @@ def print_comments(config: Config, comments: Sequence[Comment], builds: Sequence
     for comment in comments:
         print()
         if comment.id in by_comment:
-            _print_build(config, by_comment[comment.id])
+            print_build(config, by_comment[comment.id])
         else:
             print_reply(comment.body)
     print()
@@ -48,9 +48,11 @@ def print_reply(body: str) -> None:
     console().print(Markdown(_with_fences(body)), width=100)
 
 
-def _print_build(config: Config, records: Records) -> None:
+def print_build(config: Config, records: Records) -> None:
     view = view_of(config, records)
     show(f"{view.headline.symbol} {records.build.target}: {view.headline}", "bold")
+    report = records.build.report
+    show(report.problem.text if report and report.problem else "")
     for line in view.next_step, *view.lines:
         show(line)
     for warning in view.warnings:
@@ -71,7 +73,7 @@ def _print_build(config: Config, records: Records) -> None:
         show(f"{row.status.capitalize()}: {' '.join(words)[:400]}")
     for note in view.notes:
         show(note)
-    show(f"Log: {records.job.log_file()}")
+    show(f"Log: {records.job.log_file()}" if records.job.ref else "")
 
 
 def _with_fences(body: str) -> str:

@@ -1,9 +1,12 @@
 """The report of a graph whose last job is over."""
 
 import logging
+import shlex
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.builder.advice import advice_on_graph
@@ -13,6 +16,7 @@ from tasks.jobs.report import MAX_REGRESSIONS
 from tools.builder import plots
 from tools.comments.commands import command_for
 from tools.comments.easyconfigs import names
+from tools.common import trees
 from tools.common.errors import BotError
 from tools.common.isolated import call_in_child
 from tools.config.model import Config
@@ -41,7 +45,10 @@ def report_of_graph(bot: Bot, build: Build) -> Report:
     installations = bot.store.installations.of(build.id)
     result = _result(build, installations)
     causes = _causes(build, installations)
-    is_uploaded = result is Result.BUILT and not staging.test_only and has_bucket(config)
+    is_uploaded = (
+        result is Result.BUILT and has_bucket(config) and not (staging.test_only or build.sync)
+    )
+    _free_installed(installations)
     is_reproducible = result is Result.FAILED and not _needs_admin(build)
     failed = [each.easyconfig for each in causes if each.easyconfig]
     regressions = [line for job in jobs if job.report for line in job.report.regressions]
@@ -65,16 +72,25 @@ def has_bucket(config: Config) -> bool:
     return bool(settings.bucket_name or settings.endpoint_url or settings.artefact_upload_script)
 
 
+def _free_installed(installations: Sequence[Installation]) -> None:
+    """A sync would otherwise leave a second copy of the whole stack."""
+    for each in installations:
+        if each.stage == "installed":
+            with suppress(OSError):  # `clean` will try again
+                trees.remove(Path(each.directory))
+
+
 def _result(build: Build, installations: Sequence[Installation]) -> Result:
     assert build.staging
     is_surveyed = build.staging.is_surveyed
-    if build.cancel and (not is_surveyed or any(e.stage == "cancelled" for e in installations)):
+    unfinished = {"cancelled", *(("built", "reused") if build.sync else ())}
+    if build.cancel and (not is_surveyed or any(e.stage in unfinished for e in installations)):
         return Result.CANCELLED
     if build.staging.cause or not is_surveyed or not all(e.is_staged for e in installations):
         return Result.FAILED
-    if installations:
-        return Result.BUILT
-    return Result.UP_TO_DATE if build.staging.installed else Result.NOTHING_TO_BUILD
+    if installations or build.only_compares:
+        return Result.BUILT if installations else Result.COMPARED
+    return Result.UP_TO_DATE if build.staging.installed or build.sync else Result.NOTHING_TO_BUILD
 
 
 def _causes(build: Build, installations: Sequence[Installation]) -> tuple[Cause, ...]:
@@ -95,8 +111,11 @@ def _needs_admin(build: Build) -> bool:
 def _next_step(
     build: Build, result: Result, causes: Sequence[Cause], installations: Sequence[Installation]
 ) -> str:
-    if result in PASSED:
+    if result in (*PASSED, Result.COMPARED):
         return ""
+    if build.sync:
+        command = f"eessi-bot stack sync --target {shlex.quote(build.target.node_type)}"
+        return f"`{command}` builds what is left." if build.sync.installs else ""
     is_kept = any(each.is_staged for each in installations)
     what = "only what failed or changed" if is_kept else "it again"
     again = f"`{command_for(build.target, 'retry')}` builds {what}."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tasks.bot import Bot
 from tasks.jobs.dependencies import GRAPH, dependency_options
-from tasks.jobs.options import all_options, resources_before_hook
+from tasks.jobs.options import after_hook, all_options, resources_before_hook
 from tasks.jobs.script import Prepared, container_of, wrapped
 from tools.builder.staging import SCRIPT, write_order
 from tools.common import trees
@@ -14,6 +14,8 @@ from tools.model import Attempt, Build, Estimate, Expected, Installation, Job, S
 from tools.slurm.options import Option, merge, parse_options
 
 JOBS = "_bot_jobs"
+# With it, Slurm starts a pull request's jobs before a sync's.
+_NICE = 10_000
 
 
 def max_jobs(bot: Bot) -> int:
@@ -54,7 +56,12 @@ def prepare_job(bot: Bot, build: Build, job: Job) -> Prepared:
     assert staging
     dependency_options(bot, job)  # it raises while all the rest would be in vain
     own, sizing, estimate = resources_before_hook(bot, build, job, [])
-    options = all_options(config, build.overrides, job, [], with_hook(staging, own))
+    # A sync is too large for one answer of the hook, so each job stands for a pull request.
+    is_asked = build.sync and job.work.is_surveyed
+    own = after_hook(bot, build, own, job.work.named) if is_asked else with_hook(staging, own)
+    options = all_options(config, build.overrides, job, [], own)
+    if build.sync and build.sync.installs:
+        options = merge(parse_options([f"--nice={_NICE}"], "the sync"), options)
     if job.directory != build.directory:
         trees.remove(job.directory)
         job.directory.mkdir(parents=True)

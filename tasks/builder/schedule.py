@@ -6,9 +6,11 @@ from tasks.jobs.cancel import cancel_jobs
 from tools.jobdir.job_links import event_directory
 from tools.model import BEFORE_QUEUE, Build, Cancel, Job, JobState
 
+_SHARE_AHEAD = 5
+
 
 def add_jobs(bot: Bot, build: Build) -> None:
-    """In the order of their batches, so that each comes after the jobs that it needs."""
+    """Each comes after the jobs that it needs."""
     store = bot.store
     if not store.installations.free_batches(build.id, 1):
         return
@@ -19,8 +21,7 @@ def add_jobs(bot: Bot, build: Build) -> None:
         if max_jobs(bot) == 1:
             add_job_for(bot, build, store.installations.of(build.id, "waiting"))
             return
-        # Some may have to wait for the end of a job that is being withdrawn.
-        for batch in store.installations.free_batches(build.id, room + max_jobs(bot)):
+        for batch in _next_batches(bot, build, room):
             members = store.installations.free_in(build.id, batch)
             names = {name for each in members for name in each.needs}
             needed = store.installations.named(build.id, names - {e.easyconfig for e in members})
@@ -32,14 +33,24 @@ def add_jobs(bot: Bot, build: Build) -> None:
                 return
 
 
+def _next_batches(bot: Bot, build: Build, room: int) -> list[int]:
+    """A job that waits for another takes the place of one that could run. So in a graph that is
+    too large for Slurm's queue, only a few are submitted ahead."""
+    # Some may have to wait for the end of a job that is being withdrawn.
+    free = bot.store.installations.free_batches(build.id, room + max_jobs(bot))
+    if len(free) <= room:
+        return free
+    ready = bot.store.installations.ready_batches(build.id, room)
+    ahead = max_jobs(bot) // _SHARE_AHEAD - len(bot.store.jobs.open_ids(build.id)) - len(ready)
+    return ready + [each for each in free if each not in ready][: max(0, ahead)]
+
+
 def _room(bot: Bot, build: Build) -> int:
     """The builds of a comment, and of a pull request, share its limit evenly. Each gets one job."""
     limits, own = bot.config().bot_control, len(bot.store.jobs.open_ids(build.id))
     room = max_jobs(bot) - own
-    for most, command in (
-        (limits.max_jobs_per_comment, event_directory(build).name),
-        (limits.max_jobs_per_pr, None),
-    ):
+    of_comment = limits.max_jobs_per_comment, event_directory(build).name
+    for most, command in [of_comment] * (not build.sync) + [(limits.max_jobs_per_pr, None)]:
         builds, jobs = bot.store.builds.load_of(build.origin, command)
         room = min(room, most // max(builds, 1) - own, most - jobs)
     return room if own else max(room, 1)

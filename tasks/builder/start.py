@@ -10,7 +10,7 @@ from tasks.builder.survey import queue_wait_s
 from tasks.jobs.options import all_options, of_node_type
 from tasks.site.changes import question_for
 from tasks.site.confinement import hidden_from_jobs
-from tasks.site.installed import records_for, without_repeats
+from tasks.site.installed import what_is_known, without_repeats
 from tools.builder import grouping, mounted, target_options
 from tools.builder.staging import LOGS, make, origin_directory
 from tools.common import trees
@@ -18,12 +18,13 @@ from tools.common.errors import BotError
 from tools.config.model import real_accelerator
 from tools.config.stacks import sharing_stack
 from tools.easybuild.touched import Entries
-from tools.graph.changes import MAX_EASYCONFIGS
-from tools.graph.entries import entries_for
-from tools.model import Build, Estimate, Installation, Job, Staging
+from tools.graph.entries import all_entries, entries_for
+from tools.model import Build, Estimate, Installation, Job, Source, Staging, Target
 from tools.slurm.options import Layer, Option
 
 _MAX_PROBLEMS = 5
+MAX_EASYCONFIGS = 10_000
+_SYNCS_REUSED = 3
 _MAX_FILES = 50_000
 _NOT_PACKED = (
     "`pack:on` has no effect, since the jobs of the bot's own builder are not packed. For one job "
@@ -62,11 +63,12 @@ def start(
         trees.remove(build.directory / name)
     mounted.check(bot.store.directory, staging.installpath)
     present = mounted.remember(bot.store.directory, staging.installpath)
-    entries, records = without_repeats(bot, build, entries), dict(records_for(bot, build, entries))
-    make(config, build, staging, entries, records, _reusable(bot, build), _hidden(bot), present)
+    entries, known = without_repeats(bot, build, entries), what_is_known(bot, build, entries)
+    make(config, build, staging, entries, known, _reusable(bot, build), _hidden(bot), present)
 
-    is_parallel = max_jobs(bot) == 1
-    builds_all = is_parallel or _is_one_job_sooner(estimate, queue_wait_s(bot, build))
+    is_parallel = max_jobs(bot) == 1 and not build.only_compares
+    is_small = not build.purpose and _is_one_job_sooner(estimate, queue_wait_s(bot, build))
+    builds_all = is_parallel or is_small
     with bot.store.builds.edit(build.id) as build, bot.store.jobs.edit(job.id) as job:
         build.staging, job.setup.pack_event = staging, None
         job.work = replace(job.work, surveys=True, builds_all=builds_all, is_parallel=is_parallel)
@@ -90,7 +92,9 @@ def _check_target(bot: Bot, build: Build, entries: Entries) -> None:
 def _reusable(bot: Bot, build: Build) -> list[Installation]:
     """What `fresh:on` has once rejected stays rejected."""
     found: list[Installation] = []
-    for each in bot.store.builds.of(build.origin):
+    builds = bot.store.builds
+    most = 0 if build.only_compares else _SYNCS_REUSED * len(bot.config().node_types)
+    for each in builds.latest_syncs(build.origin, most) if build.sync else builds.of(build.origin):
         if each.target == build.target and each.id <= build.id:
             found = [] if each.overrides.is_fresh else found
             found += bot.store.installations.of(each.id, "built", "reused")
@@ -99,21 +103,30 @@ def _reusable(bot: Bot, build: Build) -> list[Installation]:
 
 def entries_of(bot: Bot, build: Build) -> Entries:
     assert build.source
-    question = question_for(bot, build.origin.repo, build.source, build.target)
-    options = bot.config().easybuild_for(build.target).options
-    return entries_for(question, build.target.repo_id, options)
+    repo, target = build.origin.repo, build.target
+    if not build.sync:
+        return entries_in(bot, repo, build.source, target)
+    wanted = bot.store.stack_log.wanted_somewhere(repo, target.repo_id)
+    return all_entries(question_for(bot, repo, build.source, target), target, wanted)
+
+
+def entries_in(bot: Bot, repo: str, source: Source, target: Target) -> Entries:
+    """Of a change."""
+    options = bot.config().easybuild_for(target).options
+    return entries_for(question_for(bot, repo, source, target), target.repo_id, options)
 
 
 def check_buildable(bot: Bot, build: Build, entries: Entries) -> None:
     if entries.problems:
-        raise BotError(" ".join(entries.problems[:_MAX_PROBLEMS]), "Push a fix, then `bot: retry`.")
+        hint = "Merge a fix." if build.sync else "Push a fix, then `bot: retry`."
+        raise BotError(" ".join(entries.problems[:_MAX_PROBLEMS]), hint)
     if len(entries.asked_for) > MAX_EASYCONFIGS:
-        raise BotError(f"It adds over {MAX_EASYCONFIGS:,} easyconfigs.", "Split the pull request.")
+        raise BotError(f"It asks for over {MAX_EASYCONFIGS:,} easyconfigs, which is the limit.")
     if len(entries.touched.paths) + len(entries.touched.deleted) > _MAX_FILES:
         raise BotError(f"It changes over {_MAX_FILES:,} files.", "Split the pull request.")
-    if problems := [each.problem for each in entries.asked_for if each.problem]:
+    if problems := [e.problem for e in entries.asked_for if e.problem and not build.sync]:
         raise BotError(" ".join(problems[:_MAX_PROBLEMS]))
-    if not (entries.asked_for or entries.touched):
+    if not (entries.asked_for or entries.touched or build.sync):
         raise NothingToBuildError("It changes no entry, and no file that goes into a build.")
     _check_target(bot, build, entries)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.builder.blocking import block_dependents
+from tasks.builder.comparison import keep_comparison
 from tools.builder import grouping
 from tools.builder.staging import read_survey
 from tools.easybuild.software import split
@@ -28,6 +29,8 @@ def take_survey(bot: Bot, build: Build, job: Job) -> Build:
         for each in batch:
             each.batch, each.job_id = number, job.id if job.work.builds_all else 0
     with bot.store.transaction():
+        if build.sync:
+            keep_comparison(bot, build)
         bot.store.installations.add(build.id, installations)
         block_dependents(bot, build, [each for each in installations if each.stage == "failed"])
         if job.work.only_surveys:

@@ -54,7 +54,7 @@ def _advance(bot: Bot, build: Build, job: Job) -> bool:
         failed = bot.store.installations.counts(build.id).get("failed", 0)
         looks_again = builder.advance(bot, build)
         build = bot.store.builds.get(build.id)
-        if bot.store.jobs.open_ids(build.id):
+        if bot.store.jobs.open_ids(build.id) or _is_installing(bot, build):
             tell_of_progress(bot, build, failed)
             return looks_again
         report = report_of_graph(bot, build)
@@ -72,6 +72,13 @@ def _advance(bot: Bot, build: Build, job: Job) -> bool:
     else:
         tell_of_progress(bot, build, 0)
     return False
+
+
+def _is_installing(bot: Bot, build: Build) -> bool:
+    if not build.sync or build.cancel:
+        return False
+    is_left = bot.store.installations.counts(build.id).keys() & {"built", "reused"}
+    return bool(is_left) or "" in bot.store.follow_ups.problems_of(build.id)
 
 
 def _give_up(bot: Bot, build: Build, job: Job, error: BotError) -> None:

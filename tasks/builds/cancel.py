@@ -22,6 +22,7 @@ def cancel_builds(bot: Bot, builds: Iterable[Build], cancel: Cancel) -> None:
             if can_be_cancelled(build):
                 build.cancel = cancel
                 cancel_jobs(bot, bot.store.jobs.open_of(build.id), cancel)
+                bot.store.builds.wake(build.id)
                 log.info("%s: to be cancelled for %s", build, cancel.by)
 
 

@@ -7,6 +7,8 @@ from tasks.bot import Bot
 from tasks.builds.siblings import of_same_comment, target_names, topic_of
 from tools.comments.headline import headline
 from tools.comments.markdown import code, prose
+from tools.comments.sync import sync_comment
+from tools.jobdir.job_links import event_directory
 from tools.model import UNFINISHED, Build, Job, JobState, Records, Result
 from tools.store.outbox import Urgency
 
@@ -14,6 +16,7 @@ _TELL_OF_DELAY_AFTER_S = 300
 # Further failures are only progress, or a broken graph would use up the hour's writes.
 _URGENT_FAILURES = 3
 _MAX_WARNINGS = 10
+_FAILURES_SHOWN = 5
 
 
 def tell_of_progress(bot: Bot, build: Build, failed_before: int) -> None:
@@ -35,6 +38,7 @@ def tell_of_progress(bot: Bot, build: Build, failed_before: int) -> None:
             _show(bot, records, has_failure=failed_before < min(failed, _URGENT_FAILURES))
         if job.is_announced or job.wait or job.times.paused:
             bot.show_status(build)
+        _tell_of_sync(bot, build)
         _tell_of_pause(bot, build)
         _tell_of_wait(bot, build, job)
         _tell_of_delays(bot, build, job)
@@ -50,7 +54,19 @@ def tell_of_end(bot: Bot, build: Build, job: Job) -> None:
     elif job.is_announced:
         bot.show(build)
     _tell_of_wait(bot, build, job)
+    _tell_of_sync(bot, build)
     bot.show_status(build)
+
+
+def _tell_of_sync(bot: Bot, build: Build) -> None:
+    """On the pull request whose merge has started it."""
+    if build.sync and build.sync.pull:
+        syncs = [
+            bot.store.records(e, _FAILURES_SHOWN) for e in bot.store.builds.of_same_command(build)
+        ]
+        urgency = Urgency.PROGRESS if build.is_open else Urgency.RESULT
+        topic = f"sync {event_directory(build).name}"
+        bot.keep_reply(build.sync.pull, topic, sync_comment(bot.config(), syncs), urgency)
 
 
 def _show(bot: Bot, records: Records, has_failure: bool) -> None:

@@ -12,9 +12,10 @@ from tasks.builds.siblings import of_same_comment
 from tasks.jobs.options import after_hook, all_options, of_node_type, resources_before_hook
 from tasks.jobs.script import Prepared, container_of, wrapped
 from tasks.site.confinement import hidden_from_jobs, script_sandbox
+from tasks.site.installed import stack_of
 from tools.common import trees
 from tools.common.bundled import SCRIPTS
-from tools.common.errors import BotError
+from tools.common.errors import BotError, NotYetError
 from tools.common.text import clipped, first_of, visible
 from tools.config.model import Config
 from tools.config.values import expand
@@ -49,6 +50,7 @@ def prepare(bot: Bot, build: Build, job: Job) -> Job:
     if build.staging:
         prepared = prepare_job(bot, build, job)
     else:
+        _wait_for_other_sync(bot, build)
         earlier = (its for _, its in of_same_comment(bot, build, job) if its.id < job.id)
         give_up_on_hanging_hook([bool(e.problem and e.problem.is_hook_timeout) for e in earlier])
         checkout = check_out(bot, build, job)
@@ -72,6 +74,16 @@ def prepare(bot: Bot, build: Build, job: Job) -> Job:
         if setup.pack_event:
             job.state = JobState.PACKING
     return job
+
+
+def _wait_for_other_sync(bot: Bot, build: Build) -> None:
+    """Two in one stack would build the same."""
+    if build.sync and build.sync.installs:
+        earlier = (
+            e for e in bot.store.builds.open() if e.id < build.id and e.sync and e.sync.installs
+        )
+        if stack_of(bot, build.target) in {stack_of(bot, each.target) for each in earlier}:
+            raise NotYetError("An earlier sync of this stack is under way.")
 
 
 def check_out(bot: Bot, build: Build, job: Job) -> Checkout:

@@ -71,7 +71,10 @@ def _follow(bot: Bot, build: Build, job: Job, link: Path) -> None:
 def _fetch_again(bot: Bot, build: Build) -> None:
     """A backup has no git mirrors."""
     mirror, source, pr = Mirror(bot.store.directory, build.origin.repo), build.source, build.origin
-    if source and isinstance(pr, PullRef) and not build.cancel and not mirror.has(source):
+    if source and not build.cancel and not mirror.has(source):
         authorization = bot.forge.git_authorization(pr.repo)
-        mirror.fetch(bot.forge.pull_request(pr), source.origin_url, authorization)
+        if isinstance(pr, PullRef):
+            mirror.fetch(bot.forge.pull_request(pr), source.origin_url, authorization)
+        else:
+            mirror.fetch_branch(pr.branch, source.origin_url, authorization)
         mirror.merged_tree(source.base_sha, source.head_sha)

@@ -34,16 +34,22 @@ def standing_of(
     """It expects the site's usual targets and the tried ones, if the change concerns them."""
     listed_as = (listed(config, each) for each in builds) if listed_as is None else listed_as
     found = deciding(listed_as, head_sha, base_branch)
-    # What one target has found of the change holds for all with its repository id.
-    idle = {goal.repo_id for goal in found if found[goal].result is Result.NOTHING_TO_BUILD}
+    # What the bot's host has found of the change holds for all targets that see the same files.
+    ids = {each.build_id for each in found.values() if each.result is Result.NOTHING_TO_BUILD}
+    idle = {_seen_by(config, each.target) for each in builds if each.id in ids and not each.staging}
     usual = native_targets(config, config.default_targets or tuple(config.node_types))
     tried = [each.target for each in builds if goal_of(each.target) in found]
     expected = {
         goal_of(each): each
-        for each in (*(each for each in usual if each.repo_id not in idle), *tried)
+        for each in (*(each for each in usual if _seen_by(config, each) not in idle), *tried)
         if each.repo_id.lower() not in unconcerned and each.node_type in config.node_types
     }
     return Standing(expected, found)
+
+
+def _seen_by(config: Config, target: Target) -> tuple[object, ...]:
+    easybuild = config.easybuild_for(target)
+    return target.repo_id, easybuild.robot_paths, easybuild.options
 
 
 def is_newest(build: Build, builds: Sequence[Build]) -> bool:

@@ -29,7 +29,6 @@ def clean_up(bot: Bot, received: Received, event: Closed) -> None:
     pr = event.pr
     if not cancel_closed(bot, event):
         return
-    bot.store.stack_log.note_pull(pr, is_open=False)
     unfinished = _unfinished(bot, pr)
     if unfinished and received.failed_tries < _MAX_WAITING_TRIES:
         raise NotYetError("Its jobs have not been reported yet.")
@@ -52,8 +51,12 @@ def cancel_closed(bot: Bot, event: Closed) -> bool:
     if not _unfinished(bot, event.pr):
         legacy.take_over_unreported(bot, only_pr=event.pr)
     if to_cancel := list(filter(can_be_cancelled, _unfinished(bot, event.pr))):
-        if bot.forge.pull_request(event.pr).is_open:
+        pull = bot.forge.pull_request(event.pr)
+        if pull.is_open:
             return False
+        if pull.merged_by is not None and not bot.config().easybuild.sync_on_merge:
+            # The label has promised to install these.
+            to_cancel = [each for each in to_cancel if not each.rebuild]
         cancel_builds(bot, to_cancel, Cancel(event.sender, "closed"))
     return True
 

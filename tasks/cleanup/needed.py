@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tasks import legacy
 from tools.builder import staging
+from tools.builder.install import is_being_installed
 from tools.config.model import Config
 from tools.jobdir import job_links
 from tools.model import Build
@@ -46,6 +47,8 @@ class Needed:
         """It asks the store each time, since the bot works on while large trees are deleted."""
         if place == "sources":  # a build takes a copy
             return False
+        if place == "replaced":
+            return is_being_installed(self._config.state_dir, path)
         names = {_event_of(path)} if place == "jobs" else {path, path.name}
         if place != "trash" and names & self._kept:
             return True
@@ -68,7 +71,11 @@ class Needed:
 def _for_the_label(config: Config, build: Build) -> Iterator[str | Path]:
     """An open pull request may wait long for its review, and its status says that it is built."""
     settings, report = config.deploycfg, build.report
-    if not (settings.deploy_permission and report and build.source) or build.is_outdated:
+    if (
+        not (settings.deploy_permission and report and build.source)
+        or build.is_outdated
+        or build.sync
+    ):
         return
     is_uploaded = bool(report.artefacts) and settings.upload_policy != "none"
     is_installed = build.staging is not None and not build.staging.test_only
@@ -82,4 +89,4 @@ def _for_the_label(config: Config, build: Build) -> Iterator[str | Path]:
 
 def _event_of(path: str | Path) -> str:
     """By name, since `jobs_base_dir` may have been spelled in another way."""
-    return "".join(re.findall(r"/(pr_\d+/event_[^/]*)", str(path))[-1:])
+    return "".join(re.findall(r"/((?:pr_\d+|branch_[^/]*)/event_[^/]*)", str(path))[-1:])

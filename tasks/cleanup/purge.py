@@ -19,6 +19,7 @@ from tools.store import pruning
 from tools.store.store import Store
 
 _DAY = f"{job_links.MONTH}.[0-9][0-9]"
+_ORIGINS = "pr_[0-9]*", "branch_*"
 # Its place, its path, the job-id links that lead into it, and when it was last used.
 _Candidate = tuple[str, Path, set[Path], float]
 
@@ -26,7 +27,7 @@ _Candidate = tuple[str, Path, set[Path], float]
 @dataclass(frozen=True)
 class Purged:
     path: Path
-    # `trash`, `jobs`, `staging` or `sources`.
+    # `trash`, `jobs`, `staging`, `sources` or `replaced`.
     place: str
     age_days: int
     bytes: int
@@ -38,10 +39,13 @@ def purge(config: Config, older_than_s: float, *, dry_run: bool) -> Iterator[Pur
     now, store = time.time(), config.state_dir.resolve()
     roots = {"trash": config.trash_bin_dir, "jobs": config.buildenv.jobs_base_dir}
     roots |= {"staging": config.staging_dir, "sources": config.sources_dir}
-    events = _directories(config.buildenv.jobs_base_dir, job_links.MONTH, "pr_[0-9]*", "event_*")
+    roots |= {"replaced": config.replaced_dir}
+    top = config.buildenv.jobs_base_dir
+    events = [e for name in _ORIGINS for e in _directories(top, job_links.MONTH, name, "event_*")]
     needed = Needed(config, events)
-    candidates = _in_bin(config), _job_events(events, needed), _staged(config), _sources(config)
-    for place, path, links, used_at in chain(*candidates):
+    candidates = _in_bin(config), _job_events(events, needed), _staged(config)
+    caches = _by_age("sources", config.sources_dir), _by_age("replaced", config.replaced_dir)
+    for place, path, links, used_at in chain(*candidates, *caches):
         age_s = max(0, now - used_at)
         if age_s < older_than_s or store.is_relative_to(path.resolve()) or needed.has(place, path):
             continue
@@ -100,15 +104,15 @@ def _job_events(events: list[Path], needed: Needed) -> Iterator[_Candidate]:
 
 def _staged(config: Config) -> Iterator[_Candidate]:
     """A pull request's builds rest on each other, so they go together."""
-    for pull in _directories(config.staging_dir, "*", "*", "pr_[0-9]*"):
+    for pull in (e for name in _ORIGINS for e in _directories(config.staging_dir, "*", "*", name)):
         with contextlib.suppress(FileNotFoundError):  # a build is starting there
             yield "staging", pull, set(), max(p.lstat().st_mtime for p in (pull, *pull.iterdir()))
 
 
-def _sources(config: Config) -> Iterator[_Candidate]:
-    for path in sorted(config.sources_dir.glob("*")):
+def _by_age(place: str, directory: Path) -> Iterator[_Candidate]:
+    for path in sorted(directory.glob("*")):
         with contextlib.suppress(FileNotFoundError):
-            yield "sources", path, set(), path.lstat().st_mtime
+            yield place, path, set(), path.lstat().st_mtime
 
 
 def _directories(top: Path, *patterns: str) -> list[Path]:

@@ -4,6 +4,7 @@ import fcntl
 import logging
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tasks.bot import Bot
@@ -75,10 +76,13 @@ def _run(config: Config, change: FollowUp, lock: int) -> str:
     return failure if done.returncode else ""
 
 
-def _record(bot: Bot, follow_up_id: int, change: FollowUp, problem: str) -> None:
+def _record(bot: Bot, ids: Sequence[int], change: FollowUp, problem: str) -> None:
     with bot.store.transaction():
-        bot.store.follow_ups.end(follow_up_id, problem)
+        bot.store.follow_ups.end(ids, problem)
         with bot.store.builds.edit(change.build_id) as build:
-            build.deploys.append(Deploy("after_install", time.time(), problem=problem))
+            # A sync has many, and one row says it for all.
+            earlier = [e for e in build.deploys if not (build.sync and e.step == "after_install")]
+            build.deploys = [*earlier, Deploy("after_install", time.time(), problem=problem)]
             bot.show(build)
             bot.show_status(build)
+        bot.store.builds.wake(build.id)

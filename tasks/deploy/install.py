@@ -8,13 +8,15 @@ from typing import Literal
 
 from tasks.bot import Bot
 from tasks.builder.finish import artefact_name
-from tasks.deploy.record import record
+from tasks.deploy.rebuild import start_rebuild
+from tasks.deploy.record import record, record_rollback
 from tools.builder import sources, staged
 from tools.builder.install import Installer, UnfinishedError, unfinished
 from tools.builder.journal import Journal
 from tools.builder.staged import StagedBuild, StaleError
 from tools.builder.tarball import Tarball
 from tools.comments.commands import command_for
+from tools.comments.headline import REBUILDS
 from tools.comments.markdown import code, prose
 from tools.common.errors import BotError, as_bot_error
 from tools.config.model import Config
@@ -29,10 +31,14 @@ def installer(bot: Bot) -> Installer:
     def on_installed(journal: Journal) -> None:
         # A store that was restored from a backup may lack the build, or have given its id away.
         build = bot.store.builds.find(journal.build_id)
-        if build and build.staging and build.created_at <= journal.started_at:
-            record(bot, build, "install", journal.approved_by)
+        if not (build and build.staging and build.created_at <= journal.started_at):
+            return
+        if journal.undoes:
+            record_rollback(bot, journal.undoes, journal.approved_by)
+        else:
+            record(bot, build, "install", journal.approved_by, journal.modules, journal.undos)
 
-    return Installer(bot.store.directory, on_installed)
+    return Installer(bot.store.directory, bot.config().replaced_dir, on_installed)
 
 
 def finish_installing(bot: Bot, builds: Sequence[Build]) -> list[str]:
@@ -49,7 +55,7 @@ def finish_installing(bot: Bot, builds: Sequence[Build]) -> list[str]:
     return stopped
 
 
-def install(bot: Bot, received: Received, build: Build) -> str:
+def install(bot: Bot, received: Received, build: Build, *, may_rebuild: bool = True) -> str:
     """Returns why it is not live now, as an item of a Markdown list; nothing if it is. With
     `install = false`, it is only packed."""
     by = received.event.sender
@@ -61,10 +67,17 @@ def install(bot: Bot, received: Received, build: Build) -> str:
         log.warning("%s: not %sed: %s", build, step, error)
         if bot.store.builds.get(build.id).is_deployed(step):
             return (
-                f"- {code(str(build.target))} is {step}ed, but has no tarball. {prose(_why(error))}"
+                f"- {code(str(build.target))} is {step}ed, but has no tarball. {prose(why(error))}"
             )
-        is_stale = isinstance(error, StaleError)
-        _add_try(bot, build, Deploy(step, time.time(), by, received.id, _why(error), is_stale))
+        tried = Deploy(
+            step, time.time(), by, received.id, why(error), isinstance(error, StaleError)
+        )
+        with bot.store.transaction():
+            if tried.is_stale and may_rebuild and start_rebuild(bot, build, by, tried.problem):
+                _add_try(bot, build, replace(tried, is_rebuilt=True))
+                lead = f"- {code(str(build.target))} is not {step}ed yet."
+                return f"{lead} {prose(tried.problem)} {REBUILDS}"
+            _add_try(bot, build, tried)
         return _refusal(build, error, step)
     record(bot, build, step, by)
     return ""
@@ -93,14 +106,14 @@ def _keep_sources(bot: Bot, received: Received, build: Build) -> None:
             return
         problem = error.message
     except OSError as error:
-        problem = _why(error)
+        problem = why(error)
     if problem or has_failed:
         _add_try(
             bot, build, Deploy("sources", time.time(), received.event.sender, received.id, problem)
         )
 
 
-def _why(error: BotError | OSError) -> str:
+def why(error: BotError | OSError) -> str:
     known = as_bot_error(error)
     assert known
     return f"{known.message} {known.hint}".strip()
@@ -108,10 +121,10 @@ def _why(error: BotError | OSError) -> str:
 
 def _refusal(build: Build, error: BotError | OSError, step: str = "install") -> str:
     how = "is not installed yet" if isinstance(error, UnfinishedError) else f"was not {step}ed"
-    why = _why(error)
+    told = why(error)
     if isinstance(error, StaleError):
-        why += f" Send `{command_for(build.target, 'retry')}`, and then set the label again."
-    return f"- {code(str(build.target))} {how}. {prose(why)}"
+        told += f" Send `{command_for(build.target, 'retry')}`, and then set the label again."
+    return f"- {code(str(build.target))} {how}. {prose(told)}"
 
 
 def _staged(bot: Bot, build: Build) -> StagedBuild:
@@ -126,7 +139,7 @@ def _install(bot: Bot, build: Build, by: str, step: DeployStep) -> None:
     )
     if step == "pack" or (name and config.deploycfg.upload_policy != "none"):
         name = name or artefact_name(config, build)
-        tarball = Tarball(build.directory / name, _prefix(config, build))
+        tarball = tarball_for(config, build, name)
     if build.is_deployed(step) and (is_packed or not tarball):
         return
     only_packs = step == "pack"
@@ -136,10 +149,11 @@ def _install(bot: Bot, build: Build, by: str, step: DeployStep) -> None:
             build.report = replace(build.report, artefacts=(name,), checksums={name: checksum})
 
 
-def _prefix(config: Config, build: Build) -> str:
+def tarball_for(config: Config, build: Build, name: str) -> Tarball:
     """EESSI's tarballs start at the top of the repository."""
     target, node = build.target, config.node_types.get(build.target.node_type)
     version = read_repositories(config).settings(target.repo_id).get("repo_version")
     accelerator = f"/accel/{target.accelerator}" if target.accelerator else ""
     os_type = node.os if node else "linux"
-    return f"{version}/software/{os_type}/{target.arch}{accelerator}" if version else ""
+    prefix = f"{version}/software/{os_type}/{target.arch}{accelerator}" if version else ""
+    return Tarball(build.directory / name, prefix)

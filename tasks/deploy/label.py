@@ -42,9 +42,11 @@ def deploy(bot: Bot, received: Received, event: Labeled) -> None:
         remarks = ["This site's `upload_policy` is `none`."]
     else:
         pull = bot.forge.pull_request(event.pr)
-        bot.store.stack_log.note_pull(event.pr, is_open=pull.is_open)
+        bot.store.stack_log.note_pull(pull)
         doubt = _doubt(bot, received, event, pull)
-        remarks = [f"{doubt} {_AGAIN}"] if doubt else _deploy_head(bot, received, pull)
+        remarks = (
+            [f"{doubt} {_AGAIN}"] if doubt else _deploy_head(bot, received, pull, event.build_id)
+        )
     list_uploads(bot, received)
     _answer(bot, received, remarks + [each for each in stopped if each not in "".join(remarks)])
 
@@ -78,11 +80,17 @@ def _doubt(bot: Bot, received: Received, event: Labeled, pull: PullRequest) -> s
     return ""
 
 
-def _deploy_head(bot: Bot, received: Received, pull: PullRequest) -> list[str]:
-    """Returns what the labeller should know beyond the job comments' rows, as paragraphs."""
+def _deploy_head(bot: Bot, received: Received, pull: PullRequest, only: int) -> list[str]:
+    """Returns what the labeller should know beyond the job comments' rows, as paragraphs. With
+    `only`, the id of a rebuild, the label has dealt with all other builds already."""
     legacy.take_over_finished(bot, pull.ref)
     fetch_base = cache(lambda: fetch(bot, pull))
     selection = select(bot, pull, fetch_base)
+    if only:
+        builds = [each for each in selection.builds if each.id == only]
+        if not builds:
+            return []
+        selection = Selection(builds, (), (), (), have_tests_failed=False)
     if bot.config().deploycfg.require_all_targets and selection.builds and selection.missing:
         lead = "This site deploys only when every target is built, and these are not:"
         again = "Once they are, remove the label and add it again."

@@ -1,51 +1,91 @@
-"""Write down that a build has gone into its stack."""
+"""Write down what has gone into a stack, or has been taken back. Each can be repeated."""
 
 import logging
 import time
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from tasks.bot import Bot
 from tools.builder import mounted, staged
-from tools.model import Build, Deploy, FollowUp, Installation, Live, LogEntry
+from tools.model import Build, Deploy, FollowUp, Installation, Live, LogEntry, Undo
 
 log = logging.getLogger(__name__)
 
+Step = Literal["install", "pack"]
 
-def record(bot: Bot, build: Build, step: Literal["install", "pack"], by: str) -> None:
-    """Only the first call for a build changes anything."""
+
+def record(
+    bot: Bot,
+    build: Build,
+    step: Step,
+    by: str,
+    modules: Collection[str] | None = None,
+    undos: Mapping[str, Undo] | None = None,
+    tarball: Path | None = None,
+) -> None:
+    """A sync names the `modules` of each batch. Any other build goes in as a whole."""
     staging = build.staging
     assert staging
-    if bot.store.builds.get(build.id).is_deployed(step):
-        return
     roots = [staging.roots[kind] for kind in ("software", "modules") if staging.roots]
     mounted.remember(bot.store.directory, staging.installpath, roots, build.target.accelerator)
-    installations, live = bot.store.installations.of(build.id), Live(time.time(), by)
-    entries = [_entry(build, each, step, live) for each in installations]
-    for each in installations if step == "install" else ():
-        each.live = live
+    live, waiting = Live(time.time(), by), bot.store.installations.of(build.id, "built", "reused")
+    installations = [e for e in waiting if not build.sync or e.module in (modules or ())]
+    entries = [_entry(build, each, step, live, undos or {}) for each in installations]
+    for each in installations:
+        each.live = live if step == "install" else None
+        each.stage = ("installed" if step == "install" else "packed") if build.sync else each.stage
     with bot.store.builds.edit(build.id) as build:
-        if build.is_deployed(step):
+        is_done = not bot.store.installations.are_staged(installations[:1])
+        if is_done or (build.is_deployed(step) and not build.sync):
             return
         bot.store.installations.save(installations)
         bot.store.stack_log.add(entries)
-        if bot.config().easybuild.after_install:
-            bot.store.follow_ups.add(_follow_up(build, installations))
-        build.deploys.append(Deploy(step, live.at, by))
+        for entry in entries if build.sync and step == "install" else ():
+            bot.store.stack_views.mark(entry.stack, entry.module, "installed")
+        if build.report and build.report.checksums:
+            tarball = build.directory / build.artefact
+        _follow_up(bot, entries, staging.installpath, tarball)
+        if not build.is_deployed(step):
+            build.deploys.append(Deploy(step, live.at, by))
         bot.show(build)
         bot.show_status(build)
-    log.info("%s: %sed for %s", build, step, staging.installpath)
+    log.info("%s: %sed %d for %s", build, step, len(entries), staging.installpath)
+
+
+def record_rollback(bot: Bot, entry_id: int, by: str) -> None:
+    with bot.store.transaction():
+        if not (entry := bot.store.stack_log.if_current(entry_id)):
+            return
+        now = time.time()
+        undone = replace(
+            entry, at=now, action="rollback", requested_by=by, approved_by=by, undo=None
+        )
+        bot.store.stack_log.add_rollback(undone, entry)
+        state: Literal["outdated", "missing"] = "outdated" if entry.replaces else "missing"
+        bot.store.stack_views.mark(entry.stack, entry.module, state, "it was rolled back")
+        _follow_up(bot, [entry], bot.config().installpath(entry.target), None)
+        if bot.store.builds.find(entry.build_id):
+            with bot.store.builds.edit(entry.build_id) as build:
+                build.deploys.append(Deploy("rollback", now, by, module=entry.module))
+                bot.show(build)
+                bot.show_status(build)
+    log.info("%s: rolled back in %s for %s", entry.module, entry.stack, by)
 
 
 def _entry(
-    build: Build, installation: Installation, action: Literal["install", "pack"], live: Live
+    build: Build, installation: Installation, action: Step, live: Live, undos: Mapping[str, Undo]
 ) -> LogEntry:
-    assert build.staging and build.source
+    staging = build.staging
+    assert staging and build.source
+    modules = staging.roots.get("modules") or staging.installpath / "modules"
     entry = LogEntry(
         live.at,
         action,
-        build.staging.installpath.resolve(),
+        staging.installpath.resolve(),
+        Path(modules, staging.modules_suffix if staging.roots else "all"),
         installation.module,
         installation.easyconfig,
         build.target,
@@ -54,6 +94,10 @@ def _entry(
         build.id,
         requested_by=build.owner,
         approved_by=live.by,
+        merged_pull=build.sync.pull if build.sync else None,
+        is_dependency=installation.reason == "dependency",
+        replaces=installation.replaces,
+        undo=undos.get(installation.module),
     )
     # An installation that was interrupted can be finished without its staged files.
     with suppress(staged.StaleError):
@@ -62,15 +106,18 @@ def _entry(
     return entry
 
 
-def _follow_up(build: Build, installations: list[Installation]) -> FollowUp:
-    staging = build.staging
-    assert staging and build.report
-    modules = staging.roots.get("modules") or staging.installpath / "modules"
-    return FollowUp(
-        build.id,
-        build.target,
-        staging.installpath,
-        Path(modules, staging.modules_suffix if staging.roots else "all"),
-        tuple(each.module for each in installations),
-        str(build.directory / build.artefact) if build.report.checksums else "",
-    )
+def _follow_up(
+    bot: Bot, entries: Sequence[LogEntry], installpath: Path, tarball: Path | None
+) -> None:
+    if bot.config().easybuild.after_install and entries:
+        first, modules = entries[0], tuple(each.module for each in entries)
+        bot.store.follow_ups.add(
+            FollowUp(
+                first.build_id,
+                first.target,
+                installpath,
+                first.modulepath,
+                modules,
+                str(tarball or ""),
+            )
+        )

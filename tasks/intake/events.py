@@ -13,6 +13,7 @@ from tasks.commands.dispatch import answer_review, run_cancels, run_commands
 from tasks.commands.show_config import describe_site
 from tasks.deploy.label import deploy
 from tasks.intake.labelling import confirmed
+from tasks.stack.closed import after_close
 from tools.common import meters
 from tools.common.errors import NotYetError, TemporaryError
 from tools.common.log_lines import about
@@ -96,6 +97,9 @@ def _handle(bot: Bot, received: Received) -> None:
             notice = "The label `bot:build` starts no build. Comment `bot: build` instead."
             bot.reply(pr, "retired label", notice, ChatLevel.BASIC)
         case Closed() as closed:
+            # Before the clean-up, which may wait for the jobs that it cancels.
+            cancel_closed(bot, closed)
+            after_close(bot, received, closed)
             clean_up(bot, received, closed)
 
 

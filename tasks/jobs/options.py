@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,8 +66,10 @@ def resources_before_hook(
     return resources, sizing, with_expectations(bot, job, name, ruled_context)
 
 
-def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
-    """The job directory must be ready."""
+def after_hook(
+    bot: Bot, build: Build, options: list[Option], added: Sequence[str] | None = None
+) -> list[Option]:
+    """The job directory must be ready. `added` takes the place of its diff."""
     config = bot.config()
     if not config.buildenv.allow_update_submit_opts:
         return options
@@ -83,6 +85,7 @@ def after_hook(bot: Bot, build: Build, options: list[Option]) -> list[Option]:
             easystack_globs=config.buildenv.easystacks,
             robot_paths=robot_paths_for(config, build.target),
             easyconfig_cache=search.cache,
+            added=added,
         )
     if result is None:
         return options

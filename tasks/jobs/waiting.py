@@ -27,10 +27,14 @@ def join_line(bot: Bot, jobs: list[Job]) -> bool:
     """If earlier jobs wait for Slurm, these wait behind them and don't call sbatch."""
     with bot.store.transaction():
         first = bot.store.jobs.first_in_line(_line_of(jobs[0]))
-        if first is None or first.wait is None or first.id >= jobs[0].id:
+        if first is None or first.wait is None or _place(bot, first) >= _place(bot, jobs[0]):
             return False
         _wait(bot, jobs, first.wait.reason, 0, tries=0)
     return True
+
+
+def _place(bot: Bot, job: Job) -> tuple[bool, int]:
+    return bot.store.builds.get(job.build_id).sync is not None, job.id
 
 
 def _line_of(job: Job) -> str:

@@ -1,7 +1,7 @@
 """What the bot's host knows to be in a target's live stack."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from tools.builder import mounted
 from tools.easybuild.easystack.wanted import lasting
 from tools.easybuild.software import split
 from tools.easybuild.touched import Entries
-from tools.model import Build, Estimate, Expected, Target
+from tools.model import Build, Estimate, Expected, Inputs, Target
 
 
 def stack_of(bot: Bot, target: Target) -> Path:
@@ -47,28 +47,33 @@ def _is_there(tops: set[Path], expected: Expected) -> bool:
     return expected.reason in ("added", "dependency", "seen") and any(map(os.path.exists, places))
 
 
-def records_for(
-    bot: Bot, build: Build, entries: Entries
-) -> Iterator[tuple[str, dict[str, object]]]:
-    """By module, what the first job needs to tell if one that the bot has installed is outdated."""
+def what_is_known(bot: Bot, build: Build, entries: Entries) -> dict[str, object]:
+    """By module, what the first job needs to tell if one that the bot has installed is outdated,
+    and if one was rolled back."""
     stack, log = stack_of(bot, build.target), bot.store.stack_log
     others = log.open_pulls(stack) - {build.origin}
-    asked = {each.easyconfig: lasting(each.options) for each in entries.asked_for}
+    asked = {e.easyconfig: {lasting(e.options), *e.other_options} for e in entries.asked_for}
+    records, rollbacks = {}, defaultdict(list)
     for each in log.current(stack):
-        if each.inputs:
-            then, now = each.inputs.options, asked.get(each.easyconfig)
-            yield (
-                each.module,
-                {
-                    "easyconfig": each.easyconfig,
-                    "checksums": each.inputs.checksums,
-                    "own": each.inputs.own,
-                    "states": {str(path): state for path, state in each.states.items()},
-                    "has_other_options": None not in (then, now) and lasting(then or ()) != now,
-                    # The base branch will have its files once that pull request is merged.
-                    "awaits_merge": each.origin in others,
-                },
-            )
+        inputs = each.inputs or Inputs()
+        then = None if inputs.options is None else lasting(inputs.options)
+        record = {
+            "easyconfig": each.easyconfig,
+            "at": each.at,
+            "modulepath": each.modulepath,
+            "checksums": inputs.checksums,
+            "own": inputs.own,
+            "states": {str(path): state for path, state in each.states.items()},
+            "has_other_options": then is not None
+            and then not in asked.get(each.easyconfig, [then]),
+            # The base branch will have its files once that pull request is merged.
+            "awaits_merge": each.origin in others,
+        }
+        if each.action == "rollback":
+            rollbacks[each.module].append(record)
+        else:
+            records[each.module] = record
+    return {"records": records, "rollbacks": rollbacks}
 
 
 def without_repeats(bot: Bot, build: Build, entries: Entries) -> Entries:
@@ -76,7 +81,7 @@ def without_repeats(bot: Bot, build: Build, entries: Entries) -> Entries:
     done = {
         (each.easyconfig, each.inputs.options)
         for each in bot.store.stack_log.current(stack_of(bot, build.target))
-        if each.inputs and each.origin == build.origin
+        if each.inputs and each.origin == build.origin and each.action != "rollback"
     }
     found = (
         replace(e, reason="added")

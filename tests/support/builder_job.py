@@ -49,7 +49,7 @@ def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easy
     place = Staging(config.staging_dir / "pr" / "build", top / "live")
     entries = [Wanted(name, name, "rebuild", ()) for name in names]
     asked = Entries(tuple(entries), robot_paths=config.easybuild.robot_paths or "easyconfigs")
-    staging.make(config, build, place, asked, {}, (), (), ())
+    staging.make(config, build, place, asked, {"records": {}, "rollbacks": {}}, (), (), ())
     order = {"part": 0, "easyconfigs": [], "builds_all": builds, "is_parallel": False}
     order |= {"memory_bytes": None, "expected_bytes": {}, "interval_s": None}
     (build.directory / "_bot_order.json").write_text(json.dumps(order))

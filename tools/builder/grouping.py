@@ -27,7 +27,11 @@ def groups(work: Work, wait_s: float) -> list[list[str]]:
     names = sorted(work.needs, key=starts.__getitem__)
     candidates = [[[name] for name in names]]
     if wait_s < SHORT_WAIT_S or not names:
-        return candidates[0]
+        # The longest chain decides when all is done, so its jobs go first.
+        return [
+            [name]
+            for name in sorted(work.needs, key=_until_the_end(work).__getitem__, reverse=True)
+        ]
     span_s = max(starts[name] + work.durations_s[name] for name in names) + 1
     # Time is cut into bands, and each goes into that of its start, its middle or its end.
     for bands, share in product(_BANDS, (0, 0.5, 1)):
@@ -63,6 +67,16 @@ def _earliest_starts(work: Work) -> dict[str, float]:
         ends = (starts[need] + work.durations_s[need] for need in needs if need in starts)
         starts[name] = max(ends, default=0)
     return starts
+
+
+def _until_the_end(work: Work) -> dict[str, float]:
+    """For each, the time of the longest chain that begins with it."""
+    times = dict.fromkeys(work.needs, 0.0)
+    for name in reversed(list(work.needs)):
+        times[name] += work.durations_s[name]
+        for need in filter(times.__contains__, work.needs[name]):
+            times[need] = max(times[need], times[name])
+    return times
 
 
 def _connected(work: Work, names: Sequence[str], band: Mapping[str, int]) -> list[list[str]]:

@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.builder import first_format, mounted, obstacles, staged, tarball
+from tools.builder import first_format, mounted, obstacles, staged, tarball, undo
 from tools.builder.journal import Journal, Step
 from tools.builder.staged import Directory, Item, Staged, StagedBuild
-from tools.common import trees
+from tools.common import safe_files, trees
 from tools.common.errors import BotError
+from tools.model import LogEntry
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ class UnfinishedError(BotError):
 @dataclass(frozen=True)
 class Installer:
     state_dir: Path
+    # It gets the copies of what is replaced.
+    replaced_dir: Path
     # Called with each journal that has been carried out, at least once.
     on_installed: Callable[[Journal], None]
 
@@ -38,14 +41,9 @@ class Installer:
         """What is there already stays. Returns the tarball's SHA-256."""
         if build.staging.test_only:
             raise BotError(f"It was built as a test only, since {build.staging.test_only}.")
-        file = self._journal_file(build)
+        file = self._journal_file(build.staging.installpath)
         with _as_one_sentence(build.staging.installpath), _locked(file):
-            try:
-                self._take_up(file)
-            except UnfinishedError as error:
-                if build.id in unfinished(self.state_dir):
-                    raise
-                raise BotError(error.message, obstacles.ASK_ADMIN) from error
+            self._take_up_before(build.id, file)
             mounted.check(self.state_dir, build.staging.installpath, build.staging.present)
             if build.staging.first_format:
                 everything = first_format.read(build, with_live_ones=bool(packed))
@@ -58,10 +56,23 @@ class Installer:
                 with _as_one_sentence(packed.path.parent):
                     checksum = tarball.pack(build, everything, packed)
             if wanted and not only_packs:
-                self._bring_in(
-                    build, wanted, Journal(build_id=build.id, approved_by=approved_by), file
-                )
+                modules = [each.module for each in build.installations]
+                journal = Journal(build_id=build.id, approved_by=approved_by, modules=modules)
+                self._bring_in(build, wanted, journal, file)
         return checksum
+
+    def roll_back(self, entry: LogEntry, by: str) -> None:
+        assert entry.undo
+        file = self._journal_file(entry.stack)
+        with _as_one_sentence(entry.stack), _locked(file):
+            self._take_up_before(entry.build_id, file)
+            undo.check(entry.module, entry.undo, entry.states)
+            journal = Journal(build_id=entry.build_id, approved_by=by, undoes=entry.id)
+            undo.describe(journal, entry.undo)
+            with self._carried_out(journal, file):
+                _take_lock(journal, entry.module, entry.undo.lock)
+                undo.copy_back(entry.module, journal, entry.undo)
+        trees.remove(entry.undo.directory)
 
     def finish_interrupted(self) -> None:
         """Of all stacks, apart from those in which an installation is under way."""
@@ -70,7 +81,7 @@ class Installer:
                 self._take_up(file)
 
     def finish_interrupted_of(self, build: StagedBuild) -> None:
-        file = self._journal_file(build)
+        file = self._journal_file(build.staging.installpath)
         with _locked(file):
             self._take_up(file)
             if journal := first_format.journal(build):
@@ -78,35 +89,49 @@ class Installer:
                 first_format.forget_journal(build)
                 self._take_up(file)
 
-    def _journal_file(self, build: StagedBuild) -> Path:
+    def _journal_file(self, installpath: Path) -> Path:
         """One stack has one journal and one lock, by whichever link it is reached."""
-        stack = build.staging.installpath.resolve()
-        return mounted.file_for(self.state_dir, stack).with_suffix(".journal")
+        return mounted.file_for(self.state_dir, installpath.resolve()).with_suffix(".journal")
 
     def _bring_in(
         self, build: StagedBuild, wanted: Sequence[Staged], journal: Journal, file: Path
     ) -> None:
-        items = [(one, item) for one in wanted for item in _in_order(one)]
+        items = [(one, item) for one in wanted for item in one.in_order()]
         _describe(journal, wanted, [item for _, item in items])
-        journal.save(file)
-        try:
+        journal.kept = kept = self.replaced_dir / journal.token
+        with self._carried_out(journal, file):
+            # First, while the stack still shows which directories are new.
+            with _as_one_sentence(self.replaced_dir):
+                for number, one in enumerate(wanted):
+                    journal.undos[one.module] = undo.prepare(one, kept / str(number))
             journal.make_directories()
             for one in wanted:
-                try:
-                    if one.changes.lock:
-                        journal.take_lock(Path(one.changes.lock))
-                except FileExistsError:
-                    raise obstacles.locked(one) from None
+                _take_lock(journal, one.module, one.changes.lock)
             for (one, item), step in zip(items, journal.steps, strict=True):
                 one.copy(item, step.draft)
             # Copying may have taken long.
             obstacles.check_states(build, wanted)
+
+    @contextmanager
+    def _carried_out(self, journal: Journal, file: Path) -> Iterator[None]:
+        """The block makes the drafts. If it fails, they are removed."""
+        journal.save(file)
+        try:
+            yield
             journal.commit(file)
         except Exception:
             journal.is_committed = False
             self._end(journal, file)
             raise
         self._end(journal, file)
+
+    def _take_up_before(self, build_id: int, file: Path) -> None:
+        try:
+            self._take_up(file)
+        except UnfinishedError as error:
+            if build_id in unfinished(self.state_dir):
+                raise
+            raise BotError(error.message, obstacles.ASK_ADMIN) from error
 
     def _take_up(self, file: Path) -> None:
         if file.exists():
@@ -134,6 +159,14 @@ class Installer:
         file.unlink()
 
 
+def _take_lock(journal: Journal, module: str, lock: str) -> None:
+    try:
+        if lock:
+            journal.take_lock(Path(lock))
+    except FileExistsError:
+        raise obstacles.locked(module, lock) from None
+
+
 def unfinished(state_dir: Path) -> list[int]:
     """The ids of the builds whose installation has stopped, and can't go on yet."""
     found = []
@@ -142,6 +175,14 @@ def unfinished(state_dir: Path) -> list[int]:
             journal = Journal.model_validate_json(file.read_bytes())
             found += [journal.build_id] if journal.was_interrupted else []
     return found
+
+
+def is_being_installed(state_dir: Path, kept: Path) -> bool:
+    """Whether an installation that is under way keeps what it replaces there."""
+    return any(
+        kept.name.encode() in (safe_files.read_whole(file, 2**30) or b"")
+        for file in _journal_files(state_dir)
+    )
 
 
 def _journal_files(state_dir: Path) -> list[Path]:
@@ -167,16 +208,6 @@ def _as_one_sentence(place: Path) -> Iterator[None]:
         raise BotError(
             f"The disk of `{place}` {what}, so an admin has to free space and set the label again."
         ) from None
-
-
-def _in_order(one: Staged) -> list[Item]:
-    """The software comes before its module, and that before the links and aliases to it."""
-
-    def rank(item: Item) -> tuple[bool, bool, bool]:
-        source = one.source_of(item.path)
-        return item.how == "append", source.is_symlink(), not source.is_dir()
-
-    return sorted(one.changes.items, key=rank)
 
 
 def _describe(journal: Journal, wanted: Sequence[Staged], items: Sequence[Item]) -> None:

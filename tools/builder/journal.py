@@ -9,16 +9,19 @@ import errno
 import logging
 import os
 import secrets
+import shutil
 import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
 from tools.builder.staged import Directory, How, with_added_lines
 from tools.common import trees
+from tools.model import Undo
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +29,16 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
+# `remove` takes a path away, and `trim` takes lines out of a `.modulerc`.
+Undoing = Literal["remove", "trim"]
+
+
 class Step(BaseModel):
     path: Path
     draft: Path
-    how: How
+    how: How | Undoing
     base_bytes: int = 0
+    lines: tuple[str, ...] = ()
     # The draft's. After a swap, it tells which of two directories is the new one.
     inode: int = 0
 
@@ -48,6 +56,15 @@ class Journal(BaseModel):
     locks: list[Path] = []
     steps: list[Step] = []
     removed: list[Path] = []
+    # These go if nothing is left in them.
+    emptied: list[Path] = []
+    # Of the build's, those that it installs, each with what it takes to undo that.
+    modules: list[str] = []
+    undos: dict[str, Undo] = {}
+    # It has the copies of what is replaced.
+    kept: Path | None = None
+    # For a rollback: the id of the entry in the stack's log.
+    undoes: int = 0
     is_committed: bool = False
     was_interrupted: bool = False
 
@@ -81,9 +98,11 @@ class Journal(BaseModel):
         lock.symlink_to(owner.name)
 
     def commit(self, file: Path) -> None:
-        for step in self.steps:
+        drafts = [each for each in self.steps if each.how not in get_args(Undoing)]
+        for step in drafts:
             step.inode = step.draft.lstat().st_ino
-        _sync(step.draft.parent for step in self.steps)
+        kept = [self.kept] if self.kept and self.kept.exists() else []
+        _sync([*(step.draft.parent for step in drafts), *kept])
         self.is_committed = True
         self.save(file)
 
@@ -94,7 +113,12 @@ class Journal(BaseModel):
     def carry_out(self) -> None:
         """It can be repeated."""
         for step in self.steps:
-            if not os.path.lexists(step.draft):
+            if step.how == "remove":
+                with suppress(FileNotFoundError):
+                    step.path.rename(step.draft)
+            elif step.how == "trim":
+                _trim(step)
+            elif not os.path.lexists(step.draft):
                 step.path.lstat()  # otherwise, somebody has removed the draft
             elif step.how == "append":
                 _append(step)
@@ -106,7 +130,7 @@ class Journal(BaseModel):
             path.unlink(missing_ok=True)
         for each in self.changed_directories:
             _set_permissions(each)
-        _sync(step.path.parent for step in self.steps)
+        _sync(trees.nearest_directory(step.path.parent) for step in self.steps)
 
     def clean_up(self) -> None:
         for path in (each for step in self.steps for each in (step.draft, _old(step))):
@@ -121,9 +145,12 @@ class Journal(BaseModel):
                 lock.unlink()
         for directory in {lock.parent for lock in self.locks}:
             trees.remove(directory / owner)
-        for each in () if self.is_committed else reversed(self.new_directories):
+        if self.kept and not self.is_committed:
+            trees.remove(self.kept)
+        made = [each.path for each in self.new_directories]
+        for directory in sorted(self.emptied if self.is_committed else made, reverse=True):
             with suppress(OSError):  # somebody else may use it by now
-                each.path.rmdir()
+                directory.rmdir()
 
 
 def _set_permissions(directory: Directory) -> None:
@@ -175,6 +202,24 @@ def _append(step: Step) -> None:
             file.write(with_added_lines(present, written, step.base_bytes)[len(present) :])
     else:
         step.draft.replace(step.path)
+
+
+def _trim(step: Step) -> None:
+    if not step.path.exists():
+        return
+    ours = {os.fsencode(each) for each in step.lines}
+    lines = step.path.read_bytes().splitlines(keepends=True)
+    left = [each for each in lines if each.rstrip(b"\n") not in ours]
+    if not b"".join(left).strip():
+        step.path.unlink()
+        return
+    # Other lines need the header that came with these.
+    header = [each for each in lines[:1] if each.startswith(b"#%Module") and each not in left]
+    # Not in place, since a crash must not cost other modules their lines.
+    trees.remove(step.draft)
+    shutil.copy2(step.path, step.draft)
+    step.draft.write_bytes(b"".join([*header, *left]))
+    step.draft.replace(step.path)
 
 
 def _sync(directories: Iterable[Path]) -> None:

@@ -20,16 +20,16 @@ _MAX_NAMED = 5
 def check(build: StagedBuild, wanted: Sequence[Staged]) -> None:
     for one in wanted:
         if one.changes.lock and os.path.lexists(one.changes.lock):
-            raise locked(one)
+            raise locked(one.module, one.changes.lock)
     check_states(build, wanted)
     for one in wanted:
         _check_permissions(one)
 
 
-def locked(one: Staged) -> BotError:
+def locked(module: str, lock: str) -> BotError:
     return BotError(
-        f"Somebody's `eb` is installing `{one.module}`: it holds the lock `{one.changes.lock}`.",
-        "Set the label again after its end. If no `eb` runs, an admin has to remove the lock.",
+        f"Somebody's `eb` is installing `{module}`: it holds the lock `{lock}`.",
+        "Try again after its end. If no `eb` runs, an admin has to remove the lock.",
     )
 
 

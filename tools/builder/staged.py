@@ -96,6 +96,15 @@ class Staged:
     def source_of(self, path: Path) -> Path:
         return self.top / path.relative_to(self._live_top)
 
+    def in_order(self) -> list[Item]:
+        """The software comes before its module, and that before the links and aliases to it."""
+
+        def rank(item: Item) -> tuple[bool, bool, bool]:
+            source = self.source_of(item.path)
+            return item.how == "append", source.is_symlink(), not source.is_dir()
+
+        return sorted(self.changes.items, key=rank)
+
     def is_live(self) -> bool:
         return all(state_of(path) == state for path, state in self.changes.after.items())
 

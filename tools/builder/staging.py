@@ -3,6 +3,7 @@
     builder/, start.sh   the program that the jobs run, as it was when the build began
     settings.json        from the bot: the entries, the site's settings, and what can be reused
     plan.json            from the first job: what is missing, with its edges and keys
+    rows.json            from the first job of a sync: how each easyconfig stands
     fetched/             from the first job: what `from-commit` and its like have brought
     N/                   what one easyconfig has written; staged.py describes it
     N.json               from the job that builds it: how far that is
@@ -41,6 +42,7 @@ from tools.model import (
     Origin,
     Reason,
     Software,
+    StackRow,
     Staging,
     Target,
 )
@@ -49,7 +51,7 @@ from tools.slurm.options import Option, requested
 SCRIPT, LOGS = "start.sh", "_bot_logs"
 _NONSENSE = "its job has written a result that makes no sense"
 _MAX_NAMED = 3
-_MAX_SURVEY_BYTES = 32 * MIB
+_MAX_SURVEY_BYTES = 256 * MIB
 
 
 class _Missing(BaseModel):
@@ -101,6 +103,7 @@ class Outcome:
 
 
 _OUTCOME = TypeAdapter(Outcome)
+_ROWS = TypeAdapter(dict[str, list[StackRow]])
 
 
 def origin_directory(config: Config, origin: Origin) -> Path:
@@ -112,12 +115,12 @@ def make(
     build: Build,
     staging: Staging,
     entries: Entries,
-    records: Mapping[str, object],
+    known: Mapping[str, object],
     reusable: Sequence[Installation],
     hidden: Sequence[Path],
     present: Sequence[str],
 ) -> None:
-    """`present` has the directories of the stack that the node has to see too. `records` says
+    """`present` has the directories of the stack that the node has to see too. `known` says
     what the bot has installed there."""
     site, easybuild, target = config.buildenv, config.easybuild_for(build.target), build.target
     node_arch = config.node_types[target.node_type].cpu_subdir
@@ -141,7 +144,8 @@ def make(
         "checkout": build.directory,
         "installpath": staging.installpath,
         "present": present,
-        "is_to_be_installed": bool(config.deploycfg.deploy_permission) and easybuild.install,
+        "is_to_be_installed": bool(config.deploycfg.deploy_permission or build.sync)
+        and easybuild.install,
         "bot_uid": os.geteuid(),
         "staging": staging.directory,
         "shared_sources": config.sources_dir,
@@ -153,7 +157,8 @@ def make(
         ],
         "touched": vars(entries.touched),
         "neighbours": entries.neighbours,
-        "records": records,
+        **known,
+        "sync": build.sync and {"installs": build.sync.installs, "force": build.sync.force},
         "reusable": {e.key: {"directory": e.directory, "digest": e.digest} for e in reusable},
     }
     (staging.directory / "settings.json").write_text(json.dumps(settings, default=str))
@@ -233,6 +238,12 @@ def read_survey(staging: Staging) -> tuple[Staging, list[Installation]] | None:
         first_format=first_format if found.software_dir else None,
     )
     return surveyed, [_installation(each, found.against.get(each.module)) for each in found.builds]
+
+
+def read_rows(staging: Staging) -> list[StackRow] | None:
+    """Of a sync. None if the first job has not got that far."""
+    content = safe_files.read_whole(staging.directory / "rows.json", _MAX_SURVEY_BYTES)
+    return _ROWS.validate_json(content)["rows"] if content else None
 
 
 def _warnings(found: _Survey) -> Iterator[str]:

@@ -10,6 +10,8 @@ from tools.model import EasyconfigUsage, Installation, Outcome, Stage
 _HEAD = "Easyconfig", "Result", "Time", "CPU", "Peak memory", "Usually", "Job"
 _MAX_NAMES = 3
 _SIGNS: dict[Stage, str] = {
+    "installed": "📦",
+    "packed": "📦",
     "built": "✅",
     "reused": "♻️",
     "failed": "❌",

@@ -16,6 +16,7 @@ _MAX_KINDS = 4
 _MAX_NAMES = 2
 # GitHub's limit for the description of a commit status.
 _MAX_STATUS = 140
+REBUILDS = "The bot builds again what has to be, and then goes on by itself."
 
 
 def headline(records: Records, require_tests: bool) -> Headline:
@@ -66,9 +67,14 @@ def next_step(records: Records, config: Config, *, is_newest: bool = True) -> st
         return "" if build.cancel else _while_under_way(records)
     retry = f"`{command_for(build.target, 'retry')}`"
     if report.ended_as not in PASSED:
-        return report.next_step
+        return " ".join([*problems_afterwards(build), report.next_step])
     if problems := problems_afterwards(build):
-        return f"{' '.join(problems)} An admin has to correct that. Then set the label again."
+        again = "run `eessi-bot stack sync`" if build.sync else "set the label"
+        return f"{' '.join(problems)} An admin has to correct that. Then {again} again."
+    if build.sync:
+        return ""
+    if (refused := build.refused_install) and refused.is_rebuilt:
+        return f"{refused.problem} {REBUILDS} That build has a comment of its own."
     if build.is_outdated or not is_newest:
         return ""
     if refused := build.refused_install:
@@ -78,8 +84,10 @@ def next_step(records: Records, config: Config, *, is_newest: bool = True) -> st
         return f"The label deploys it only once its tests pass. {retry} builds it again."
     if report.ended_as is Result.UP_TO_DATE:
         return "To build it again, change its easyconfig, or give its entry `rebuild: true`."
+    if build.rolled_back:
+        return f"`{command_for(build.target)}` builds that again."
     can_be_installed = build.staging and records.counts and not build.staging.test_only
-    is_offered = can_be_installed and not build.is_deployed("install", "pack")
+    is_offered = can_be_installed and not (build.is_deployed("install", "pack") or build.rebuild)
     does = "installs it" if config.easybuild.install else "makes its tarball"
     return f"The label `bot:deploy` {does}." if is_offered else ""
 
@@ -114,6 +122,10 @@ def _while_under_way(records: Records) -> str:
 def _of_graph(records: Records, report: Report, result: Result) -> Headline:
     build, counts = records.build, counted(records.counts)
     assert build.staging
+    if result is Result.COMPARED:
+        return Headline("🔍", "Compared", " the stack with its branch")
+    if result is Result.UP_TO_DATE and build.sync:
+        return Headline("✅", "Up to date", ": there is nothing that a sync would build")
     if result is Result.UP_TO_DATE:
         return Headline("✅", "Up to date", f": the stack has {names(build.staging.installed)}")
     if result is Result.CANCELLED:
@@ -127,9 +139,13 @@ def _of_graph(records: Records, report: Report, result: Result) -> Headline:
         return replace(built, symbol="⚠️", title="Built as a test")
     if build.is_deployed("install", "pack"):
         title = "Built and " + ("installed" if build.is_deployed("install") else "packed")
+        if build.rolled_back:
+            return Headline("⚠️", f"{title}, but rolled back", f": {names(build.rolled_back)}")
         if build.problem_in("after_install"):
             return Headline("⚠️", f"{title}, but `after_install` failed", f": {counts}")
         return Headline("📦", title, f": {counts}, in {took}")
+    if build.refused_install and build.refused_install.is_rebuilt:
+        return Headline("🔁", "Built, but the stack has changed since", f": {counts}")
     if build.refused_install and build.refused_install.is_stale:
         return Headline("❌", "Built, but it can no longer be installed", f": {counts}")
     if build.refused_install:

@@ -95,11 +95,7 @@ def _our_part(config: Config, records: Records, view: View, is_one_of_many: bool
     yield from map(prose, [view.next_step, *view.lines])
     yield from (f"⚠️ {prose(each)}" for each in view.warnings)
     yield build_list(view.estimate, build.change) if view.estimate else ""
-    for failure in view.failures:
-        yield failure.line and f"❌ {prose(failure.line)}"
-        for index, excerpt in enumerate(failure.excerpts):
-            is_open = failure.is_open and not index
-            yield folded(html(excerpt.title), block(excerpt.text), is_open=is_open)
+    yield from failures_of(view)
     yield _how_to_read_logs(config, records)
 
     charts = build.report.charts.strip() if build.report and config.profiling.plots != "off" else ""
@@ -120,6 +116,14 @@ def _our_part(config: Config, records: Records, view: View, is_one_of_many: bool
         packing = view.packing and f"\n\n{prose(view.packing)}"
         yield folded("Slurm options", options_table(view.options) + packing)
     yield _provenance(build)
+
+
+def failures_of(view: View) -> Iterator[str]:
+    for failure in view.failures:
+        yield failure.line and f"❌ {prose(failure.line)}"
+        for index, excerpt in enumerate(failure.excerpts):
+            is_open = failure.is_open and not index
+            yield folded(html(excerpt.title), block(excerpt.text), is_open=is_open)
 
 
 def _how_to_read_logs(config: Config, records: Records) -> str:

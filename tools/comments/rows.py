@@ -66,8 +66,10 @@ def _of_graph(records: Records, report: Report) -> tuple[str, str]:
 
 
 def _of_deploy(records: Records, deploy: Deploy) -> Row:
-    build, name = records.build, code(clipped(records.build.artefact, 255))
-    modules = units.count(sum(records.counts.values()), "module")
+    build, name = records.build, code(clipped(records.build.artefact or "*.tar.gz", 255))
+    counts = records.counts
+    done = counts.get("installed", 0) + counts.get("packed", 0) or sum(counts.values())
+    modules = units.count(done, "module")
     installpath = code(str(build.staging and build.staging.installpath))
     status, failed, text = {
         "sources": ("sources kept", "sources not kept", "They are in the site's source path."),
@@ -75,6 +77,7 @@ def _of_deploy(records: Records, deploy: Deploy) -> Row:
         "pack": ("packed", "not packed", f"{modules} in {name}, in the job's directory."),
         "upload": ("uploaded", "not uploaded", f"{name} arrived in the bucket."),
         "after_install": ("after install", "after install failed", "The site's command has run."),
+        "rollback": ("rolled back", "", f"{code(deploy.module)}, by {code(deploy.by)}."),
     }[deploy.step]
     if deploy.problem:
         return Row(

@@ -13,7 +13,7 @@ from tools.comments.headline import headline, next_step
 from tools.comments.outcome import Headline
 from tools.common import units
 from tools.config.model import Config
-from tools.model import Cause, Estimate, Excerpt, Job, JobState, Kind, Records, Sizing
+from tools.model import Build, Cause, Estimate, Excerpt, Job, JobState, Kind, Records, Sizing
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, Option, as_text
 
@@ -66,7 +66,10 @@ def view_of(config: Config, records: Records, *, is_newest: bool = True) -> View
         own,
         headline=headline(records, require_tests),
         next_step=next_step(records, config, is_newest=is_newest),
-        lines=[*own.lines, *filter(None, ["" if is_known else changed_names(build.change)])],
+        lines=[
+            *own.lines,
+            *filter(None, [_purpose(build), "" if is_known else changed_names(build.change)]),
+        ],
         warnings=list(
             dict.fromkeys(
                 [*build.change.warnings, *(() if is_refused else job.warnings), *own.warnings]
@@ -84,6 +87,13 @@ def view_of(config: Config, records: Records, *, is_newest: bool = True) -> View
         notes=[*report.notes, *filter(None, [build.comment.note])],
         reproduce=report.reproduce,
     )
+
+
+def _purpose(build: Build) -> str:
+    if not (rebuild := build.rebuild):
+        return ""
+    will_be = " What it builds is deployed without another label." * build.is_open
+    return f"The label of `{rebuild.approved_by}` has started this build. {rebuild.why}{will_be}"
 
 
 def view_of_job(config: Config, job: Job) -> View:
@@ -117,7 +127,8 @@ def _of_graph(records: Records) -> View:
     remarks = []
     if reused := [each.easyconfig for each in records.installations if each.stage == "reused"]:
         listed = names(reused, total=records.counts["reused"])
-        remarks.append(f"Reused from this pull request's earlier builds: {listed}.")
+        whose = "an earlier sync" if records.build.sync else "this pull request's earlier builds"
+        remarks.append(f"Reused from {whose}: {listed}.")
     if staging.installed and total:
         remarks.append(f"Installed already: {names(staging.installed)}.")
     test_only = f"This is a test only, and can't be installed, since {staging.test_only}."

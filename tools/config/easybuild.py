@@ -85,6 +85,8 @@ class EasyBuild(Section):
     after_install: Annotated[Command, _using_only(*_OF_THE_CHANGE)] = ()
     """A command that runs on the bot's host after each change to a stack. It can also use
     `{installpath}`, `{modulepath}` and `{tarball}`."""
+    sync_on_merge: bool = False
+    """After a merge into the default branch, install what is staged and run `stack sync`."""
 
     def for_target(self, own: NodeEasyBuild, target: Mapping[str, object]) -> Self:
         """`target` has the values of the placeholders."""

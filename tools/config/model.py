@@ -109,6 +109,10 @@ class Config(Section):
     def sources_dir(self) -> Path:
         return self.buildenv.jobs_base_dir / ".sources"
 
+    @property
+    def replaced_dir(self) -> Path:
+        return self.buildenv.jobs_base_dir / ".replaced"
+
     def easybuild_for(self, target: Target) -> EasyBuild:
         node = self.node_types.get(target.node_type)
         return self.easybuild.for_target(node.easybuild if node else NodeEasyBuild(), vars(target))

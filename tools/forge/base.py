@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
 from tools.common.errors import BotError, TemporaryError
-from tools.model import PullRef, PullRequest
+from tools.model import PullRef, PullRequest, Remote
 
 PLOT, LOG = ".png", ".log.gz"
 Reaction = Literal["eyes", "confused"]
@@ -160,6 +160,8 @@ class Forge(Protocol):
     """Every call may raise TemporaryError, after which a write may or may not have happened."""
 
     def pull_request(self, pr: PullRef) -> PullRequest: ...
+
+    def remote(self, repo: str) -> Remote: ...
 
     def git_authorization(self, repo: str) -> str:
         """The `Authorization` header for fetching over HTTP; empty to use the account's own."""

@@ -65,6 +65,8 @@ class Labeled:
     # Gitea's webhook: the sender changed some label, and this one is there now.
     unconfirmed: bool = False
     base_branch: str = ""
+    # The bot has made this event itself, for a rebuild that the sender's label had started.
+    build_id: int = 0
     kind: Literal["labeled"] = "labeled"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tools.common.errors import BotError
 from tools.forge.base import Comment, Reaction, StatusState
 from tools.git.run import GitError, git_text
-from tools.model import PullRef, PullRequest
+from tools.model import PullRef, PullRequest, Remote
 
 _USUAL_BASES = ("main", "master", "origin/HEAD", "origin/main", "origin/master")
 
@@ -62,6 +62,9 @@ class LocalBranch:
             ssh_url=str(self.repository),
             head_pushed_at=0,
         )
+
+    def remote(self, repo: str) -> Remote:
+        return Remote(self._base, str(self.repository), str(self.repository))
 
     def git_authorization(self, repo: str) -> str:
         return ""

@@ -17,7 +17,7 @@ from tools.forge.base import (
     Review,
     StatusState,
 )
-from tools.model import PullRef, PullRequest
+from tools.model import PullRef, PullRequest, Remote
 
 _MAX_STATUS_DESCRIPTION = 140
 
@@ -56,7 +56,13 @@ class RestForge(ABC, Generic[Api]):
             updated_at=seconds(pull["updated_at"]),
             head_repo=(pull["head"]["repo"] or {}).get("full_name", ""),
             head_branch=pull["head"]["ref"],
+            merged_by=login(pull["merged_by"]) if pull.get("merged") else None,
+            merge_commit=pull.get("merge_commit_sha") or "",
         )
+
+    def remote(self, repo: str) -> Remote:
+        found = self._api.in_repo(repo, "GET", "")
+        return Remote(found["default_branch"], found["clone_url"], found["ssh_url"])
 
     def comments(self, pr: PullRef) -> list[Comment]:
         return list(map(self._comment, self._api.pages(pr.repo, f"/issues/{pr.number}/comments")))

@@ -58,19 +58,34 @@ class Mirror:
     def fetch(self, pull: PullRequest, url: str, authorization: str = "") -> str:
         """Get both sides of the pull request, and return the tip of its base branch."""
         here = f"refs/pr/{pull.ref.number}"
+        refs = {"base": pull.base_ref, "head": pull.head_ref}
+        self._fetch(here, refs, pull.head_sha, url, authorization)
+        if self._kind(pull.head_sha) != "commit":
+            raise TemporaryError("The forge's git server does not have the head commit yet.")
+        return self._git("rev-parse", f"{here}/base")
+
+    def fetch_branch(self, branch: str, url: str, authorization: str) -> str:
+        """Returns its tip."""
+        ref, env = f"refs/heads/{branch}", with_authorization(url, authorization)
+        with step("git_clone"):
+            listing = git_text("ls-remote", "--", url, ref, cwd=Path("/"), env=env)
+        tips = {name: sha for sha, name in map(str.split, listing.splitlines())}
+        if ref not in tips:
+            raise BotError(f"The repository has no branch `{branch}`.")
+        here = f"refs/branch/{branch.encode().hex()[:200]}"
+        self._fetch(here, {"base": ref}, tips[ref], url, authorization)
+        return self._git("rev-parse", f"{here}/base")
+
+    def _fetch(
+        self, here: str, refs: dict[str, str], sha: str, url: str, authorization: str
+    ) -> None:
+        """Each of `refs` goes below `here`. `sha` tells which kind of hash the repository uses."""
         with step("git_clone"), self._locked(fcntl.LOCK_SH):
             with _creating:
                 if not (self.path / "HEAD").exists():
-                    git(
-                        "init",
-                        "--quiet",
-                        "--bare",
-                        "--template=",
-                        _hash_of(pull.head_sha),
-                        cwd=self.path,
-                    )
+                    git("init", "--quiet", "--bare", "--template=", _hash_of(sha), cwd=self.path)
             self._remove_stale_locks(here)
-            refspecs = f"+{pull.base_ref}:{here}/base", f"+{pull.head_ref}:{here}/head"
+            refspecs = (f"+{ref}:{here}/{side}" for side, ref in refs.items())
             try:
                 # Without `--keep`, git shows no progress while it gets a few large files.
                 options = "--progress", "--keep", "--no-tags", "--update-shallow"
@@ -80,12 +95,15 @@ class Mirror:
             except TemporaryError as error:
                 raise CheckoutError("git_clone", error.message) from error
             except GitError as error:
-                if f"remote ref {pull.base_ref}" in error.detail:
+                if f"remote ref {refs['base']}" in error.detail:
                     raise CheckoutError("git_checkout", error.detail) from error
                 raise
-        if self._kind(pull.head_sha) != "commit":
-            raise TemporaryError("The forge's git server does not have the head commit yet.")
-        return self._git("rev-parse", f"{here}/base")
+
+    def has_file(self, commit: str, path: str) -> bool:
+        return bool(self._kind(f"{commit}:{path}"))
+
+    def tree_of(self, commit: str) -> str:
+        return self._git("rev-parse", f"{commit}^{{tree}}")
 
     def has(self, source: Source) -> bool:
         return (self.path / "HEAD").exists() and bool(self._kind(source.tree))
@@ -107,10 +125,10 @@ class Mirror:
         A real merge: a patch lands wherever its context fits, which in an easystack is often
         more than one place.
         """
-        fork_point = self._fork_point(base_sha, head_sha)
+        fork_point = self.fork_point(base_sha, head_sha)
         self._diff(fork_point, head_sha, "--find-renames")  # refuses one that is too large
         if fork_point == base_sha:
-            return self._git("rev-parse", f"{head_sha}^{{tree}}")
+            return self.tree_of(head_sha)
         # Not merge-tree, which needs git 2.38.
         with step("git_apply"), tempfile.TemporaryDirectory(dir=self.path) as name:
             files = Path(name)
@@ -128,7 +146,7 @@ class Mirror:
 
     def pull_diff(self, base_sha: str, head_sha: str) -> bytes:
         """What the pull request changes since it left its base branch."""
-        return self._diff(self._fork_point(base_sha, head_sha), head_sha, "--find-renames")
+        return self._diff(self.fork_point(base_sha, head_sha), head_sha, "--find-renames")
 
     def check_out(self, source: Source, origin: Origin, directory: Path, depth: int) -> None:
         """Make an empty directory a repository at the base, with the changes uncommitted.
@@ -224,7 +242,7 @@ class Mirror:
             git("read-tree", "--reset", "-u", commit, cwd=directory, env=env)
             yield env
 
-    def _fork_point(self, base_sha: str, head_sha: str) -> str:
+    def fork_point(self, base_sha: str, head_sha: str) -> str:
         try:
             return self._git("merge-base", base_sha, head_sha)
         except GitError as error:

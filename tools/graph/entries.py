@@ -1,19 +1,21 @@
 """What the first job of the bot's own builder is asked. No easyconfig is parsed for this, so it
 does not depend on what the bot's host can read."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from tools.common.isolated import call_in_child
 from tools.common.text import first_of
-from tools.easybuild.easystack.diff import is_rebuild
-from tools.easybuild.easystack.parse import Entry
+from tools.easybuild.easystack.diff import compare, is_rebuild
+from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
 from tools.easybuild.easystack.wanted import Wanted, entries_of, wanted
 from tools.easybuild.revision import Revision
 from tools.easybuild.touched import Entries, Touched, neighbours, touched_by
 from tools.graph.changes import Question, broken_easystacks, code
-from tools.model import Reason
+from tools.model import Reason, Target
 
 _MAX_NAMED = 3
 
@@ -60,6 +62,47 @@ def _of_easystacks(revision: Revision, scope: Scope, scopes: Sequence[Scope]) ->
         found[name] = file, entry, "rebuild" if is_forced else reasons[name]
     ordered = (wanted(*e) for e in sorted(found.values(), key=lambda e: (e[0], e[1].line)))
     return [each for each in ordered if not (each.problem and each.reason == "listed")]
+
+
+def all_entries(question: Question, target: Target, elsewhere: Mapping[str, bool]) -> Entries:
+    """For a sync. Without easystacks it goes by `elsewhere`: see `wanted_somewhere`."""
+    return call_in_child(_all_entries, question, target, elsewhere)
+
+
+def _all_entries(question: Question, target: Target, elsewhere: Mapping[str, bool]) -> Entries:
+    revision = question.revision()
+    robot_paths = revision.robot_paths.written
+    if not revision.has_easystacks:
+        own = revision.easyconfigs
+        names = sorted(name for name in elsewhere if name in own or elsewhere[name])
+        entries = tuple(Wanted(name, own.get(name, name), "added", ()) for name in names)
+        return Entries(entries, robot_paths=robot_paths, neighbours=tuple(own.values()))
+    scope = next((e for e in question.scopes if e.repo_id == target.repo_id), Scope(target.repo_id))
+    paths = concerning(scope, question.scopes, [each.path for each in revision.easystacks])
+    files = [e for e in revision.easystacks if e.path in paths and _is_for(target, e.path)]
+    listings: dict[str, list[Wanted]] = defaultdict(list)
+    for file in sorted(files, key=lambda each: is_rebuild(each.path)):
+        for entry in entries_if_readable(file.after):
+            # A rebuild is there to correct what the earlier entries have given.
+            if is_rebuild(file.path) or entry.has_option("rebuild", "force"):
+                listings[entry.name].clear()
+            listings[entry.name].append(wanted(file.path, entry, "listed"))
+    return Entries(
+        tuple(
+            replace(its[-1], reason="added", other_options=tuple(e.options for e in its[:-1]))
+            for its in listings.values()
+        ),
+        robot_paths=robot_paths,
+        problems=tuple(broken_easystacks(compare([e._replace(before=None) for e in files]))),
+    )
+
+
+def _is_for(target: Target, easystack: str) -> bool:
+    """One in `accel/nvidia` is only for a target with such a GPU."""
+    _, has_accel, below = f"/{easystack}".partition("/accel/")
+    named = [each for each in below.split("/")[:-1] if each != "rebuilds"]
+    own = target.accelerator.replace("=", "/").split("/") if target.accelerator else []
+    return not has_accel or (bool(own) and all(a == b for a, b in zip(named, own, strict=False)))
 
 
 def _warnings(revision: Revision, touched: Touched) -> Iterator[str]:

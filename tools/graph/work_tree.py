@@ -33,6 +33,17 @@ def diff_work_tree(
     return replace(revision.diff, builds=builds, unresolved=tuple(unresolved))
 
 
+def diff_of_sync() -> EasystackDiff | None:
+    """In a hook that is asked about a job of a sync, where the work tree has no change."""
+    added = json.loads(os.environ.get(SEARCH_VARIABLE, "{}")).get("added")
+    if added is None:
+        return None
+    from tools.model import Expected
+
+    builds = tuple(Expected(name, reason="added") for name in added)
+    return EasystackDiff(added=tuple(sorted(added)), builds=builds)
+
+
 def search_here() -> Search:
     """In a hook, it has the site's cache."""
     of_site = json.loads(os.environ.get(SEARCH_VARIABLE, "{}"))

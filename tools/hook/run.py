@@ -85,6 +85,7 @@ def run_hook(
     easystack_globs: Sequence[str] = (),
     robot_paths: RobotPaths = RobotPaths(),  # noqa: B008
     easyconfig_cache: Path | None = None,
+    added: Sequence[str] | None = None,
 ) -> HookResult | None:
     """The hook's answer, or None if neither the site nor the repository has a hook."""
     job_dir, repository_dir = Path(job.working_dir).absolute(), repository_dir.resolve()
@@ -105,6 +106,7 @@ def run_hook(
             command[:0] = sandbox_command(cwd, [*readable, hook.directory], writable, hidden)
         search: dict[str, object] = {
             "robot_paths": robot_paths.written,
+            "added": added,
             "of_others": robot_paths.of_others,
             "cache": f"{tmp}/easyconfigs.json",
         }

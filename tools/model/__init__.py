@@ -4,7 +4,18 @@ A new field needs a default, so that older rows still load. Any other change nee
 """
 
 from tools.model.amounts import Amounts, amounts_of
-from tools.model.build import Build, Change, Deploy, DeployStep, Overrides, Posted, Source, Target
+from tools.model.build import (
+    Build,
+    Change,
+    Deploy,
+    DeployStep,
+    Overrides,
+    Posted,
+    Rebuild,
+    Source,
+    Sync,
+    Target,
+)
 from tools.model.estimate import Estimate, Expected, Reason, Software
 from tools.model.failure import Cause, Excerpt, Kind, Problem
 from tools.model.final_report import (
@@ -41,6 +52,16 @@ from tools.model.job_state import (
     JobState,
 )
 from tools.model.records import Records
-from tools.model.refs import BranchRef, JobRef, Origin, PullRef, PullRequest
+from tools.model.refs import BranchRef, JobRef, Origin, PullRef, PullRequest, Remote
 from tools.model.result import PASSED, UNDER_WAY, Report, Result
-from tools.model.stack import FollowUp, Inputs, LogEntry
+from tools.model.stack import (
+    GAPS,
+    FollowUp,
+    Inputs,
+    LogEntry,
+    StackRow,
+    StackState,
+    StackView,
+    Undo,
+    Written,
+)

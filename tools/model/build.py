@@ -90,7 +90,7 @@ class Posted:
 
 
 # `pack` makes the tarball for a stack that the bot only reads, and takes the place of `install`.
-DeployStep = Literal["sources", "install", "pack", "upload", "after_install"]
+DeployStep = Literal["sources", "install", "pack", "upload", "after_install", "rollback"]
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,33 @@ class Deploy:
     problem: str = ""
     # What was staged can never be installed, since it or the stack has changed.
     is_stale: bool = False
+    # The bot has started another build in its place.
+    is_rebuilt: bool = False
+    # For a rollback.
+    module: str = ""
+
+
+@dataclass(frozen=True)
+class Sync:
+    """A build of a branch compares the stack with that. It may then install what differs."""
+
+    installs: bool
+    # It also replaces what people have installed by hand, and redoes what was rolled back.
+    force: bool = False
+    # The one whose merge has started it.
+    pull: PullRef | None = None
+    kind: Literal["sync"] = "sync"
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    """The label has met a build that no longer fitted the stack. This one is installed instead."""
+
+    approved_by: str
+    # Plain text.
+    why: str
+    number: int
+    kind: Literal["rebuild"] = "rebuild"
 
 
 @dataclass
@@ -118,6 +145,8 @@ class Build:
     source: Source | None
     overrides: Overrides = Overrides()
     change: Change = Change()
+    # None for one that a command on a pull request has asked for.
+    purpose: Sync | Rebuild | None = None
     # Unguessable, so that no comment can claim to be this build's before it exists.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
@@ -148,6 +177,22 @@ class Build:
     @property
     def is_open(self) -> bool:
         return self.report is None
+
+    @property
+    def sync(self) -> Sync | None:
+        return self.purpose if isinstance(self.purpose, Sync) else None
+
+    @property
+    def rebuild(self) -> Rebuild | None:
+        return self.purpose if isinstance(self.purpose, Rebuild) else None
+
+    @property
+    def only_compares(self) -> bool:
+        return self.sync is not None and not self.sync.installs
+
+    @property
+    def rolled_back(self) -> list[str]:
+        return [each.module for each in self.deploys if each.step == "rollback"]
 
     @property
     def pr(self) -> PullRef:

@@ -9,7 +9,19 @@ from tools.model.failure import Cause
 from tools.model.final_report import EasyconfigUsage
 from tools.slurm.options import Option
 
-Stage = Literal["waiting", "building", "built", "reused", "failed", "blocked", "cancelled"]
+# Only a sync has the last two, since it does not install all at once.
+Stage = Literal[
+    "waiting",
+    "building",
+    "built",
+    "reused",
+    "failed",
+    "blocked",
+    "cancelled",
+    "installed",
+    "packed",
+]
+STAGED: tuple[Stage, ...] = ("built", "reused", "installed", "packed")
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Installation:
 
     @property
     def is_staged(self) -> bool:
-        return self.stage in ("built", "reused")
+        return self.stage in STAGED
 
     @property
     def is_open(self) -> bool:

@@ -61,6 +61,18 @@ class PullRequest:
     # Empty if it is gone.
     head_repo: str = ""
     head_branch: str = ""
+    # None unless it is merged. Empty if the account is gone.
+    merged_by: str | None = None
+    merge_commit: str = ""
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A repository, as git needs it."""
+
+    default_branch: str
+    clone_url: str
+    ssh_url: str
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Result(StrEnum):
     UP_TO_DATE = "up to date"
     # The change asks for nothing.
     NOTHING_TO_BUILD = "nothing to build"
+    # It has only compared a stack with a branch.
+    COMPARED = "compared"
 
     def with_tests(self, have_failed: bool, are_required: bool) -> "Result":
         return Result.FAILED if self is Result.BUILT and have_failed and are_required else self

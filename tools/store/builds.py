@@ -14,6 +14,8 @@ from tools.store.listings import Listings
 from tools.store.origins import IS_ORIGIN, columns_of, origin_in
 
 _BUILD = TypeAdapter(Build)
+_INSTALLS = "json_extract(data, '$.purpose.installs')"
+_WAITS_FOR_INSTALL, _IS_OPEN = "'built', 'reused'", "'waiting', 'building'"
 
 
 class Builds:
@@ -54,6 +56,29 @@ class Builds:
     def of(self, origin: Origin) -> list[Build]:
         """The oldest first."""
         return self._select(IS_ORIGIN, *columns_of(origin))
+
+    def latest_syncs(self, origin: Origin, most: int) -> list[Build]:
+        chosen = f"SELECT id FROM builds WHERE {IS_ORIGIN} AND {_INSTALLS} ORDER BY id DESC LIMIT ?"
+        return self._select(f"id IN ({chosen})", *columns_of(origin), most)
+
+    def with_something_to_install(self, as_it_goes: bool) -> dict[int, Origin]:
+        """Open syncs. Unless they install as they go, only those with nothing left to build."""
+        has = "EXISTS (SELECT 1 FROM installations WHERE build = builds.id AND stage IN ({}))"
+        rows = self._database.query(
+            "SELECT id, repo, pr, branch FROM builds INDEXED BY builds_open"
+            f" WHERE is_open AND pr IS NULL AND {has.format(_WAITS_FOR_INSTALL)}"
+            f" AND json_extract(data, '$.cancel') IS NULL AND (? OR NOT {has.format(_IS_OPEN)})",
+            as_it_goes,
+        )
+        return {row["id"]: origin_in(row) for row in rows}
+
+    def wake(self, build_id: int) -> None:
+        """It has news that is not a job's."""
+        self._database.execute(
+            "UPDATE builds SET news = news + 1, due_at = min(coalesce(due_at, ?1), ?1)"
+            " WHERE id = ?2",
+            *(time.time(), build_id),
+        )
 
     def of_same_command(self, build: Build) -> list[Build]:
         """Those that the same comment has asked for: this one too, and later attempts."""

@@ -6,25 +6,27 @@ from typing import get_args
 from pydantic import TypeAdapter
 
 from tools.model import Installation, Stage
+from tools.model.installation import STAGED
 from tools.store.database import Database, marks
 
 _INSTALLATION = TypeAdapter(Installation)
 _IS_FREE = "build = ? AND stage = 'waiting' AND job = 0"
-_BY_INTEREST = "failed", "building", "blocked", "cancelled", "waiting", "built", "reused"
+_BY_INTEREST = "failed", "building", "blocked", "cancelled", "waiting", *STAGED
 
 
 class Installations:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, build_id: int, installations: Iterable[Installation]) -> None:
+    def add(self, build_id: int, installations: Sequence[Installation]) -> None:
         """Dependencies come first."""
+        staged = {each.easyconfig for each in installations if each.is_staged}
         with self._database.transaction():
             for each in installations:
                 added = self._database.execute(
                     "INSERT INTO installations (build, easyconfig, stage, job, batch, duration_s,"
-                    " data) VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    *(build_id, each.easyconfig, *_changing(each)),
+                    " data, unmet) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    *(build_id, each.easyconfig, *_changing(each), len(set(each.needs) - staged)),
                 )
                 each.id = added.lastrowid or 0
                 for name in set(each.needs):
@@ -74,6 +76,19 @@ class Installations:
         """The first batches that have something to be built, for which there is no job yet."""
         query = f"SELECT DISTINCT batch FROM installations WHERE {_IS_FREE} ORDER BY batch LIMIT ?"
         return [batch for (batch,) in self._database.query(query, build_id, most)]
+
+    def ready_batches(self, build_id: int, most: int) -> list[int]:
+        """Like `free_batches`, but with something that could begin at once."""
+        query = (
+            "SELECT DISTINCT batch FROM installations INDEXED BY installations_ready"
+            f" WHERE {_IS_FREE} AND unmet <= 0 ORDER BY batch LIMIT ?"
+        )
+        return [batch for (batch,) in self._database.query(query, build_id, most)]
+
+    def are_staged(self, installations: Sequence[Installation]) -> bool:
+        """Whether there are some, and the store has them as built but not as installed."""
+        query = "SELECT 1 FROM installations WHERE id = ? AND stage IN ('built', 'reused')"
+        return bool(installations) and all(self._database.query(query, e.id) for e in installations)
 
     def free_in(self, build_id: int, batch: int) -> list[Installation]:
         return self._select(f"{_IS_FREE} AND batch = ?", build_id, batch)

@@ -22,9 +22,12 @@ def _value(path: str) -> str:
     return f"json_extract(jobs.data, '$.{path}')"
 
 
-# Of the jobs that wait for Slurm, only the first of each line tries again.
-_FIRST_IN_LINE = f"""SELECT min(id) FROM jobs
-    WHERE state IN ('{JobState.WAITING}', '{JobState.SUBMITTING}') GROUP BY {_value("wait.line")}"""
+# Of the jobs that wait for Slurm, only the first of each line tries again. A pull request's jobs
+# come before a sync's.
+_FIRST_IN_LINE = f"""SELECT id FROM (SELECT jobs.id, min(jobs.id + ((pr IS NULL) << 60))
+    FROM jobs CROSS JOIN builds ON builds.id = build
+    WHERE state IN ('{JobState.WAITING}', '{JobState.SUBMITTING}')
+    GROUP BY {_value("wait.line")})"""
 _IS_CANCELLED = f"{_value('cancel')} IS NOT NULL"
 _IS_NOT_BEHIND = (
     f"state != '{JobState.WAITING}' OR jobs.id IN ({_FIRST_IN_LINE}) OR {_IS_CANCELLED}"

@@ -36,7 +36,9 @@ class Listings:
             *(build.id, *columns_of(build.origin)[:2], build.target.node_type),
             *(build.result(require_tests=True), build.result(require_tests=False)),
             # Totals are of the builds that have had a job.
-            build.report.ended_at if build.report and first_job.ref else None,
+            build.report.ended_at
+            if build.report and first_job.ref and not build.only_compares
+            else None,
             " ".join(dict.fromkeys(filter(None, words))).casefold(),
         )
 
@@ -90,6 +92,7 @@ class Listings:
 def _words(build: Build, job: Job) -> Iterator[str]:
     """What people may paste to find it. The colon lets a search ask for a whole number."""
     target = build.target
+    yield "sync" * bool(build.sync)
     yield from (build.owner, f"{build.origin}:", str(target), target.node_type)
     yield f"{target.arch} {target.node_arch}".replace("/", "-")
     yield from (build.source.base_branch, build.source.head_sha) if build.source else ()

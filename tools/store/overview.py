@@ -131,6 +131,8 @@ class Overview(Tables):
                 terms.append(("instr(words, ?)", [word]))
         if wanted.results:
             terms.append((f"{self._result} IN ({marks(wanted.results)})", wanted.results))
+        else:
+            terms.append(("result != ?", [Result.COMPARED]))
         condition = " AND ".join(sql for sql, _ in terms) or "1"
         return condition, [value for _, values in terms for value in values]
 

@@ -32,6 +32,12 @@ class Repositories(Notes):
         known = self._database.query("SELECT name FROM repositories WHERE key = ?", repo)
         return str(known[0]["name"]) if known else repo
 
+    def key_by_name(self, name: str) -> str:
+        known = self._database.query(
+            "SELECT key FROM repositories WHERE name = ? COLLATE NOCASE", name
+        )
+        return str(known[0]["key"]) if known else name
+
     def paused_until(self, installation: str) -> float:
         return self._cursors.get(f"pause of {installation}") or 0
 

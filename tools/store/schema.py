@@ -2,6 +2,7 @@
 
 from tools.common.sqlite import Migrations
 from tools.store.version_3 import split_builds
+from tools.store.version_3.stack_log import fill_stack_log
 
 MIGRATIONS: Migrations = [
     [
@@ -155,7 +156,36 @@ MIGRATIONS: Migrations = [
             data TEXT NOT NULL
         )""",
         "CREATE INDEX stack_log_by_module ON stack_log (stack, module)",
-        "CREATE TABLE closed_pulls (repo TEXT, pr INTEGER, PRIMARY KEY (repo, pr)) WITHOUT ROWID",
+        "CREATE INDEX stack_log_by_pr ON stack_log (repo, pr)",
+        """CREATE TABLE closed_pulls (
+            repo TEXT NOT NULL,
+            pr INTEGER NOT NULL,
+            is_merged INTEGER NOT NULL,
+            event INTEGER NOT NULL,
+            easyconfigs TEXT NOT NULL,
+            PRIMARY KEY (repo, pr)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE stack_views (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL UNIQUE,
+            stack TEXT NOT NULL,
+            data TEXT NOT NULL
+        )""",
+        """CREATE TABLE stack_rows (
+            view INTEGER NOT NULL REFERENCES stack_views,
+            easyconfig TEXT NOT NULL,
+            module TEXT NOT NULL,
+            state TEXT NOT NULL,
+            note TEXT NOT NULL,
+            is_listed INTEGER NOT NULL,
+            is_to_be_built INTEGER NOT NULL
+        )""",
+        "CREATE INDEX stack_rows_by_view ON stack_rows (view, module)",
+        """CREATE TABLE stack_requests (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            data TEXT NOT NULL,
+            answer TEXT
+        )""",
         """CREATE TABLE follow_ups (
             id INTEGER PRIMARY KEY,
             build INTEGER NOT NULL,
@@ -163,6 +193,16 @@ MIGRATIONS: Migrations = [
             data TEXT NOT NULL
         )""",
         split_builds,
+        fill_stack_log,
+        # `unmet` counts what it needs that is not staged, so that the ready ones are found at once.
+        "ALTER TABLE installations ADD COLUMN unmet INTEGER NOT NULL DEFAULT 0",
+        """CREATE INDEX installations_ready ON installations (build, batch)
+            WHERE stage = 'waiting' AND job = 0 AND unmet <= 0""",
+        """CREATE TRIGGER count_unmet AFTER UPDATE OF stage ON installations
+            WHEN new.stage = 'built' AND old.stage != 'built' BEGIN
+            UPDATE installations SET unmet = unmet - 1 WHERE id IN (
+                SELECT needed_by FROM needs WHERE build = new.build AND easyconfig = new.easyconfig
+            ); END""",
         "DROP TABLE summaries",
         "ALTER TABLE measurements RENAME TO old_measurements",
         """CREATE TABLE measurements (

@@ -15,6 +15,7 @@ from tools.store.metrics import Metrics
 from tools.store.outbox import Outbox
 from tools.store.pause import Pause
 from tools.store.schema import MIGRATIONS, VERSION
+from tools.store.stack_requests import StackRequests
 from tools.store.tables import Tables
 
 
@@ -43,6 +44,7 @@ class Store(Tables):
         self.repositories = self.inbox.repositories
         self.outbox = Outbox(self.database)
         self.follow_ups = FollowUps(self.database)
+        self.stack_requests = StackRequests(self.database)
         self.pause = Pause(self.database)
         self.metrics = Metrics(self.database)
 

@@ -9,6 +9,7 @@ from tools.store.installations import Installations
 from tools.store.jobs import Jobs
 from tools.store.listings import Listings
 from tools.store.stack_log import StackLog
+from tools.store.stack_views import StackViews
 from tools.store.version_3 import unreadable
 
 
@@ -19,6 +20,7 @@ class Tables:
         self.installations = Installations(database)
         self.jobs = Jobs(database, self.listings)
         self.stack_log = StackLog(database)
+        self.stack_views = StackViews(database)
         self.builds = Builds(database, self.jobs, self.listings)
 
     def records(self, build: Build, most_installations: int = 0) -> Records:

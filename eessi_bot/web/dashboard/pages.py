@@ -19,7 +19,7 @@ from tools.store.overview import Filter, Overview, Trouble
 
 PAGE_SIZE = 50
 _QUEUE_SHOWN = 15
-_OVER = tuple(each for each in Result if each not in UNDER_WAY)
+_OVER = tuple(each for each in Result if each not in (*UNDER_WAY, Result.COMPARED))
 _STATES = {"under way": UNDER_WAY, "over": _OVER} | {each.value: (each,) for each in Result}
 
 

@@ -40,8 +40,9 @@ class Comparison:
         self.repository, self.parsed = repository, parsed
         self.kept = os.path.join(installation, "easybuild")
         record = repository.records.get(parsed["full_mod_name"])
-        is_ours = record and record["states"].get(installation) == state_of(installation)
-        self.record: Optional[Json] = record if is_ours else None
+        self.record: Optional[Json] = (
+            record if record and is_as_left(record, installation) else None
+        )
         self.facts = inputs["facts_of"](parsed["ec"], repository.names)
         self.now: Dict[str, Input] = {}
 
@@ -88,16 +89,34 @@ class Comparison:
 
     def is_outdated(self, is_entry: bool, is_needed: bool) -> bool:
         """What the change does not touch counts only for an entry that it asks for, and for what
-        the bot itself has installed and such an entry needs."""
+        the bot itself has installed and such an entry needs. In a sync, all counts."""
         keys, own = set(self.touched()), {key for key in self.now if self.now[key].path}
-        if self.record and (is_entry or (is_needed and not self.record["awaits_merge"])):
-            if is_entry and self.record["has_other_options"]:
+        record, is_judged = self.record, is_entry or bool(self.repository.sync)
+        if record and record["checksums"]:
+            if is_entry and record["has_other_options"]:
                 return True
-            # Only an entry knows the files that its options name.
-            keys |= own | {key for key in self.record["own"] if is_entry or key in self.now}
-        elif is_entry:
+            if is_judged or (is_needed and not record["awaits_merge"]):
+                # Only an entry knows the files that its options name.
+                keys |= own | {key for key in record["own"] if is_entry or key in self.now}
+        elif is_judged:
             keys |= {key for key in own if not key.endswith(".py") and self.then(key)}
         return any(self.differs(key) for key in keys)
+
+    def why_left_alone(self, is_installed: bool) -> str:
+        """Why a sync does not build it, although it is missing or outdated."""
+        sync, checksums = self.repository.sync, self.as_record()["checksums"]
+        if not sync or sync["force"]:
+            return ""
+        for each in self.repository.rollbacks.get(self.parsed["full_mod_name"], ()):
+            # An installation shows easyblocks that were not known before its build.
+            is_same = all(checksums.get(key) == value for key, value in each["checksums"].items())
+            if is_same and not each["has_other_options"]:
+                return "it was rolled back"
+        if is_installed and not self.record:
+            return "it was installed by hand"
+        if is_installed and self.record and self.record["awaits_merge"]:
+            return "it was installed by a pull request that is still open"
+        return ""
 
     def differs(self, key: str) -> bool:
         return key not in self.now or self.now[key].checksum not in self.then(key)
@@ -118,6 +137,8 @@ class Repository:
     def __init__(self, question: Json) -> None:
         self.checkout: str = question["checkout"]
         self.records: Dict[str, Json] = question["records"]
+        self.rollbacks: Dict[str, List[Json]] = question["rollbacks"]
+        self.sync: Optional[Json] = question["sync"]
         self.touched: Set[str] = set(question["touched"]["paths"])
         self.deleted: Set[str] = set(question["touched"]["deleted"])
         self.files: Dict[str, List[str]] = question["files"]
@@ -142,6 +163,20 @@ class Repository:
             found = names_in(kept)
             if names & (found | names_in(kept + "/reprod/easyblocks")):
                 yield from (each for each in found if each.endswith(".eb"))
+
+
+def is_as_left(record: Json, installation: str) -> bool:
+    """Of what an earlier release has installed, only the time is known."""
+    if record["states"]:
+        return bool(record["states"].get(installation) == state_of(installation))
+    with contextlib.suppress(OSError):
+        return bool(os.stat(installation + "/easybuild").st_mtime <= record["at"])
+    return False
+
+
+def installed_easyconfigs(software: str) -> Set[str]:
+    kept = kept_directories(software, MAX_DEPTH)
+    return {name for each in kept for name in names_in(each) if name.endswith(".eb")}
 
 
 def kept_directories(directory: str, depth: int) -> Iterator[str]:

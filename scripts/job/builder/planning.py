@@ -7,17 +7,18 @@ import subprocess
 from typing import Callable, Dict, List, Optional
 
 import asking
+import comparison
 import questions
 import refusals
 import reuse
 import sources
 import view_sandbox
-from files import Json, Problem, SiteProblem, lies_in, open_up_below
+from files import Json, Problem, SiteProblem, lies_in, open_up_below, write_json
 from live import state_of
 from questions import Options, options_of
 from stack import Places
 
-MAX_BUILDS = 1000
+MAX_BUILDS = 10000
 PLAIN_PATH = re.compile(r"(?!(.*/)?\.\.?(/|$))[^/\s\0]+(/[^/\s\0]+)*\Z")
 KINDS = "software", "modules", "data", "archive", "locks"
 # EasyBuild applies these to the named easyconfig only, and not to its dependencies.
@@ -34,13 +35,19 @@ def make_plan(settings: Json, scratch: str) -> Json:
     plan: Json = {"test_only": why_only_a_test(settings, scratch)}
     is_test = bool(plan["test_only"])
     answers = questions.answers_for(settings, scratch, is_test)
-    builds = chosen_builds(settings["entries"], answers)
+    builds = chosen_builds(settings["entries"], answers, is_sync=bool(settings["sync"]))
     plan.update(what_is_not_built(settings, answers, builds))
-    if not builds:
+    if settings["sync"]:
+        comparison.block_on_rollbacks(answers, builds)
+        rows = comparison.rows_of(settings, answers, builds)
+        write_json(settings["staging"] + "/rows.json", {"rows": rows})
+    if not builds or questions.only_compares(settings):
         return dict(plan, builds=[])
+    if settings["sync"] and is_test:
+        raise SiteProblem("nothing could be installed, since %s" % plan["test_only"])
     site = functools.lru_cache()(lambda: asking.site_configuration(settings, scratch))
-    answer = next(each for each in answers.values() if each["builds"])
-    plan.update(places_in(settings, answer, site, is_test))
+    for answer in [each for each in answers.values() if "roots" in each][:1]:
+        plan.update(places_in(settings, answer, site, is_test))
     if any(each.get("files") for each in builds.values()) and not is_test:
         plan["source_paths"] = sources.paths_of(site(), scratch)
     if len(builds) > MAX_BUILDS:
@@ -74,6 +81,7 @@ def what_is_not_built(
     unread = {name: why for each in answers.values() for name, why in each["unread"].items()}
     # An entry's own options may be needed to read it.
     listed = {e["easyconfig"]: answers.get(options_of(e), {}) for e in settings["entries"]}
+    unread = {name: why for name, why in unread.items() if not settings["sync"]}
     unused = (path for path in settings["touched"]["paths"] if path not in used)
     return {
         "installed": [name for name in installed if name not in builds],
@@ -99,15 +107,26 @@ def places_in(settings: Json, answer: Json, site: Callable[[], Json], is_test: b
     return {"roots": roots, "suffix": suffix, "present": present, "version": answer["version"]}
 
 
-def chosen_builds(entries: List[Json], answers: Dict[Options, Json]) -> Dict[str, Json]:
-    """As in `eb --easystack`, each is built with the options of the first entry that needs it."""
+def chosen_builds(
+    entries: List[Json], answers: Dict[Options, Json], is_sync: bool
+) -> Dict[str, Json]:
+    """As in `eb --easystack`, each is built with the options of the first entry that needs it. In
+    a sync, an entry always gets its own, as it did when it was added."""
     builds: Dict[str, Json] = {}
     lasting = {options_of(each): each["lasting"] for each in entries}
 
+    # Only an entry's own options tell whether it is outdated.
+    asked = [each for each in entries if each["reason"] != "listed"]
+    settled = {e["easyconfig"] for e in asked} - {
+        e["easyconfig"] for e in asked if e["easyconfig"] in answers[options_of(e)]["builds"]
+    }
+
     def add(name: str, options: Options, entry: Optional[Json]) -> None:
+        if name in settled:
+            return
         is_again = answers[options]["builds"][name].get("is_again")
         is_forced = entry and (
-            is_again or entry["rebuild"] or {"--rebuild", "--force"} & {*options}
+            is_again or is_sync or entry["rebuild"] or {"--rebuild", "--force"} & {*options}
         )
         if is_forced or "problem" in builds.get(name, {"problem": ""}):
             # An outdated dependency must get more than a new module file.
@@ -115,7 +134,7 @@ def chosen_builds(entries: List[Json], answers: Dict[Options, Json]) -> Dict[str
             words = list(options) if entry else [*of_entry, *NOT_FOR_DEPENDENCIES]
             builds[name] = checked(name, answers[options], words, entry)
 
-    for entry in (each for each in entries if each["reason"] != "listed"):
+    for entry in asked:
         options = options_of(entry)
         for name in answers[options]["orders"].get(entry["easyconfig"], ()):
             add(name, options, entry if name == entry["easyconfig"] else None)

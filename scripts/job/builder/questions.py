@@ -17,7 +17,9 @@ def answers_for(settings: Json, scratch: str, is_test: bool) -> Dict[Options, Js
     """In the order of their first entries. An entry that is only `listed` gets another reason in
     `settings` if something else turns out to need it, so that it is built with its own options."""
     checkout, touched = os.path.realpath(settings["checkout"]), settings["touched"]
-    common = {key: settings[key] for key in ("touched", "neighbours", "records")}
+    common = {
+        key: settings[key] for key in ("touched", "neighbours", "records", "rollbacks", "sync")
+    }
     common.update(checkout=checkout, files=files_by_name(checkout))
     watches_all = bool(touched["paths"] or touched["deleted"])
     entries, answers = settings["entries"], {}
@@ -44,15 +46,21 @@ def ask(settings: Json, scratch: str, options: Options, question: Json, is_test:
     try:
         answer = asking.survey(settings, scratch, options, question, not is_test)
     except Problem as error:
-        reasons = {each["reason"] for each in question["entries"]}
-        if isinstance(error, SiteProblem) or reasons != {"listed"} or not options:
-            raise
         # The change may have nothing to do with them, so they must not stop it.
+        may_go_on = settings["sync"] or all(e["reason"] == "listed" for e in question["entries"])
+        if isinstance(error, SiteProblem) or not options or not may_go_on:
+            raise
         unread = {each["easyconfig"]: str(error) for each in question["entries"]}
-        return {"builds": {}, "orders": {}, "installed": [], "used": [], "unread": unread}
-    if answer["builds"]:
+        failed = {name: {"problem": why} for name, why in unread.items() if settings["sync"]}
+        nothing = {"orders": {}, "rows": {}, "installed": [], "used": []}
+        return dict(nothing, builds=failed, unread=unread)
+    if answer["builds"] and not only_compares(settings):
         refusals.check_options(settings, answer, is_test)
     return answer
+
+
+def only_compares(settings: Json) -> bool:
+    return bool(settings["sync"]) and not settings["sync"]["installs"]
 
 
 def options_of(entry: Json) -> Options:

@@ -53,6 +53,8 @@ class Survey:
         self.parsed: Dict[str, Json] = {}
         self.installed: List[str] = []
         self.unread: Dict[str, str] = {}
+        self.rows: Dict[str, Json] = {}
+        self.below_installed: Set[str] = set()
         # The changed files that something uses.
         self.used: Set[str] = set()
         # By module: why it has been looked at.
@@ -71,8 +73,11 @@ class Survey:
     def add_entry(self, entry: Json) -> None:
         name, why = entry["easyconfig"], WATCHED if entry["reason"] == "listed" else NEEDED
         try:
+            if entry["problem"]:
+                raise ValueError(entry["problem"])
             self.look_at(name, self.read_entry(entry["path"]), why, entry)
         except Exception as error:
+            self.rows.pop(name, None)
             if why == NEEDED or name in self.repository.changed_names:
                 self.builds[name] = {"problem": cause(error)}
             else:
@@ -128,6 +133,20 @@ class Survey:
             if set(touched.values()) - tried:
                 self.look_at(name, parsed, WATCHED)
 
+    def add_installed(self) -> None:
+        """In a repository without easystacks, a sync also compares what people have installed."""
+        names = outdated["installed_easyconfigs"](self.roots["software"])
+        for path in self.question["neighbours"]:
+            name = os.path.basename(path)
+            try:
+                parsed = self.read_entry(path) if name in names and name not in self.rows else None
+                if parsed and not self.missing_among([parsed["full_mod_name"]]):
+                    self.look_at(name, parsed, LOADED)
+            except Exception as error:
+                self.unread[name] = cause(error)
+            if name in names and name in self.rows:
+                self.rows[name]["is_listed"] = True
+
     def look_at(self, name: str, parsed: Json, why: int, entry: Optional[Json] = None) -> None:
         """Build it if it is missing or outdated, and go on to what it needs."""
         module, needs = parsed["full_mod_name"], parsed["dependencies"]
@@ -142,6 +161,15 @@ class Survey:
             is_built = is_forced or comparison.is_outdated(is_asked_for, why >= LOADED)
         else:
             is_built = why == NEEDED or bool(touched)
+        note = comparison.why_left_alone(is_installed) if is_built else ""
+        state = "missing" if not is_installed else "outdated" if is_built else "installed"
+        # A missing dependency of what is missing too goes without saying.
+        is_listed = bool(entry) or state == "outdated" or module in self.below_installed
+        self.rows[name] = {"module": module, "state": state, "note": note}
+        self.rows[name]["is_listed"] = is_listed and (bool(entry) or state != "installed")
+        is_built = is_built and not note
+        if is_installed:
+            self.below_installed.update(each["full_mod_name"] for each in needs)
         if is_built:
             comparison.find_inputs(entry["options"] if entry else [], False)
             self.add(name, parsed, comparison)
@@ -150,7 +178,9 @@ class Survey:
         elif is_installed and (is_asked_for or touched):
             self.installed.append(name)
         if is_built or self.question["neighbours"] is None or why > WATCHED:
-            below = NEEDED if is_built else min(why, LOADED)
+            # A sync, like `eb --missing-modules`, also wants what an installed one has lost.
+            is_whole = self.repository.sync and is_installed
+            below = NEEDED if is_built or is_whole else min(why, LOADED)
             self.waiting += [(each, below) for each in needs if not each.get("external_module")]
 
     def compared(self, parsed: Json, options: List[str], is_installed: bool) -> Any:
@@ -240,13 +270,13 @@ class Survey:
     def answer(self) -> Json:
         self.repository = repository = outdated["Repository"](self.question)
         # Reading all that is installed takes seconds, and often none of it could be outdated.
-        self.looks_below = bool(repository.changed_names or repository.records)
+        self.looks_below = bool(repository.changed_names or repository.records or repository.sync)
         entries = self.question["entries"]
         for entry in entries:
             self.add_entry(entry)
         self.add_waiting()
         if self.question["neighbours"] is not None:
-            self.add_affected()
+            (self.add_installed if repository.sync else self.add_affected)()
             self.add_waiting()
         if self.builds:
             self.pins.keep_what_was_looked_up()
@@ -257,6 +287,7 @@ class Survey:
             "orders": self.orders([entry["easyconfig"] for entry in entries]),
             "installed": self.installed,
             "unread": self.unread,
+            "rows": self.rows if repository.sync else {},
             "used": sorted(self.used),
             "site_code": inputs["site_code"](),
             "defaults": self.defaults,

@@ -9,7 +9,7 @@ import stat
 from typing import Any, Dict, List
 
 Json = Dict[str, Any]
-MAX_JSON_BYTES = 2**25
+MAX_JSON_BYTES = 2**28
 
 
 class Problem(Exception):

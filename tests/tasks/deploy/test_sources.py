@@ -55,6 +55,7 @@ exts_list = [('ext', '1', {{'source_urls': source_urls, 'sources': ['ext.bin']}}
     assert len(expected) == 5 and not sources.exists()
     shutil.rmtree(bench.config.sources_dir)
     sources.parent.write_text("Not a directory.")
+    bench.publish()
 
     bench.label()
 

@@ -35,6 +35,8 @@ class Wanted:
     options: tuple[str, ...]
     # Plain text: why it can't be built, and what to do.
     problem: str = ""
+    # For a sync: those of its other entries, with which it may have been installed as well.
+    other_options: tuple[tuple[str, ...], ...] = ()
 
     @property
     def is_rebuild(self) -> bool:
