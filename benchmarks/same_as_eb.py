@@ -120,7 +120,9 @@ def install():
         for _ in range(ROUNDS):
             (top / "state").mkdir()
             plain_s = timed(lambda: subprocess.run(copy, check=True))
-            bot_s = timed(lambda: Installer(top / "state", lambda _: None).install(build, ""))
+            bot_s = timed(
+                lambda: Installer(top / "state", top / "old", lambda _: None).install(build, "")
+            )
             print(f"cp -a and sync {plain_s:.1f} s, the bot {bot_s:.1f} s: {bot_s / plain_s:.2f}")
             for name in "copy", "state", "live":
                 (top / name).rename(tempfile.mkdtemp(dir=top))
@@ -140,7 +142,8 @@ def stats():
             label = (
                 "import pathlib, pickle, sys; from tools.builder.install import Installer; "
                 "top = pathlib.Path(sys.argv[1]); "
-                "Installer(top, id).install(pickle.loads((top / 'build.pickle').read_bytes()), '')"
+                "build = pickle.loads((top / 'build.pickle').read_bytes())\n"
+                "Installer(top, top / 'old', id).install(build, '')"
             )
             subprocess.run([*trace, sys.executable, "-c", label, top], cwd=PROJECT, check=True)
             on_label = (top / "trace").read_text().count(f"{top}/live/")

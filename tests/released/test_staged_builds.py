@@ -30,7 +30,7 @@ def restored(top, moment):
     query(path, with_plan, json.dumps(plan))
     store = Store(path.parent)
     build = StagedBuild(1, store.builds.get(1).staging, store.installations.of(1))
-    return build, Installer(top, lambda _: None)
+    return build, Installer(top, top / "replaced", lambda _: None)
 
 
 def contents(top):

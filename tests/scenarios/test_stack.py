@@ -39,7 +39,7 @@ def stamp(live, name):
 
 
 def test_a_sync_fills_a_target_as_far_as_it_can_and_a_second_does_the_rest(site, live):
-    gate = site.directory / "archive/go"
+    gate = live / "software/Slow/1/go"
     waits = f"until [ -e {gate} ]; do sleep 0.2; done; false"
     files = package("Lib") | package("App", ["Lib"]) | package("Bad", ["Lib"], waits)
     files |= package("Top", ["Bad"]) | listing("App", "Top", App="{module-only: true}")
@@ -51,7 +51,7 @@ def test_a_sync_fills_a_target_as_far_as_it_can_and_a_second_does_the_rest(site,
         easybuild={"max_jobs": 4, "after_install": "sh -c 'echo $EESSI_BOT_MODULES >>told'"},
         buildenv={"allow_update_submit_opts": "true"},
     )
-    gate.parent.mkdir()
+    gate.parent.mkdir(parents=True)
     site.open_pr(base=files)
     assert states(site, "sync", "--dry-run") == dict.fromkeys(
         ["App", "Top", "Bad", "Lib"], "missing"

@@ -41,7 +41,9 @@ class Stack:
         self.staging = Staging(top / "staging/1", self.live, roots=roots, modules_suffix="all")
         self.build = StagedBuild(7, self.staging, [self.stage(name) for name in NAMES])
         (top / "state").mkdir()
-        self.installer = Installer(top / "state", lambda done: self.told.append(done.build_id))
+        self.installer = Installer(
+            top / "state", top / "replaced", lambda done: self.told.append(done.build_id)
+        )
 
     def staged(self, name, path=""):
         return self.staging.directory / name / "root" / self.live.relative_to("/") / path
