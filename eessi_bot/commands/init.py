@@ -34,8 +34,14 @@ def init(
     token_file: Annotated[
         str, typer.Option(help="For Gitea: a file with the token; by default GITEA_TOKEN has it.")
     ] = "",
+    repo: Annotated[
+        str,
+        typer.Option(
+            metavar="OWNER/NAME", help="The repository to look at; by default the bot's first."
+        ),
+    ] = "",
 ) -> None:
-    """Write a short app.cfg, with node types from sinfo. On a terminal it asks for the rest."""
+    """Write a short app.cfg from sinfo, `eb` and the repository. On a terminal it asks the rest."""
     from tasks.admin.init import Answers, refuse_to_overwrite, write_first_config
 
     refuse_to_overwrite(config)
@@ -58,7 +64,7 @@ def init(
     answers = Answers(
         users, jobs_dir or _DEFAULT_JOBS_DIR, app_id, private_key, api_url, gitea_url, token_file
     )
-    notes = write_first_config(config, answers)
+    notes = write_first_config(config, answers, repo)
 
     print(f"Wrote {config}. Check these points in it:")
     print("\n".join(f"- {note}" for note in notes))

@@ -10,10 +10,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tasks.admin.first_look import first_look
 from tasks.admin.node_types import Proposal, propose
 from tools.builder import site_eb
 from tools.common.errors import BotError
 from tools.config.load import check_config
+from tools.config.model import Config
 from tools.slurm.client import Client
 
 # Always, since Slurm may not reveal that CPUs differ, and a command can name any target.
@@ -68,25 +70,38 @@ def refuse_to_overwrite(path: Path) -> None:
         raise BotError(f"`{path}` exists already.", "Edit it, or name a new file with `--config`.")
 
 
-def write_first_config(path: Path, answers: Answers) -> list[str]:
-    """Returns what had to be guessed."""
+def write_first_config(path: Path, answers: Answers, repo: str = "") -> list[str]:
+    """Returns what had to be guessed, and what stands in the way of a build."""
     proposal = _proposal()
     easybuild, note = _easybuild_keys()
-    text = _render(answers, proposal, easybuild)
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = Path(scratch, "app.cfg")
-        draft.write_text(text, encoding="utf-8")
-        checked = check_config(draft, any_host=True)
-    if problems := checked.errors:
-        detail = "\n".join(problem.text for problem in problems)
-        raise BotError("These values would not work, so nothing was written:", detail=detail)
+
+    def text_with(keys: dict[str, str]) -> str:
+        lines = [easybuild, *(f"{key} = {value}" for key, value in keys.items())]
+        return _render(answers, proposal, "\n".join(lines))
+
+    keys, seen = first_look(lambda keys: _checked(text_with(keys), path)[0], repo)
+    text = text_with(keys)
+    warnings = _checked(text, path)[1]
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise BotError(f"Cannot write `{path}`: {error.strerror}.") from error
     nobody = "Nobody may use the label `bot:deploy` until you set `deploy_permission`."
-    return [*proposal.notes, note, nobody, *(warning.text for warning in checked.warnings)]
+    return [*proposal.notes, note, *seen, nobody, *warnings]
+
+
+def _checked(text: str, path: Path) -> tuple[Config, list[str]]:
+    """With its warnings."""
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, "app.cfg")
+        draft.write_text(text, encoding="utf-8")
+        checked = check_config(draft, any_host=True)
+    if checked.errors or not checked.config:
+        detail = "\n".join(problem.text for problem in checked.errors)
+        raise BotError("These values would not work, so nothing was written:", detail=detail)
+    config = checked.config.model_copy(update={"path": path.absolute()})
+    return config, [warning.text for warning in checked.warnings]
 
 
 def _proposal() -> Proposal:
@@ -106,8 +121,8 @@ def _easybuild_keys() -> tuple[str, str]:
         return f"#command = /path/to/eb\n#installpath = /apps{_PER_TARGET}", note
     command = f"command = {shlex.quote(str(Path(program).absolute()))}"
     with contextlib.suppress(BotError):
-        path = site_eb.installpath([program])
-    if not path:
+        path = site_eb.settings([str(Path(program).absolute())]).get("installpath", "")
+    if not path.startswith("/"):
         note = f"`{program}` did not show its install path. Set `[easybuild] installpath`."
         return f"{command}\n#installpath = /apps{_PER_TARGET}", note
     note = (

@@ -32,6 +32,7 @@ def test_a_sound_site_passes_and_is_left_as_it_was(site):
     assert {"git centre/stack", "permissions centre", "accounting", "EasyBuild"} <= with_status(
         "ok", said
     )
+    assert "its own `bot/build.sh`" in said["builds centre/stack"]
     for option in ("--comment='a b'", "--hold", "-p build", "--job-name=ours", "--profile=task"):
         assert option in said["node type zen4"]
     assert list(site.directory.iterdir()) == [site.config_path]

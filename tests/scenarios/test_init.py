@@ -62,7 +62,23 @@ def test_it_asks_on_a_terminal_and_works_without_slurm(tmp_path):
     os.close(keyboard)
     os.close(terminal)
     assert "No partition is known: `sinfo` could not be started" in done.stdout
+    assert "No repository was looked at, which `doctor` will do. private key" in done.stdout
     config = load_config(tmp_path / "app.cfg")
     assert config.github.private_key == tmp_path / "100%.pem"
     assert config.build_permission == ("alice", "bob")
     assert config.default_targets == ("default",)
+
+
+def test_it_writes_what_follows_from_the_repository_that_is_named(site):
+    site.config_path.unlink()
+    github = site.github
+    github.create_repo("centre/first", {"README.md": ""})
+    files = {"stack.yml": "easyconfigs: [A-1.eb]\n", "100%/a/A/A-1.eb": ""}
+    github.create_repo("centre/stack", files, private=True)
+    github.permissions["contents"] = "read"
+    done = site.run(
+        *("init", "--app-id", github.app_id, "--private-key", github.private_key_path),
+        *("--api-url", github.api_url, "--users", "maintainer", "--repo", "centre/stack"),
+    )
+    assert "builds centre/stack: It is built from 1 easystack with 1 entry" in done.stdout
+    assert load_config(site.config_path).easybuild.robot_paths == "100%"

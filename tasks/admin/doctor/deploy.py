@@ -24,8 +24,8 @@ def findings(config: Config) -> Iterator[Finding]:
     if not site.deploy_permission or site.upload_policy == "none":
         yield Finding("bucket", "skipped", "Nobody may deploy, or the policy is `none`.")
         return
-    if config.easybuild.installpath and not has_bucket(config):
-        yield Finding("bucket", "skipped", "None is set, so the label only installs.")
+    if any(each.installpath for each in config.easybuild_settings) and not has_bucket(config):
+        yield Finding("bucket", "skipped", "None is set, so the label uploads nothing.")
         return
     for repo_id, signing in site.signing.items():
         yield tried(f"signing {repo_id}", partial(_signing, signing))

@@ -3,9 +3,22 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tasks.admin.doctor import builder, cluster, containers, deploy, gitea, github, host, probe
+from tasks.admin.doctor import (
+    builder,
+    cluster,
+    containers,
+    deploy,
+    gitea,
+    github,
+    host,
+    probe,
+    repository,
+    stack,
+)
+from tasks.admin.doctor.branch import Remote
 from tasks.admin.doctor.finding import Finding, finding_for
 from tools.config.load import check_config
+from tools.config.model import Config
 
 
 def examine(
@@ -21,12 +34,16 @@ def examine(
         return
     yield Finding("configuration", "ok", f"`{path}` is valid.")
     config = checked.config
-    forge = gitea if config.git.hosting_platform == "gitea" else github
+    # The checks of the forge fill it, before those of the repositories begin.
+    readable: list[Remote] = []
+    eb = builder.SiteEb()
     groups = {
-        "forge": forge.findings(config, repositories or config.event_handler.repositories),
+        "forge": forge_findings(config, repositories, readable),
         "this host": host.findings(config),
         "Slurm": cluster.findings(config),
-        "EasyBuild": builder.findings(config),
+        "EasyBuild": builder.findings(config, eb),
+        "stack": stack.findings(config),
+        "repositories": repository.findings(config, eb, readable),
         "containers": containers.findings(config),
         "deploy": deploy.findings(config),
     }
@@ -37,3 +54,10 @@ def examine(
             yield from findings
         except Exception as error:
             yield finding_for(name, error)
+
+
+def forge_findings(
+    config: Config, repositories: Sequence[str], readable: list[Remote]
+) -> Iterator[Finding]:
+    check = gitea.findings if config.git.hosting_platform == "gitea" else github.findings
+    return check(config, repositories or config.event_handler.repositories, readable)

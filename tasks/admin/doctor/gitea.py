@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from tasks.admin.doctor.branch import Remote
 from tasks.admin.doctor.finding import CheckWarning, Finding, finding_for, tried
 from tasks.admin.doctor.github import REPOSITORIES_TRIED, can_fetch, check_private, webhook_secret
 from tools.common.errors import BotError
@@ -16,7 +17,10 @@ _CHECK_ADDRESS = "Check `[gitea] url`, and that this host can reach it (`https_p
 _ADD = "Add the bot's account to the repository as a collaborator with write access."
 
 
-def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
+def findings(
+    config: Config, repositories: Sequence[str], readable: list[Remote]
+) -> Iterator[Finding]:
+    """Adds to `readable` each repository that git can read."""
     if config.event_handler.source == "webhook":
         yield tried("webhook secret", webhook_secret)
     api = GiteaApi(lambda: config.gitea)
@@ -39,7 +43,8 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
     if not names:
         yield Finding("repositories", "failed", "The account has none.", _ADD)
     for name in names:
-        yield tried(f"repository {name}", partial(_repository, api, config, name), _CHECK_ADDRESS)
+        probe = partial(_repository, api, config, name, readable)
+        yield tried(f"repository {name}", probe, _CHECK_ADDRESS)
 
 
 def _account(api: GiteaApi) -> str:
@@ -64,18 +69,21 @@ def _attachments(api: GiteaApi) -> str:
     return "The server takes PNG attachments."
 
 
-def _repository(api: GiteaApi, config: Config, name: str) -> str:
+def _repository(api: GiteaApi, config: Config, name: str, readable: list[Remote]) -> str:
     try:
         repository = api.in_repo(name, "GET", "")
     except NotFoundError as error:
         raise BotError("The account can't see it.", _ADD) from error
     api.in_repo(name, "GET", "/issues/comments?limit=1")  # fails without the scope for issues
     over_ssh = config.buildenv.clone_git_repo_via == "ssh"
+    url = repository["ssh_url" if over_ssh else "clone_url"]
+    remote = Remote(name, url, Gitea(api).git_authorization(name))
     found = can_fetch(
-        repository["ssh_url" if over_ssh else "clone_url"],
-        Gitea(api).git_authorization(name),
+        url,
+        remote.authorization,
         "Check that this host can reach the server's `ROOT_URL`, or with SSH that it has a key.",
     )
+    readable.append(remote)
     if not repository["permissions"]["push"]:
         raise CheckWarning("The account may only read it, so it will set no commit statuses.", _ADD)
     return f"{found} The account may write there."

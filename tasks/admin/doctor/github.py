@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tasks.admin.doctor.branch import Remote
 from tasks.admin.doctor.finding import CheckWarning, Finding, finding_for, tried
 from tools.common import process, units
 from tools.common.environment import WEBHOOK_SECRET
@@ -29,7 +30,10 @@ class _Api(GitHubApi):
         return self.http.send("GET", path, f"token {token}").content
 
 
-def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
+def findings(
+    config: Config, repositories: Sequence[str], readable: list[Remote]
+) -> Iterator[Finding]:
+    """Adds to `readable` each repository that git can read."""
     takes_webhooks = config.event_handler.source == "webhook"
     if takes_webhooks:
         yield tried("webhook secret", webhook_secret)
@@ -49,11 +53,14 @@ def findings(config: Config, repositories: Sequence[str]) -> Iterator[Finding]:
         yield tried("events", partial(_events, app))
     try:
         for installation in _installations(api, config, app):
-            yield from _installation(api, config, app, installation, not repositories)
+            yield from _installation(
+                api, config, app, installation, None if repositories else readable
+            )
     except BotError as error:
         yield finding_for("installation", error, _CHECK_ADDRESS)
     for name in repositories:
-        yield tried(f"git {name}", partial(_named_repository, api, config, name), _CHECK_ADDRESS)
+        probe = partial(_named_repository, api, config, name, readable)
+        yield tried(f"git {name}", probe, _CHECK_ADDRESS)
 
 
 def webhook_secret() -> str:
@@ -115,8 +122,9 @@ def _account(installation: Any) -> str:
 
 
 def _installation(
-    api: _Api, config: Config, app: Any, installation: Any, try_git: bool
+    api: _Api, config: Config, app: Any, installation: Any, readable: list[Remote] | None
 ) -> Iterator[Finding]:
+    """Without `readable`, its repositories are not tried."""
     account, page = _account(installation), installation["html_url"]
     check = f"installation {account}"
     if installation.get("suspended_at"):
@@ -128,11 +136,14 @@ def _installation(
         yield Finding(check, "failed", "It covers no repository.", f"Add yours at {page}.")
         return
     found = f"Repositories that it covers: {units.number(listed['total_count'])}."
-    if try_git and listed["total_count"] > REPOSITORIES_TRIED:
+    if readable is not None and listed["total_count"] > REPOSITORIES_TRIED:
         found += f" The first {REPOSITORIES_TRIED} are tried; `--repo` names others."
     yield Finding(check, "ok", found)
-    for repository in listed["repositories"] if try_git else ():
-        yield tried(f"git {repository['full_name']}", partial(_git_access, api, config, repository))
+    if readable is not None:
+        for each in listed["repositories"]:
+            yield tried(
+                f"git {each['full_name']}", partial(_git_access, api, config, each, readable)
+            )
 
 
 def _permissions(config: Config, app: Any, installation: Any) -> str:
@@ -160,16 +171,19 @@ def _permissions(config: Config, app: Any, installation: Any) -> str:
     return "The App may comment. With Commit statuses (write) it would also set those."
 
 
-def _named_repository(api: _Api, config: Config, name: str) -> str:
+def _named_repository(api: _Api, config: Config, name: str, readable: list[Remote]) -> str:
     # Anyone can read a public repository, so ask for the installation as well.
     api.as_app("GET", f"/repos/{name}/installation")
-    return _git_access(api, config, api.in_repo(name, "GET", ""))
+    return _git_access(api, config, api.in_repo(name, "GET", ""), readable)
 
 
-def _git_access(api: _Api, config: Config, repository: Any) -> str:
+def _git_access(api: _Api, config: Config, repository: Any, readable: list[Remote]) -> str:
     over_ssh = config.buildenv.clone_git_repo_via == "ssh"
     authorization = GitHub(api).git_authorization(repository["full_name"])
-    return can_fetch(repository["ssh_url" if over_ssh else "clone_url"], authorization)
+    url = repository["ssh_url" if over_ssh else "clone_url"]
+    found = can_fetch(url, authorization)
+    readable.append(Remote(repository["full_name"], url, authorization))
+    return found
 
 
 def can_fetch(url: str, authorization: str = "", hint: str = "") -> str:

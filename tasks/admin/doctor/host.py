@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from tasks.admin.doctor.alike import all_targets
 from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.github import can_fetch
 from tasks.builds.prepare import local_script
@@ -19,7 +20,6 @@ from tasks.site.confinement import (
     trusted_paths,
     writable_paths,
 )
-from tasks.site.targets import native_targets
 from tools.common import units
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -91,7 +91,7 @@ def _separation(config: Config) -> str:
 
 
 def _easyconfigs(config: Config) -> str:
-    targets = native_targets(config, config.node_types)
+    targets = all_targets(config)
     paths = dict.fromkeys(p for each in targets for p in robot_paths_for(config, each).collection)
     for path in paths:
         if not os.access(path, os.R_OK | os.X_OK):
