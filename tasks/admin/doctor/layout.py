@@ -14,11 +14,14 @@ from tools.easybuild.easystack.selection import matches_any
 from tools.easybuild.revision import Revision
 
 HOOKS, EASYBLOCKS = "hooks", "include-easyblocks"
-_HOOK = re.compile(rb"^def \w+_hook\(", re.MULTILINE)
+_HOOK = re.compile(
+    rb"^def (start|parse|module_write|end|cancel|crash|fail|(pre|post)_\w+)_hook\(", re.MULTILINE
+)
 _IMPORTS_EASYBLOCK = re.compile(
     rb"^(from|import) easybuild\.(easyblocks|framework\.(easyblock|extension))", re.MULTILINE
 )
-_CLASS = re.compile(rb"^class \w+\((?!\S*TestCase)", re.MULTILINE)
+_CLASS = re.compile(rb"^class \w+\(", re.MULTILINE)
+_TEST = re.compile(r"(^|/)(tests?/|test_)")
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def code_in(revision: Revision) -> Code:
     files = {
         path: blob
         for path, blob in revision.base_files.items()
-        if path.endswith(".py") and not trees.is_archived(path)
+        if path.endswith(".py") and not (trees.is_archived(path) or _TEST.search(path))
     }
     blobs = read_blobs(revision.repo, files.values())
     hooks = [path for path in files if _HOOK.search(blobs[files[path]])]

@@ -114,6 +114,7 @@ def test_each_fault_of_the_easystacks(configured, remote, tmp_path):
 def test_the_lines_that_it_gives_are_enough(configured, remote):
     files = {"stack.yml": "easyconfigs: [A-1.eb]", "easybuild/easyconfigs/a/A/A-1.eb": ""}
     files |= {"easyconfigs/B-1.eb": "", "my blocks/a.py": EASYBLOCK, "hooks.py": HOOKS}
+    files |= {"tests/blocks.py": EASYBLOCK, "scripts/git.py": "def commit_hook(): pass\n"}
     config, repo = configured(), remote(files)
     keys = {
         "robot_paths": "easyconfigs:easybuild/easyconfigs",
