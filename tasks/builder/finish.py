@@ -51,6 +51,7 @@ def report_of_graph(bot: Bot, build: Build) -> Report:
     _free_installed(installations)
     is_reproducible = result is Result.FAILED and not _needs_admin(build)
     failed = [each.easyconfig for each in causes if each.easyconfig]
+    robot_paths = config.easybuild_for(build.target).robot_paths
     regressions = [line for job in jobs if job.report for line in job.report.regressions]
     return Report(
         result,
@@ -60,7 +61,7 @@ def report_of_graph(bot: Bot, build: Build) -> Report:
         artefacts=(artefact_name(config, build),) if is_uploaded else (),
         charts=_draw(config, build, installations, jobs),
         next_step=_next_step(build, result, causes, installations),
-        reproduce=how_to_reproduce(build, jobs[0], failed) if is_reproducible else "",
+        reproduce=how_to_reproduce(build, jobs[0], failed, robot_paths) if is_reproducible else "",
         advice=tuple(advice_on_graph(config, build, jobs)),
         regressions=tuple(regressions[:MAX_REGRESSIONS]),
         notes=tuple(_notes(jobs))[:_MAX_NOTES],

@@ -64,7 +64,9 @@ def _after_compiler_kill(
     return f"It needs {fewer}, or more memory. {how}"
 
 
-def how_to_reproduce(build: Build, job: Job, easyconfigs: Sequence[str]) -> str:
+def how_to_reproduce(
+    build: Build, job: Job, easyconfigs: Sequence[str], robot_paths: str = ""
+) -> str:
     """Shell commands."""
     assert build.source
     if os.path.lexists(build.directory / "bot" / "inspect.sh"):
@@ -81,7 +83,8 @@ def how_to_reproduce(build: Build, job: Job, easyconfigs: Sequence[str]) -> str:
         f"eessi-bot try --base {shlex.quote(f'origin/{build.source.base_branch}')}",
     ]
     if names := " ".join(map(shlex.quote, easyconfigs[:3])):
-        lines += ["# or with EasyBuild alone", f"eb {names} --robot=easyconfigs"]
+        robot = shlex.quote(robot_paths.strip(":") or "easyconfigs")
+        lines += ["# or with EasyBuild alone", f"eb {names} --robot={robot}"]
     return "\n".join(lines)
 
 

@@ -28,6 +28,7 @@ def publish_by_hand(centre, easyconfig):
     for cpu in CPUS.values():
         command = ["eb", easyconfig, f"--installpath={centre.apps / cpu}"]
         command += ["--allow-use-as-root-and-accept-consequences"]
+        command += [f"--repositorypath={centre.top}/another-archive"]
         env = centre.env | {"LMOD_CMD": LMOD}
         subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["chmod", "-R", "a-w", centre.apps], check=True)

@@ -146,6 +146,7 @@ def make(
         "present": present,
         "is_to_be_installed": bool(config.deploycfg.deploy_permission or build.sync)
         and easybuild.install,
+        "only_reads": not easybuild.install,
         "bot_uid": os.geteuid(),
         "staging": staging.directory,
         "shared_sources": config.sources_dir,

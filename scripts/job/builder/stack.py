@@ -43,8 +43,8 @@ class Places:
         self.required += [self.roots["locks"]] if build["takes_lock"] else []
         levels = [os.path.join(self.all_modules, each) for each in build["levels"]]
         self.writable = [*self.module_directories, *levels]
-        # EasyBuild goes on if it can't write in its archive.
-        if not is_closed(self.archive):
+        # EasyBuild goes on if it can't write in its archive. For a tarball, it need not be open.
+        if settings["only_reads"] or not is_closed(self.archive):
             self.required.append(self.roots["archive"])
             self.writable.append(self.archive)
         self.module_parent = os.path.dirname(build["module"])
