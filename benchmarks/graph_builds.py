@@ -5,6 +5,7 @@
 
 The graphs are real, but the durations are made up: each easyconfig sleeps and holds memory, as a
 random package of the trace did, scaled down. `queue` only simulates, with the trace's own times.
+In `size`, the builds have a stand-in for `eb`.
 """
 
 import csv
@@ -20,12 +21,14 @@ from pathlib import Path
 
 from bot_speed import new_site, own_cluster  # it makes `tests` importable
 
+from tests.support.builder_job import EB
 from tests.support.easystacks import BASE, listing, package, results
 from tests.support.services import LMOD
 from tests.support.site import FINISHED, node_types
 from tools.builder.grouping import Work, groups, is_one_job_sooner, makespan
 
 GRAPHS, MEAN_S, MEMORY_SCALE, DRAWS = 3, 20, 8, 20
+STAND_IN = f"{Path(__file__).resolve().with_name('stand-in-eb')} {EB}"
 
 
 def large_graphs(path):
@@ -175,6 +178,12 @@ def chain(slurm):
     print(f"A chain of 10: {took_s / 11:.1f} s for each of its 11 jobs")
 
 
+def cpu_of(site):
+    """The seconds of the bot's own process, and of its children."""
+    ticks = Path(f"/proc/{site.pid}/stat").read_text().split()[13:17]
+    return [sum(map(int, its)) / os.sysconf("SC_CLK_TCK") for its in (ticks[:2], ticks[2:])]
+
+
 def size(slurm):
     for count in 100, 1000:
         noise = random.Random(1)
@@ -183,17 +192,17 @@ def size(slurm):
         }
         with new_site(slurm, large_repository=False) as site:
             # Few at a time, since all of them share this machine's cores with the bot.
-            site.configure(architecturetargets=node_types(zen4="-c 4 --mem=1G"))
+            site.configure(
+                architecturetargets=node_types(zen4="-c 4 --mem=1G"),
+                easybuild={"command": STAND_IN},
+            )
             for program in "squeue", "sacct":
                 site.wrap(program, f'echo {program} >>$here/calls; exec $real "$@"')
             site.repo = site.github.create_repo("centre/plain", BASE)
             pr = site.open_pr(stack(needs, dict.fromkeys(needs, "true")))
             comment, took_s = timed_build(site, pr)
-            assert f": {count} built." in comment.body
-            ticks = Path(f"/proc/{site.pid}/stat").read_text().split()[13:17]
-            own_s, children_s = (
-                sum(map(int, its)) / os.sysconf("SC_CLK_TCK") for its in (ticks[:2], ticks[2:])
-            )
+            assert f": {count:,} built." in comment.body
+            own_s, children_s = cpu_of(site)
             peak_kib = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{site.pid}/status").read_text())
             # This counts the children too.
             written = int(Path(f"/proc/{site.pid}/io").read_text().split()[3])

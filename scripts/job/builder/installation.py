@@ -33,9 +33,15 @@ class Installation:
     def __init__(
         self, settings: Json, plan: Json, build: Json, below: List[Json], part: int
     ) -> None:
-        self.settings, self.plan, self.build, self.below = settings, plan, build, below
+        self.settings, self.plan, self.build = settings, plan, build
         self.places, self.staged = Places(settings, plan, build), Staged(build["directory"])
-        self.staged_below = {each["easyconfig"]: Staged(each["directory"]) for each in below}
+        staged = {each["easyconfig"]: Staged(each["directory"]) for each in below}
+        self.needs = [staged[name] for name in build["needs"]]
+        # A sync has installed most of them by now, and then they need no mounts.
+        self.below = [
+            e for e in below if not (settings["sync"] and staged[e["easyconfig"]].is_live)
+        ]
+        self.staged_below = {each["easyconfig"]: staged[each["easyconfig"]] for each in self.below}
         self.logs = Logs(build["easyconfig"], build["group"])
         self.outcome: Json = {"state": "building", "start": time.time(), "part": part}
         self.sampler: Optional[subprocess.Popen[bytes]] = None
@@ -173,7 +179,7 @@ class Installation:
         changes = self.collect(rests_on)
         changes.update(rests_on=rests_on, also_used=also_used, before=self.build["before"])
         changes["after"] = {path: self.state_after(path, changes) for path in self.build["before"]}
-        changes["needs"] = [self.staged_below[name].digest for name in self.build["needs"]]
+        changes["needs"] = [each.digest for each in self.needs]
         changes["lock"] = self.places.lock if self.build["takes_lock"] else ""
         changes["inputs"] = self.build["inputs"]
         sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=True)

@@ -7,6 +7,7 @@ from typing import Optional
 
 import copying
 from files import Json, read_json, read_text, write_json
+from live import state_of
 
 
 class Staged:
@@ -26,6 +27,11 @@ class Staged:
     @property
     def digest(self) -> str:
         return hashlib.sha256(read_text(self.list).encode()).hexdigest()
+
+    @property
+    def is_live(self) -> bool:
+        states = self.changes.get("after", {})
+        return bool(states) and all(state_of(path) == states[path] for path in states)
 
     def write(self, changes: Json) -> None:
         write_json(self.list, changes)
