@@ -22,11 +22,12 @@ from graph_builds import STAND_IN, cpu_of, packages, stack
 
 import eessi_bot
 from tests.support.builder_job import EB, environment
+from tests.support.easystacks import package
 from tests.support.repo import Repo
 from tests.support.site import node_types
 from tools.builder.grouping import Work, makespan
 
-ASKS_EVERY_S = 30
+ASKS_EVERY_S, BUILDS_AFTER_ASKS = 30, 20
 
 
 def entries(graphs):
@@ -47,6 +48,10 @@ def resolved(names, collection):
     return {each.easyconfig: each for each in diff.builds}
 
 
+def _value(path):
+    return f"json_extract(data, '$.{path}')"
+
+
 def fill(slurm, graphs, collection, trace, mean_s=20):
     builds = resolved(entries(graphs), str(Path(collection).resolve()))
     names = {name: f"P{number}" for number, name in enumerate(builds)}
@@ -58,7 +63,8 @@ def fill(slurm, graphs, collection, trace, mean_s=20):
 
     def best_s(durations):
         path_s = makespan(Work(needs, durations), [[name] for name in needs], 0)
-        return f"{path_s:.0f} s by the critical path, {sum(durations.values()) / slots:.0f} s by the slots"
+        slots_s = sum(durations.values()) / slots
+        return f"{path_s:.0f} s by the critical path, {slots_s:.0f} s by the slots"
 
     print(
         f"{len(needs)} easyconfigs on {slots} slots. The sleeps allow {best_s(times)}.", flush=True
@@ -70,24 +76,29 @@ def fill(slurm, graphs, collection, trace, mean_s=20):
         )
         files = stack(needs, {name: f"sleep {times[name]:.1f}" for name in needs})
         site.repo = site.github.create_repo("centre/plain", files)
-        pr, began, replies = site.open_pr(), time.time(), []
+        pr = site.open_pr(package("Extra") | {"easystacks/more.yml": "easyconfigs: [Extra-1.0]"})
+        began, replies = time.time(), []
         assert site.run("stack", "sync").returncode == 0
         while site.query("SELECT id FROM builds WHERE is_open"):
             if time.time() - began > ASKS_EVERY_S * (len(replies) + 1):
                 replies.append(time_to_reply(site, pr, "bot: help", "Commands for"))
+                if len(replies) == BUILDS_AFTER_ASKS:
+                    pr.comment("bot: build", by="maintainer")
             time.sleep(1)
         took_s, (own_s, children_s) = time.time() - began, cpu_of(site)
         usage = "SELECT easyconfig, duration_s FROM installations WHERE stage = 'installed'"
         ran = {name.removesuffix("-1.0.eb"): seconds for name, seconds in site.query(usage)}
         assert ran.keys() == needs.keys(), site.query("SELECT data FROM builds")
-        ((surveyed_at,),) = site.query(
-            "SELECT json_extract(data, '$.times.ended') FROM jobs LIMIT 1"
+        ((surveyed_at,),) = site.query(f"SELECT {_value('times.ended')} FROM jobs LIMIT 1")
+        ((pull_s,),) = site.query(
+            f"SELECT {_value('report.ended_at')} - {_value('created_at')} FROM builds WHERE pr"
         )
     print(
         f"It took {took_s:.0f} s, {surveyed_at - began:.0f} s of them for the first job. With their "
         f"sandboxes, the builds allow {best_s(ran)}. The bot used {own_s:.0f} s of CPU, and its "
         f"children {children_s:.0f} s. {len(replies)} commands were answered in "
-        f"{statistics.median(replies):.2f} s, and in {max(replies):.2f} s at most."
+        f"{statistics.median(replies):.2f} s, and in {max(replies):.2f} s at most. "
+        f"A pull request's build of two jobs took {pull_s:.0f} s."
     )
 
 
@@ -123,7 +134,8 @@ def dry_run(slurm, graphs, collection):
             theirs = set(re.findall(r"^\* .*\((\S+\.eb)\)$", said, re.MULTILINE))
             print(
                 f"{len(names)} entries. eb names {len(theirs)} in {plain_s:.1f} s, and the bot "
-                f"{len(ours)} in {own_s:.1f} s. They differ in {sorted(theirs ^ ours)}. {done.stderr}",
+                f"{len(ours)} in {own_s:.1f} s. They differ in {sorted(theirs ^ ours)}.",
+                done.stderr,
                 flush=True,
             )
 

@@ -15,7 +15,7 @@ from tools.slurm.options import Option, merge, parse_options
 
 JOBS = "_bot_jobs"
 # With it, Slurm starts a pull request's jobs before a sync's.
-_NICE = 10_000
+_NICE = 1000
 
 
 def max_jobs(bot: Bot) -> int:
@@ -61,7 +61,9 @@ def prepare_job(bot: Bot, build: Build, job: Job) -> Prepared:
     own = after_hook(bot, build, own, job.work.named) if is_asked else with_hook(staging, own)
     options = all_options(config, build.overrides, job, [], own)
     if build.sync and build.sync.installs:
-        options = merge(parse_options([f"--nice={_NICE}"], "the sync"), options)
+        # Among its own, those on the longest chain start first.
+        rank = min((each.batch for each in bot.store.installations.of_job(job.id)), default=0)
+        options = merge(parse_options([f"--nice={_NICE + rank}"], "the sync"), options)
     if job.directory != build.directory:
         trees.remove(job.directory)
         job.directory.mkdir(parents=True)
