@@ -28,6 +28,7 @@ from tests.support.site import node_types
 from tools.builder.grouping import Work, makespan
 
 ASKS_EVERY_S, BUILDS_AFTER_ASKS = 30, 20
+SYNC = "stack", "sync", "--repo=centre/plain"
 
 
 def entries(graphs):
@@ -78,7 +79,7 @@ def fill(slurm, graphs, collection, trace, mean_s=20):
         site.repo = site.github.create_repo("centre/plain", files)
         pr = site.open_pr(package("Extra") | {"easystacks/more.yml": "easyconfigs: [Extra-1.0]"})
         began, replies = time.time(), []
-        assert site.run("stack", "sync").returncode == 0
+        assert site.run(*SYNC).returncode == 0
         while site.query("SELECT id FROM builds WHERE is_open"):
             if time.time() - began > ASKS_EVERY_S * (len(replies) + 1):
                 replies.append(time_to_reply(site, pr, "bot: help", "Commands for"))
@@ -94,9 +95,9 @@ def fill(slurm, graphs, collection, trace, mean_s=20):
             f"SELECT {_value('report.ended_at')} - {_value('created_at')} FROM builds WHERE pr"
         )
     print(
-        f"It took {took_s:.0f} s, {surveyed_at - began:.0f} s of them for the first job. With their "
-        f"sandboxes, the builds allow {best_s(ran)}. The bot used {own_s:.0f} s of CPU, and its "
-        f"children {children_s:.0f} s. {len(replies)} commands were answered in "
+        f"It took {took_s:.0f} s, {surveyed_at - began:.0f} s of them for the first job. With "
+        f"their sandboxes, the builds allow {best_s(ran)}. The bot used {own_s:.0f} s of CPU, and "
+        f"its children {children_s:.0f} s. {len(replies)} commands were answered in "
         f"{statistics.median(replies):.2f} s, and in {max(replies):.2f} s at most. "
         f"A pull request's build of two jobs took {pull_s:.0f} s."
     )
@@ -127,10 +128,11 @@ def dry_run(slurm, graphs, collection):
         plain += ["--allow-use-as-root-and-accept-consequences", *names]
         for _ in range(2):
             began = time.time()
+            done = site.run(*SYNC, "--dry-run", "--format=json")
+            assert done.returncode == 0, done.stderr
+            own_s, began = time.time() - began, time.time()
             said = subprocess.check_output(plain, env=environment(site.directory), text=True)
-            plain_s, began = time.time() - began, time.time()
-            done = site.run("stack", "sync", "--dry-run", "--format=json")
-            own_s, ours = time.time() - began, {e["easyconfig"] for e in json.loads(done.stdout)}
+            plain_s, ours = time.time() - began, {e["easyconfig"] for e in json.loads(done.stdout)}
             theirs = set(re.findall(r"^\* .*\((\S+\.eb)\)$", said, re.MULTILINE))
             print(
                 f"{len(names)} entries. eb names {len(theirs)} in {plain_s:.1f} s, and the bot "
