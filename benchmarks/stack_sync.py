@@ -9,7 +9,6 @@
 
 import json
 import random
-import re
 import statistics
 import subprocess
 import sys
@@ -124,22 +123,27 @@ def dry_run(slurm, graphs, collection):
         )
         site.repo = site.github.create_repo("centre/plain", {"a.yml": f"easyconfigs: {names}"})
         site.start()
-        plain = [EB, "--missing-modules", f"--installpath={live}", f"--robot-paths={collection}"]
+        plain = [
+            EB,
+            "--missing-modules",
+            "--terse",
+            f"--installpath={live}",
+            f"--robot-paths={collection}",
+        ]
         plain += ["--allow-use-as-root-and-accept-consequences", *names]
-        for _ in range(2):
-            began = time.time()
-            done = site.run(*SYNC, "--dry-run", "--format=json")
-            assert done.returncode == 0, done.stderr
-            own_s, began = time.time() - began, time.time()
-            said = subprocess.check_output(plain, env=environment(site.directory), text=True)
-            plain_s, ours = time.time() - began, {e["easyconfig"] for e in json.loads(done.stdout)}
-            theirs = set(re.findall(r"^\* .*\((\S+\.eb)\)$", said, re.MULTILINE))
-            print(
-                f"{len(names)} entries. eb names {len(theirs)} in {plain_s:.1f} s, and the bot "
-                f"{len(ours)} in {own_s:.1f} s. They differ in {sorted(theirs ^ ours)}.",
-                done.stderr,
-                flush=True,
-            )
+        began = time.time()
+        done = site.run(*SYNC, "--dry-run", "--format=json")
+        assert done.returncode == 0, done.stderr
+        own_s, began = time.time() - began, time.time()
+        said = subprocess.check_output(plain, env=environment(site.directory), text=True)
+        plain_s, ours = time.time() - began, {e["easyconfig"] for e in json.loads(done.stdout)}
+        theirs = set(said.split())
+        print(
+            f"{len(names)} entries. eb names {len(theirs)} in {plain_s:.1f} s, and the bot "
+            f"{len(ours)} in {own_s:.1f} s. They differ in {sorted(theirs ^ ours)}.",
+            done.stderr,
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
