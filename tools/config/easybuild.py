@@ -21,7 +21,7 @@ def filled(text: str, values: Mapping[str, object]) -> str:
 
 def _using_only(*names: str) -> AfterValidator:
     def validate(value: object) -> object:
-        if re.search(r"(?<!\$){\w*}", filled(str(value), dict.fromkeys(names, ""))):
+        if re.search(r"(?<!\$){\w+}", filled(str(value), dict.fromkeys(names, ""))):
             *first, last = (f"`{{{each}}}`" for each in names)
             raise ValueError(f"can use only {', '.join(first)} and {last}")
         return value
@@ -29,8 +29,7 @@ def _using_only(*names: str) -> AfterValidator:
     return AfterValidator(validate)
 
 
-def _eb_options(text: str) -> list[str]:
-    words = split_quoted(text)
+def _eb_options(words: tuple[str, ...]) -> tuple[str, ...]:
     if words and not words[0].startswith("-"):
         raise ValueError(
             "should be options of `eb`, such as `--module-naming-scheme=HierarchicalMNS`"
@@ -39,13 +38,31 @@ def _eb_options(text: str) -> list[str]:
 
 
 def _robot_paths(text: str) -> str:
+    if re.search(r",|[^:\s]\s*\n\s*[^:\s]", text):
+        raise ValueError("needs a colon between two directories, also at the end of a line")
     return ":".join(os.path.expanduser(each.strip()) for each in unquote(text).split(":"))  # noqa: PTH111
+
+
+def _filled_paths(written: str, values: Mapping[str, object]) -> str:
+    """An empty placeholder must not turn a directory of the checkout into an absolute one, nor
+    into an empty entry, which would put EasyBuild's own easyconfigs before the site's."""
+    paths = []
+    for each in written.split(":"):
+        path = filled(each, values) if each.startswith("/") else filled(each, values).lstrip("/")
+        paths += [path] if path or not each else []
+    return ":".join(paths)
+
+
+def _not_empty(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty; give a directory, or leave the key out")
+    return text
 
 
 _FOR_TARGET = _using_only(*_OF_THE_TARGET)
 _Command = Annotated[Command, Field(min_length=1), _FOR_TARGET]
-_InstallPath = Annotated[HostPath, _FOR_TARGET]
-_Options = Annotated[tuple[str, ...], from_text(_eb_options)]
+_InstallPath = Annotated[HostPath, from_text(_not_empty), _FOR_TARGET]
+_Options = Annotated[tuple[str, ...], from_text(split_quoted), AfterValidator(_eb_options)]
 _RobotPaths = Annotated[
     str,
     from_text(_robot_paths),
@@ -97,6 +114,6 @@ class EasyBuild(Section):
             "command": tuple(filled(each, values) for each in own.command or self.command),
             "installpath": installpath and Path(filled(str(installpath), values)),
             "options": tuple(filled(each, values) for each in (*self.options, *own.options)),
-            "robot_paths": filled(robot_paths, values),
+            "robot_paths": _filled_paths(robot_paths, values),
         }
         return self.model_copy(update=update)

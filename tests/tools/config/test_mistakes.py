@@ -16,6 +16,10 @@ def nodes(entry):
     )
 
 
+def own(key):
+    return nodes(f'"cpu_subdir": "y", "easybuild": {{{key}}}')
+
+
 def only(problems, path):
     (problem,) = problems
     return path.read_text().splitlines()[problem.line - 1], problem.text
@@ -54,6 +58,16 @@ def only(problems, path):
         (NODES, nodes('"cpu_subdir": "y", "slurm_params": "gpu"'), "gpu", "`gpu` is not an option"),
         (NODES, nodes('"cpu_subdir": "%j"'), "node_type_map", "write `%%`"),
         (NODES, 'node_type_map = {"a": {"cpu_subdir": "y"},}', "node_type_map", "no comma may"),
+        (NODES, own('"installpath": ""'), "installpath", "easybuild > installpath: is empty"),
+        (NODES, own('"installpath": "/{cpu}"'), "installpath", "can use only `{arch}`, "),
+        (NODES, own('"command": ""'), "command", "easybuild > command: is empty"),
+        (NODES, own('"options": ["parallel=3"]'), "options", "should be options of `eb`"),
+        (NODES, own('"robot_paths": "a,b"'), "robot_paths", "needs a colon"),
+        (NODES, own('"robot_paths": "a:../b"'), "robot_paths", "or inside the checkout"),
+        ("easybuild", "robot_paths = a\n  b", "robot_paths", "needs a colon"),
+        ("easybuild", "after_install = a {modules}", "after_install", "and `{tarball}`"),
+        ("easybuild", "after_install = a && b", "after_install", "`&&` needs a shell"),
+        ("easybuild", "sync_on_merge = always", "sync_on_merge", "`true` or `false`"),
         (NODES, "node_type_map = {", "node_type_map", "ends too soon"),
         (NODES, "node_type_map = {}", NODES, "at least one node type"),
         (NODES, 'arch_target_map = {"linux/a": ""}', NODES, "keep one of the two"),
@@ -78,6 +92,7 @@ def test_errors(write, section, lines, at, words):
         ("buildenv", "build_permission = a # b", "build_p", "a comment needs a line of its own"),
         ("buildenv", "build_permission = @a", "build_p", "`@a` can't be a login"),
         ("buildenv", "load_modules = a\n  job_name = abc", "job_name", "`job_name` is indented"),
+        (NODES, own('"robot-paths": "a"'), "robot-paths", "did you mean `robot_paths`?"),
         (NODES, nodes('"cpu_subdir": "y", "acel": "g"'), "acel", "did you mean `accel`?"),
         (NODES, nodes('"cpu_subdir": "y"').replace('"b"', '"a"'), '"a"', "is repeated"),
     ],
