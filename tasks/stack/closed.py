@@ -11,12 +11,13 @@ from tasks.commands.pinning import fetch, source_of
 from tasks.deploy.install import install
 from tasks.site.branches import pinned_branch
 from tasks.site.changes import changes_by_repository
+from tasks.site.installed import stack_of
 from tasks.site.targets import native_targets
 from tasks.stack.rollback import listed
 from tasks.stack.start import add_builds
 from tools.comments.markdown import code, prose
 from tools.forge.events import Closed
-from tools.model import PASSED, Build, PullRequest, Result, Sync, Target
+from tools.model import PASSED, Build, LogEntry, PullRequest, Result, Sync, Target
 from tools.store.inbox import Received
 
 
@@ -46,15 +47,32 @@ def _tell_of_leftovers(bot: Bot, received: Received, pull: PullRequest) -> None:
         return
     # What needs another has to go first.
     modules = list(dict.fromkeys(each.module for each in reversed(entries)))
-    command = shlex.join(["eessi-bot", "stack", "rollback", modules[0]])
     targets = ", ".join(dict.fromkeys(code(each.target.node_type) for each in entries))
+    is_packed = all(each.action == "pack" for each in entries)
     body = (
-        f"⚠️ This pull request was closed without a merge, but it has installed "
-        f"{prose(listed(modules))} on {targets}. So the stack differs from git.\n\n"
-        f"An admin can undo that with {code(command)}"
-        + (", and then the others in that order." if modules[1:] else ".")
+        "⚠️ This pull request was closed without a merge, but it has "
+        f"{'made a tarball of' if is_packed else 'installed'} {prose(listed(modules))} on "
+        f"{targets}. So the stack {'may differ' if is_packed else 'differs'} from git.\n\n"
     )
+    if is_packed:
+        body += "The bot cannot undo that. An admin has to take it out of the stack."
+    else:
+        body += f"An admin can undo that with {code(_rollback(bot, entries, modules[0]))}"
+        body += ", and then the others in the same way and order." if modules[1:] else "."
     bot.reply(pull.ref, f"stack after {received.delivery}", body)
+
+
+def _rollback(bot: Bot, entries: Sequence[LogEntry], module: str) -> str:
+    """Without `--target`, it would also undo what others have installed on other targets."""
+    config, words = bot.config(), ["eessi-bot", "stack", "rollback", module]
+    stacks = {stack_of(bot, each) for each in native_targets(config, config.node_types)}
+    ours = {each.id for each in entries}
+    modules = {each.module for each in entries}
+    current = (each for stack in stacks for each in bot.store.stack_log.current(stack))
+    if any(e.module in modules and e.id not in ours and e.action != "rollback" for e in current):
+        names = dict.fromkeys(each.target.node_type for each in entries if each.module == module)
+        words += [word for name in names for word in ("--target", name)]
+    return shlex.join(words)
 
 
 def _after_merge(bot: Bot, received: Received, pull: PullRequest, builds: Sequence[Build]) -> None:
