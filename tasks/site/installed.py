@@ -52,17 +52,22 @@ def what_is_known(bot: Bot, build: Build, entries: Entries) -> dict[str, object]
     and if one was rolled back."""
     stack, log = stack_of(bot, build.target), bot.store.stack_log
     others = log.open_pulls(stack) - {build.origin}
-    asked = {e.easyconfig: {lasting(e.options), *e.other_options} for e in entries.asked_for}
+    asked = {e.easyconfig: {lasting(e.options), *e.other_options} for e in entries.entries}
+    ours = build.origin.repo, build.target.repo_id
     records, rollbacks = {}, defaultdict(list)
     for each in log.current(stack):
         inputs = each.inputs or Inputs()
         then = None if inputs.options is None else lasting(inputs.options)
+        # Several repositories may share a stack, and none can tell what has become of the others.
+        is_of_others = (each.origin.repo, each.target.repo_id) != ours
         record = {
             "easyconfig": each.easyconfig,
             "at": each.at,
             "modulepath": each.modulepath,
             "checksums": inputs.checksums,
-            "own": inputs.own,
+            "own": inputs.own if each.origin.repo == build.origin.repo else (),
+            "is_of_others": is_of_others,
+            "is_of_this_pull": each.origin == build.origin and not (build.sync or is_of_others),
             "states": {str(path): state for path, state in each.states.items()},
             "has_other_options": then is not None
             and then not in asked.get(each.easyconfig, [then]),
@@ -73,20 +78,25 @@ def what_is_known(bot: Bot, build: Build, entries: Entries) -> dict[str, object]
             rollbacks[each.module].append(record)
         else:
             records[each.module] = record
-    return {"records": records, "rollbacks": rollbacks}
+    return {"records": records, "rollbacks": rollbacks, "twins": entries.twins}
 
 
 def without_repeats(bot: Bot, build: Build, entries: Entries) -> Entries:
-    """An entry with changed options is not rebuilt again after the label has installed it."""
+    """What the label has installed is not rebuilt again. An entry that asks for a rebuild gets
+    another one with a new commit, which may have changed the hooks, or with `fresh:on`."""
+    assert build.source
     done = {
-        (each.easyconfig, each.inputs.options)
+        (each.easyconfig, lasting(each.inputs.options)): (each.commit, each.inputs.options)
         for each in bot.store.stack_log.current(stack_of(bot, build.target))
-        if each.inputs and each.origin == build.origin and each.action != "rollback"
+        if each.inputs and each.inputs.options is not None
+        if each.origin == build.origin and each.action != "rollback"
     }
-    found = (
-        replace(e, reason="added")
-        if e.reason == "changed" and (e.easyconfig, e.options) in done
-        else e
-        for e in entries.entries
-    )
+    found = []
+    for each in entries.entries:
+        options = lasting(each.options)
+        commit, then = done.get((each.easyconfig, options), ("", None))
+        is_same = each.reason == "changed" and each.options == then
+        is_repeat = (is_same or commit == build.source.head_sha) and not build.overrides.is_fresh
+        is_needless = each.is_rebuild and is_repeat
+        found.append(replace(each, reason="added", options=options) if is_needless else each)
     return replace(entries, entries=tuple(found))

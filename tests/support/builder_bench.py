@@ -2,11 +2,14 @@
 
 import subprocess
 
+from tasks.site.branches import pinned_branch
+from tasks.site.targets import native_targets
+from tasks.stack.start import add_builds
 from tests.support import builder_job
 from tests.support.bench import Bench
 from tools.builder import staging
 from tools.git.run import git
-from tools.model import LIVE
+from tools.model import LIVE, Sync
 
 
 class BuilderBench(Bench):
@@ -48,6 +51,16 @@ class BuilderBench(Bench):
             pass
         found = self.store.installations.of(self.builds[-1].id)
         return {each.easyconfig.removesuffix("-1.0.eb"): each.stage for each in found}
+
+    def status(self, repo=""):
+        """By name, the state of each on the first target, against the newest commit."""
+        origin, source = pinned_branch(self.bot, repo or self.forge.ref.repo, "change")
+        targets = native_targets(self.config, self.config.node_types)[:1]
+        with self.store.transaction():
+            (build,) = add_builds(self.bot, origin, source, targets, "alice", Sync(installs=False))
+        self.run_jobs()
+        rows = staging.read_rows(self.store.builds.get(build.id).staging)
+        return {each.easyconfig.removesuffix("-1.0.eb"): each.state for each in rows}
 
     def run_jobs(self):
         """Those that are queued now. False if there are none."""

@@ -1,6 +1,7 @@
 """A repository before and after a change, as far as EasyBuild is concerned."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -92,6 +93,17 @@ class Revision:
         changed = self.changed_easyconfigs
         new = (path for path in changed if changed[path].after is not None)
         return self.robot_paths.visible([*new, *(e for e in self.base_files if e not in changed)])
+
+    @cached_property
+    def twins(self) -> dict[str, list[str]]:
+        """The paths of each name that several trees have. Unless the site has ordered the trees,
+        their order differs from change to change, so it must not make anything outdated."""
+        if self.configured.in_repository or self.has_easystacks:
+            return {}
+        paths = defaultdict(list)
+        for path in filter(trees.is_easyconfig, self.base_files):
+            paths[posixpath.basename(path)].append(path)
+        return {name: its for name, its in paths.items() if its[1:]}
 
     @cached_property
     def edited(self) -> list[str]:

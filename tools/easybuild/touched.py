@@ -1,14 +1,16 @@
 """The files of a change that may go into a build. The first job finds out what really uses them."""
 
+import codecs
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from tools.common.text import decode
 from tools.easybuild import trees
 from tools.easybuild.easystack.changes import Change
+from tools.easybuild.easystack.diff import Problem
 from tools.easybuild.easystack.document import MAX_BYTES
 from tools.easybuild.easystack.wanted import Wanted
 from tools.easybuild.revision import Revision
@@ -45,6 +47,8 @@ class Entries:
     # Plain text. With a problem, nothing can be built.
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # As in `Revision`.
+    twins: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def asked_for(self) -> list[Wanted]:
@@ -100,6 +104,25 @@ def neighbours(revision: Revision, touched: Touched) -> list[str]:
         if posixpath.basename(posixpath.dirname(path)) in names
         or trees.tree_of(path) in directories
     ]
+
+
+def broken_checksums(revision: Revision) -> Iterator[Problem]:
+    """The first job could not tell what uses these, and EasyBuild would stop at them."""
+    for path, _, content in revision.read(lambda each: posixpath.basename(each) == CHECKSUMS):
+        if content is None or len(content) > MAX_BYTES or trees.is_archived(path):
+            continue
+        if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            yield Problem(path, None, "EasyBuild needs it as UTF-8 without a byte order mark")
+            continue
+        try:
+            is_map = isinstance(json.loads(decode(content)), dict)
+        except json.JSONDecodeError as error:
+            yield Problem(path, error.lineno, f"it is not valid JSON ({error.msg})")
+            continue
+        except (ValueError, RecursionError):
+            is_map = False
+        if not is_map:
+            yield Problem(path, None, 'it should be like `{"FILE": "CHECKSUM"}`')
 
 
 def _easyconfigs(revision: Revision) -> Iterator[tuple[str, bool]]:

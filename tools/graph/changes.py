@@ -9,9 +9,7 @@ from pathlib import Path
 from tools.common.errors import TemporaryError
 from tools.common.isolated import call_in_child
 from tools.common.text import first_of
-from tools.easybuild.easystack.changes import Change
-from tools.easybuild.easystack.diff import EasystackDiff, Problem
-from tools.easybuild.easystack.parse import entries_if_readable
+from tools.easybuild.easystack.diff import EasystackDiff, Problem, compare
 from tools.easybuild.easystack.scope import Scope, concerning
 from tools.easybuild.revision import Revision
 from tools.easybuild.trees import RobotPaths
@@ -81,7 +79,7 @@ def _summarise(question: Question) -> tuple[dict[str, Changes], bool]:
     """And whether another try would give the same."""
     revision = question.revision()
     easystacks, diff, resolved = revision.changed_easystacks, revision.diff, Resolved()
-    warnings = [*broken_easystacks(diff), *map(_at_its_place, diff.warnings[:_MAX_PROBLEMS])]
+    warnings = [*broken_easystacks(diff), *map(at_its_place, diff.warnings[:_MAX_PROBLEMS])]
     if question.search and len(diff.added) + len(diff.changed) <= MAX_EASYCONFIGS:
         try:
             resolved = resolve(revision, question.search)
@@ -99,18 +97,11 @@ def _summarise(question: Question) -> tuple[dict[str, Changes], bool]:
         if not is_concerned:
             # If it is built all the same, the site's script may take any of the files.
             own, own_stacks = paths, stacks
-        names = _named(diff, [each for each in easystacks if each.path in own], own != paths)
+        its = diff if own == paths else compare([e for e in easystacks if e.path in own])
+        names = [*its.added, *its.changed]
         summary = _limited(names, own_stacks, question.rules, warnings)
         summaries[scope.repo_id] = summary if is_concerned else _misplaced(summary, scope, paths)
     return summaries, not resolved.has_lost_answers
-
-
-def _named(diff: EasystackDiff, easystacks: Sequence[Change], is_part: bool) -> list[str]:
-    names = [*diff.added, *diff.changed]
-    if not is_part:
-        return names
-    listed = {entry.name for each in easystacks for entry in entries_if_readable(each.after)}
-    return [name for name in names if name in listed]
 
 
 def _limited(
@@ -129,10 +120,10 @@ def _limited(
 
 
 def broken_easystacks(diff: EasystackDiff) -> list[str]:
-    return [f"Broken easystack: {_at_its_place(each)}" for each in diff.problems[:_MAX_PROBLEMS]]
+    return [f"Broken easystack: {at_its_place(each)}" for each in diff.problems[:_MAX_PROBLEMS]]
 
 
-def _at_its_place(problem: Problem) -> str:
+def at_its_place(problem: Problem) -> str:
     place = problem.file + (f":{problem.line}" if problem.line else "")
     return f"{code(place)}: {problem.cause}"
 

@@ -8,13 +8,14 @@ from functools import lru_cache
 
 from tools.common.isolated import call_in_child
 from tools.common.text import first_of
+from tools.easybuild.easystack.changes import Change
 from tools.easybuild.easystack.diff import compare, is_rebuild
 from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
 from tools.easybuild.easystack.wanted import Wanted, entries_of, wanted
 from tools.easybuild.revision import Revision
-from tools.easybuild.touched import Entries, Touched, neighbours, touched_by
-from tools.graph.changes import Question, broken_easystacks, code
+from tools.easybuild.touched import Entries, Touched, broken_checksums, neighbours, touched_by
+from tools.graph.changes import Question, at_its_place, broken_easystacks, code
 from tools.model import Reason, Target
 
 _MAX_NAMED = 3
@@ -35,13 +36,15 @@ def _entries(question: Question, repo_id: str, site_options: Sequence[str]) -> E
         reasons |= dict.fromkeys(revision.diff.changed, "edited")
         entries = [Wanted(e, revision.easyconfigs[e], reasons[e], ()) for e in sorted(reasons)]
     touched = touched_by(revision, [*site_options, *(e for one in entries for e in one.options)])
+    broken = [f"Broken checksums: {at_its_place(each)}." for each in broken_checksums(revision)]
     return Entries(
         tuple(entries),
         touched,
         revision.robot_paths.written,
         None if revision.has_easystacks else tuple(neighbours(revision, touched)),
-        tuple(broken_easystacks(revision.diff)),
+        (*broken_easystacks(revision.diff), *broken),
         tuple(_warnings(revision, touched)),
+        revision.twins,
     )
 
 
@@ -51,9 +54,10 @@ def _of_easystacks(revision: Revision, scope: Scope, scopes: Sequence[Scope]) ->
     changed = revision.changed_easystacks
     # The change may be built for a repository id that it does not seem to concern.
     changed = [each for each in changed if each.path in own] or changed
-    listed = entries_of([each for each in revision.easystacks if each.path in own])
-    found: dict[str, tuple[str, Entry, Reason]] = {e: (*listed[e], "listed") for e in listed}
-    diff, named = revision.diff, entries_of(changed)
+    listed = _listings([each for each in revision.easystacks if each.path in own])
+    found: dict[str, tuple[str, Entry, Reason]] = {e: (*listed[e][-1], "listed") for e in listed}
+    # What moves here from the easystacks of another id is new to this one.
+    diff, named = compare(changed), entries_of(changed)
     reasons: dict[str, Reason] = dict.fromkeys(diff.added, "added")
     reasons |= dict.fromkeys(diff.changed, "changed")
     for name in reasons.keys() & named.keys():
@@ -76,25 +80,32 @@ def _all_entries(question: Question, target: Target, elsewhere: Mapping[str, boo
         own = revision.easyconfigs
         names = sorted(name for name in elsewhere if name in own or elsewhere[name])
         entries = tuple(Wanted(name, own.get(name, name), "added", ()) for name in names)
-        return Entries(entries, robot_paths=robot_paths, neighbours=tuple(own.values()))
+        others = tuple(own.values())
+        return Entries(entries, robot_paths=robot_paths, neighbours=others, twins=revision.twins)
     scope = next((e for e in question.scopes if e.repo_id == target.repo_id), Scope(target.repo_id))
     paths = concerning(scope, question.scopes, [each.path for each in revision.easystacks])
     files = [e for e in revision.easystacks if e.path in paths and _is_for(target, e.path)]
-    listings: dict[str, list[Wanted]] = defaultdict(list)
-    for file in sorted(files, key=lambda each: is_rebuild(each.path)):
-        for entry in entries_if_readable(file.after):
-            # A rebuild is there to correct what the earlier entries have given.
-            if is_rebuild(file.path) or entry.has_option("rebuild", "force"):
-                listings[entry.name].clear()
-            listings[entry.name].append(wanted(file.path, entry, "listed"))
+    listings = ([wanted(*each, "listed") for each in its] for its in _listings(files).values())
     return Entries(
         tuple(
             replace(its[-1], reason="added", other_options=tuple(e.options for e in its[:-1]))
-            for its in listings.values()
+            for its in listings
         ),
         robot_paths=robot_paths,
         problems=tuple(broken_easystacks(compare([e._replace(before=None) for e in files]))),
     )
+
+
+def _listings(easystacks: Sequence[Change]) -> dict[str, list[tuple[str, Entry]]]:
+    """By name, the entries that an installation may stand for. A new one is built as the last."""
+    listings: dict[str, list[tuple[str, Entry]]] = defaultdict(list)
+    for file in sorted(easystacks, key=lambda each: is_rebuild(each.path)):
+        for entry in entries_if_readable(file.after):
+            # A rebuild is there to correct what the earlier entries have given.
+            if is_rebuild(file.path) or entry.has_option("rebuild", "force"):
+                listings[entry.name].clear()
+            listings[entry.name].append((file.path, entry))
+    return listings
 
 
 def _is_for(target: Target, easystack: str) -> bool:

@@ -29,6 +29,7 @@ SURVEY = """easyblock = 'easybuild.framework.easyblock.EasyBlock'
 __import__('runpy').run_path(%r)['main']()
 """
 INSIDE_EB = "survey.py", "configuration.py", "inputs.py", "live.py", "outdated.py", "pinning.py"
+INSIDE_EB += ("reading.py",)
 # With a relative path, these bring the pull request's code or settings.
 FROM_THE_CHECKOUT = re.compile(r"--(configfiles|hooks|include-[a-z-]+|robot)(=|$)")
 

@@ -37,7 +37,8 @@ def unreadable(name: str, answer: Json) -> Json:
 
 def extra(module: str, record: Json) -> Json:
     path = os.path.join(record["modulepath"], module)
-    if not any(map(os.path.exists, [path, path + ".lua", *record["states"]])):
+    is_there = any(map(os.path.exists, [path, path + ".lua", *record["states"]]))
+    if record["is_of_others"] or not is_there:
         return {}
     row = {
         "easyconfig": record["easyconfig"],

@@ -51,11 +51,8 @@ def files_of(app: Any, to_locate: Container[str]) -> Iterator[Json]:
     """Its sources and patches, also those of its extensions and components. Looking for a file
     takes dozens of system calls, so of the sources only those in `to_locate` get a `path`."""
     ec = app.cfg
-    owners = [ec]
-    if ec.get_ref("exts_list"):
-        found = app.collect_exts_file_info(fetch_files=False, verify_checksums=False)
-        owners += [dict(each.get("options", {}), **each) for each in found]
-    for owner in owners:
+    prefers_json = config.build_option("checksum_priority") == config.CHECKSUM_PRIORITY_JSON
+    for owner in [ec, *extensions_of(app)]:
         kinds = "sources", "data_sources", "patches", "postinstallpatches"
         files = [(kind, file) for kind in kinds if kind in owner for file in owner[kind] or []]
         checksums = owner.get("checksums") or []
@@ -67,8 +64,9 @@ def files_of(app: Any, to_locate: Container[str]) -> Iterator[Json]:
             )
             own = [own.get(name)] if isinstance(own, dict) else own
             own = [each.get(name) if isinstance(each, dict) else each for each in own]
-            in_json = None if any(own) else app.get_checksums_from_json().get(name)
-            listed = repr(own if any(own) else in_json)
+            is_own = any(own) and not prefers_json
+            in_json = None if is_own else app.get_checksums_from_json().get(written)
+            listed = repr(own if is_own else in_json)
             where = {"extension": owner is not ec, "alt_location": details.get("alt_location")}
             is_plain = where["extension"] and not details.get("git_config")
             software = where["alt_location"] or app.name
@@ -84,8 +82,26 @@ def files_of(app: Any, to_locate: Container[str]) -> Iterator[Json]:
                     name if "://" in written else written,
                 ),
                 "path": locate(app, written, **where) if is_patch or name in to_locate else None,
-                "in_json": None if any(own) else repr(in_json),
+                "is_patch": is_patch,
+                "in_json": None if is_own else repr(in_json),
             }
+
+
+def extensions_of(app: Any) -> List[Json]:
+    if not app.cfg.get_ref("exts_list"):
+        return []
+    found = app.collect_exts_file_info(fetch_files=False, verify_checksums=False)
+    if not any("sources" in each for each in found):
+        # EasyBuild 4 names an extension's source only when it fetches it, so it gets to pretend.
+        app.get_checksums_from_json()
+        app.obtain_file = lambda name, **_: name
+        try:
+            fetched = app.collect_exts_file_info(fetch_files=True, verify_checksums=False)
+        finally:
+            del app.obtain_file
+        for each, other in zip(found, fetched):
+            each["sources"] = [other["src"]] if "src" in other else []
+    return [dict(each.get("options", {}), **each) for each in found]
 
 
 def file_name(file: Any) -> str:

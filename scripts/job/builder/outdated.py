@@ -36,8 +36,10 @@ class Input(NamedTuple):
 class Comparison:
     """Of one easyconfig with its installation, if there is one."""
 
-    def __init__(self, repository: "Repository", parsed: Json, installation: str) -> None:
-        self.repository, self.parsed = repository, parsed
+    def __init__(
+        self, repository: "Repository", parsed: Json, installation: str, has_entry: bool
+    ) -> None:
+        self.repository, self.parsed, self.has_entry = repository, parsed, has_entry
         self.kept = os.path.join(installation, "easybuild")
         record = repository.records.get(parsed["full_mod_name"])
         self.record: Optional[Json] = (
@@ -53,6 +55,8 @@ class Comparison:
         paths = inputs["modules_of"](self.facts["easyblock"], checkout + "/")
         for file in self.facts["files"]:
             paths += filter(None, [file["path"] or self.repository.in_sources(file["name"])])
+            if file["is_patch"] and not file["path"] and file["name"] in self.repository.deleted:
+                self.now[file["name"]] = Input(file["name"], "", "")
             if file["in_json"] is not None:
                 name, listing = "checksums.json#" + file["name"], self.facts["checksums_file"]
                 own = listing and self.input(listing).path
@@ -89,18 +93,31 @@ class Comparison:
 
     def is_outdated(self, is_entry: bool, is_needed: bool) -> bool:
         """What the change does not touch counts only for an entry that it asks for, and for what
-        the bot itself has installed and such an entry needs. In a sync, all counts."""
+        the bot itself has installed and such an entry needs. It also counts for what this pull
+        request has installed, which may have taken a change back since. In a sync, all counts."""
         keys, own = set(self.touched()), {key for key in self.now if self.now[key].path}
         record, is_judged = self.record, is_entry or bool(self.repository.sync)
         if record and record["checksums"]:
-            if is_entry and record["has_other_options"]:
+            is_mine = record["is_of_this_pull"]
+            if (is_entry or is_mine) and record["has_other_options"]:
                 return True
-            if is_judged or (is_needed and not record["awaits_merge"]):
+            if is_judged or is_mine or (is_needed and not record["awaits_merge"]):
                 # Only an entry knows the files that its options name.
                 keys |= own | {key for key in record["own"] if is_entry or key in self.now}
         elif is_judged:
             keys |= {key for key in own if not key.endswith(".py") and self.then(key)}
-        return any(self.differs(key) for key in keys)
+        return any(self.differs(key) and not self.is_choice_of_others(key) for key in keys)
+
+    def is_choice_of_others(self, key: str) -> bool:
+        """Entries with different `include-easyblocks` may share a dependency. It keeps the
+        easyblock that it was built with, or they would take turns at rebuilding it."""
+        if self.has_entry or not key.endswith(".py"):
+            return False
+        then = self.then(key)
+        is_kept = any(checksum(each) in then for each in self.repository.files.get(key, ()))
+        if self.repository.entries_choose_easyblocks:
+            return is_kept or not (self.record and key in self.record["own"])
+        return is_kept and key not in self.touched()
 
     def why_left_alone(self, is_installed: bool) -> str:
         """Why a sync does not build it, although it is missing or outdated."""
@@ -142,6 +159,12 @@ class Repository:
         self.touched: Set[str] = set(question["touched"]["paths"])
         self.deleted: Set[str] = set(question["touched"]["deleted"])
         self.files: Dict[str, List[str]] = question["files"]
+        self.twins: Dict[str, List[str]] = question["twins"]
+        self.entries_choose_easyblocks = any(
+            option.startswith("--include-easyblocks=")
+            for entry in question["entries"]
+            for option in entry["options"]
+        )
         self.changed_names = self.deleted | set(map(os.path.basename, self.touched))
         # The file names that are worth looking for.
         self.names = {key for each in self.records.values() for key in each["own"]}
@@ -152,12 +175,23 @@ class Repository:
         top = self.checkout + "/sources/"
         return next((each for each in self.files.get(name, ()) if each.startswith(top)), "")
 
+    def as_installed(self, path: str) -> str:
+        """Of several trees that have this easyconfig, the one that it was installed from."""
+        name = os.path.basename(path)
+        if name not in self.twins or name in self.changed_names:
+            return path
+        records = (each for each in self.records.values() if each["easyconfig"] == name)
+        then = {each["checksums"].get(EASYCONFIG) for each in records}
+        paths = [path, *(os.path.join(self.checkout, each) for each in self.twins[name])]
+        return next((each for each in paths if checksum(each) in then), path)
+
     def may_be_affected(self, software: str) -> Iterator[str]:
-        """The names of the installed easyconfigs that seem to have used a changed file."""
+        """The names of the installed easyconfigs that seem to have used a changed file, or that
+        this pull request has installed."""
         yield from (each for each in self.deleted if each.endswith(".eb"))
         names = {each for each in self.changed_names if not each.endswith(".eb")}
         for record in self.records.values():
-            if names & set(record["checksums"]):
+            if names & set(record["checksums"]) or record["is_of_this_pull"]:
                 yield record["easyconfig"]
         for kept in kept_directories(software, MAX_DEPTH) if names else ():
             found = names_in(kept)

@@ -149,9 +149,11 @@ def chosen_builds(
 def checked(name: str, answer: Json, options: List[str], entry: Optional[Json]) -> Json:
     """An easyconfig's entry in the plan, with its names checked, since they will become paths in
     the live stack."""
-    if "/" in name or not PLAIN_PATH.match(name):
+    if "/" in name or not PLAIN_PATH.match(name.replace(" ", "_")):
         raise Problem("`%.200s` is not the name of an easyconfig" % name)
     found = answer["builds"][name]
+    if " " in name:
+        found = {"problem": "its file's name has a space. Rename the file"}
     reason = (
         entry["reason"] if entry else "edited" if found.get("reason") == "edited" else "dependency"
     )

@@ -1,5 +1,6 @@
 """Ask the site's `eb` about all entries: once for each set of options that they have."""
 
+import fnmatch
 import os
 import re
 from typing import Dict, List, Tuple
@@ -20,8 +21,9 @@ def answers_for(settings: Json, scratch: str, is_test: bool) -> Dict[Options, Js
     common = {
         key: settings[key] for key in ("touched", "neighbours", "records", "rollbacks", "sync")
     }
-    common.update(checkout=checkout, files=files_by_name(checkout))
-    watches_all = bool(touched["paths"] or touched["deleted"])
+    common.update(checkout=checkout, files=files_by_name(checkout), twins=settings.get("twins", {}))
+    has_installed = any(each["is_of_this_pull"] for each in settings["records"].values())
+    watches_all = bool(touched["paths"] or touched["deleted"]) or has_installed
     entries, answers = settings["entries"], {}
     waiting = {options_of(e) for e in entries if watches_all or e["reason"] != "listed"} or {()}
     while waiting:
@@ -47,7 +49,8 @@ def ask(settings: Json, scratch: str, options: Options, question: Json, is_test:
         answer = asking.survey(settings, scratch, options, question, not is_test)
     except Problem as error:
         # The change may have nothing to do with them, so they must not stop it.
-        may_go_on = settings["sync"] or all(e["reason"] == "listed" for e in question["entries"])
+        is_involved = any(is_in_change(each, question["touched"]) for each in question["entries"])
+        may_go_on = settings["sync"] or not is_involved
         if isinstance(error, SiteProblem) or not options or not may_go_on:
             raise
         unread = {each["easyconfig"]: str(error) for each in question["entries"]}
@@ -57,6 +60,19 @@ def ask(settings: Json, scratch: str, options: Options, question: Json, is_test:
     if answer["builds"] and not only_compares(settings):
         refusals.check_options(settings, answer, is_test)
     return answer
+
+
+def is_in_change(entry: Json, touched: Json) -> bool:
+    """As far as names tell: it is asked for, or its easyconfig or a file in its options changed."""
+    words = (word for each in entry["options"] for word in each.partition("=")[2].split(","))
+    patterns = [os.path.normpath(each) for each in words if each]
+    names = {*touched["deleted"], *map(os.path.basename, touched["paths"])}
+    return (
+        entry["reason"] != "listed"
+        or entry["easyconfig"] in names
+        or any(fnmatch.filter(touched["paths"], each) for each in patterns)
+        or any(fnmatch.filter(touched["deleted"], os.path.basename(each)) for each in patterns)
+    )
 
 
 def only_compares(settings: Json) -> bool:

@@ -5,7 +5,6 @@ one that calls `main`. That way the site's wrapper, configuration, hooks and mod
 A pull request's easyconfigs run in this process, so the answer is not trusted.
 """
 
-import functools
 import json
 import os
 import re
@@ -15,19 +14,18 @@ import traceback
 from typing import Any, Dict, List, Optional, Set, Tuple
 
 from easybuild.framework.easyconfig import easyconfig as easyconfigs
-from easybuild.framework.easyconfig.format.pyheaderconfigobj import EasyConfigFormatConfigObj
-from easybuild.tools import config, filetools, github, robot
+from easybuild.tools import config, robot
 from easybuild.tools.environment import restore_env
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
 from easybuild.tools.modules import modules_tool
 
 Json = Dict[str, Any]
 HERE = os.path.dirname(__file__)
-configuration, inputs, outdated, pinning = (
+configuration, inputs, outdated, pinning, reading = (
     runpy.run_path(os.path.join(HERE, name + ".py"))
-    for name in ("configuration", "inputs", "outdated", "pinning")
+    for name in ("configuration", "inputs", "outdated", "pinning", "reading")
 )
-is_fetched = pinning["is_fetched"]
+find, read, cause = reading["find"], reading["read"], reading["cause"]
 # Why an easyconfig is looked at. Each of these builds it in more cases than the one before:
 # it may use a changed file; something that is asked for loads it; something is built against it.
 WATCHED, LOADED, NEEDED = range(3)
@@ -57,6 +55,7 @@ class Survey:
         self.below_installed: Set[str] = set()
         # The changed files that something uses.
         self.used: Set[str] = set()
+        self._affected: Optional[Set[str]] = None
         # By module: why it has been looked at.
         self.seen: Dict[str, int] = {}
         self.waiting: List[Tuple[Json, int]] = []
@@ -78,7 +77,7 @@ class Survey:
             self.look_at(name, self.read_entry(entry["path"]), why, entry)
         except Exception as error:
             self.rows.pop(name, None)
-            if why == NEEDED or name in self.repository.changed_names:
+            if why == NEEDED or name in self.repository.changed_names or name in self.affected():
                 self.builds[name] = {"problem": cause(error)}
             else:
                 self.unread[name] = cause(error)
@@ -101,7 +100,8 @@ class Survey:
         try:
             path = easyconfigs.robot_find_easyconfig(dependency["name"], version)
             if path or (is_required and not self.is_shown(module)):
-                (parsed,) = read(path or self.find(name), hidden=bool(dependency.get("hidden")))
+                path = self.repository.as_installed(path or find(name))
+                (parsed,) = read(path, hidden=bool(dependency.get("hidden")))
                 self.look_at(name, parsed, why)
         except Exception as error:
             if is_required or name in self.repository.changed_names:
@@ -109,11 +109,16 @@ class Survey:
             else:
                 self.unread[name] = cause(error)
 
+    def affected(self) -> Set[str]:
+        if self._affected is None:
+            self._affected = set(self.repository.may_be_affected(self.roots["software"]))
+        return self._affected
+
     def add_affected(self) -> None:
         """In a repository without easystacks, only the stack tells what is wanted. So a changed
         file rebuilds what is installed. If none of that uses it, all else that does is built."""
         absent = []
-        installed = sorted(set(self.repository.may_be_affected(self.roots["software"])))
+        installed = sorted(self.affected())
         for path in (*self.question["neighbours"], *installed):
             name = os.path.basename(path)
             try:
@@ -123,7 +128,7 @@ class Survey:
                 if not self.missing_among([parsed["full_mod_name"]]):
                     self.look_at(name, parsed, WATCHED)
                 elif name not in installed:
-                    absent.append((name, parsed, self.compared(parsed, [], False).touched()))
+                    absent.append((name, parsed, self.compared(parsed, None, False).touched()))
             except Exception as error:
                 # Many a repository has old easyconfigs that today's EasyBuild can't read.
                 if name in installed and name not in self.repository.deleted:
@@ -153,7 +158,7 @@ class Survey:
         self.seen[module] = max(why, self.seen.get(module, why))
         is_installed = not self.missing_among([module])
         is_asked_for = bool(entry) and why == NEEDED
-        comparison = self.compared(parsed, entry["options"] if entry else [], is_installed)
+        comparison = self.compared(parsed, entry, is_installed)
         touched = comparison.touched()
         self.used.update(touched.values())
         if is_installed:
@@ -183,34 +188,22 @@ class Survey:
             below = NEEDED if is_built or is_whole else min(why, LOADED)
             self.waiting += [(each, below) for each in needs if not each.get("external_module")]
 
-    def compared(self, parsed: Json, options: List[str], is_installed: bool) -> Any:
+    def compared(self, parsed: Json, entry: Optional[Json], is_installed: bool) -> Any:
         subdir = easyconfigs.ActiveMNS().det_install_subdir(parsed["ec"])
         installation = os.path.join(self.roots[kind_of(parsed["ec"])], subdir)
-        comparison = outdated["Comparison"](self.repository, parsed, installation)
-        comparison.find_inputs(options, is_installed)
+        comparison = outdated["Comparison"](self.repository, parsed, installation, bool(entry))
+        comparison.find_inputs(entry["options"] if entry else [], is_installed)
         return comparison
 
     def read_entry(self, path: str) -> Json:
-        is_path = os.path.isfile(path)
-        (parsed,) = read(os.path.abspath(path if is_path else self.find(os.path.basename(path))))
+        path = os.path.abspath(path if os.path.isfile(path) else find(os.path.basename(path)))
+        (parsed,) = read(self.repository.as_installed(path))
         return parsed
 
-    def find(self, name: str) -> str:
-        """As in `eb NAME`, what `from-commit` or `from-pr` has brought comes first."""
-        for number in config.build_option("from_pr"):
-            for path in github.fetch_easyconfigs_from_pr(int(number)):
-                if os.path.basename(path) == name:
-                    return path
-        tops = config.build_option("robot_path")
-        if config.build_option("from_commit"):
-            tops = sorted(tops, key=is_fetched, reverse=True)
-        for top in filter(os.path.isdir, tops):
-            if name in easyconfigs_in(top):
-                return os.path.join(top, easyconfigs_in(top)[name])
-        raise ValueError("no such easyconfig was found")
-
     def is_forced(self, entry: Json) -> bool:
-        chosen, is_new = self.configured.options, entry["reason"] != "dependency"
+        """The site's own `rebuild` or `force` must not make each sync rebuild the whole stack."""
+        chosen = self.configured.options
+        is_new = entry["reason"] != "dependency" and not self.repository.sync
         return bool(entry["rebuild"] or (is_new and (chosen.rebuild or chosen.force)))
 
     def add(self, name: str, parsed: Json, comparison: Any) -> None:
@@ -320,55 +313,14 @@ class Survey:
         return [re.sub(r"\.lua$", "", os.path.relpath(e, self.all_modules)) for e in files if e]
 
 
-@functools.lru_cache(maxsize=None)
-def easyconfigs_in(top: str) -> Dict[str, str]:
-    """By name. EasyBuild's own `locate_files` would walk the directory again for each."""
-    ignored = list(config.build_option("ignore_dirs"))
-    if not config.build_option("consider_archived_easyconfigs"):
-        ignored.append(easyconfigs.EASYCONFIGS_ARCHIVE_DIR)
-    index = None if config.build_option("ignore_index") else filetools.load_index(top, ignored)
-    paths = sorted(index or filetools.create_index(top, ignored), reverse=True)
-    return {os.path.basename(each): each for each in paths}
-
-
 def kind_of(ec: Any) -> str:
     return "data" if "data_sources" in ec and ec.get_ref("data_sources") else "software"
-
-
-def read(path: str, hidden: Any = None, **_: object) -> List[Json]:
-    return easyconfigs.process_easyconfig(path, validate=False, hidden=hidden)
-
-
-def announce_reading() -> None:
-    """While an easyconfig's own code runs, a file names it. The first job watches for how long."""
-    paths, reading = [], os.path.join(HERE, "reading")
-    make, run_code = easyconfigs.EasyConfig.__init__, EasyConfigFormatConfigObj.parse_pyheader
-
-    def make_named(ec: Any, path: Any, *arguments: Any, **options: Any) -> None:
-        paths.append(os.path.basename(path or ""))
-        make(ec, path, *arguments, **options)
-
-    def run_announced(*arguments: Any) -> None:
-        with open(reading, "w") as file:
-            json.dump({"easyconfig": paths[-1] if paths else "", "number": len(paths)}, file)
-        try:
-            run_code(*arguments)
-        finally:
-            os.unlink(reading)
-
-    easyconfigs.EasyConfig.__init__ = make_named
-    EasyConfigFormatConfigObj.parse_pyheader = run_announced
-
-
-def cause(error: Exception) -> str:
-    text = str(getattr(error, "msg", "") or error)
-    return re.sub(r"(?<![\w.])/\S*/| \(at easybuild/.*", "", text[:2000])
 
 
 def main() -> None:
     with open(os.path.join(HERE, "question.json")) as file:
         question = json.load(file)
-    announce_reading()
+    reading["announce_reading"]()
     # As `eb --missing-modules` does, it leaves checking the operating system to the build.
     robot.process_easyconfig = read
     try:

@@ -11,6 +11,7 @@ import pytest
 from tests.support import builder_job
 from tests.support.builder_bench import BuilderBench
 from tests.support.easystacks import EASYSTACK, listing, package, patch
+from tests.support.paths import PROJECT
 from tests.support.services import LMOD, require
 
 EASYBLOCK = """\
@@ -192,3 +193,38 @@ def test_the_refusal_of_try_has_a_command_that_writes_the_easyconfig(bench, tmp_
     subprocess.run(words, cwd=tmp_path / "here", env=bench.env, check=True)
 
     assert [each.name for each in (tmp_path / "here").iterdir()] == ["Hiding-2.0.eb"]
+
+
+def test_breaking_an_easyblock_that_only_an_entry_includes_does_not_pass(bench):
+    entries = listing("Blocked", Blocked="{include-easyblocks: other/*.py}")
+    bench.change(OWN | entries, {"other/mine.py": EASYBLOCK + "oops("})
+
+    assert (bench.survey(), bench.results) == ({}, ["failed"])
+
+
+def test_easybuild_4_knows_the_sources_of_extensions_and_a_bad_name_stops_only_itself(bench):
+    eb = require(str(PROJECT / ".cache/easybuild-4/bin/eb"), "that .ci/run installs")
+    bench.configure(easybuild={"command": eb, "options": ""})
+    del bench.env["EB_PYTHON"]
+    extensions = [("a", "1", {"patches": ["a.patch"]}), ("b", "2", {"sources": "%(name)s.zip"})]
+    spaced = {"easyconfigs/a copy.eb": "".join(filed("Copy").values())}
+    bench.change(OWN, filed("New", more=f"exts_list = {extensions}") | spaced)
+
+    found = bench.survey()
+
+    assert found == {"New": "added", "a copy.eb": "its file's name has a space. Rename the file"}
+    build, _ = json.loads((bench.builds[0].staging.directory / "plan.json").read_text())["builds"]
+    assert [each["name"] for each in build["files"]] == ["a-1.tar.gz", "a.patch", "b.zip"]
+
+
+def test_a_deletion_counts_for_its_users_and_an_entrys_easyblock_not_for_its_dependencies(bench):
+    bench.configure(easybuild={"options": ""})
+    gone = {"easyconfigs/l/Lib/fix.patch": None, "easyblocks/mine.py": None}
+    entries = listing(*NAMES, "New", New="{include-easyblocks: other/mine.py}")
+    new = filed("New", ["Blocked"]) | {"other/mine.py": EASYBLOCK + "# other\n"}
+    bench.change(OWN | LISTED, gone | new | entries)
+
+    found = bench.survey()
+
+    assert "Mine" in found.pop("Blocked")
+    assert found == {"Lib": "edited", "New": "added"}
