@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from tasks import failures
 from tasks.bot import Bot
 from tools.builder.staging import program_at, target_variables
 from tools.common import process
@@ -32,7 +33,11 @@ def run_waiting(bot: Bot, *, waits: bool = False) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
         try:
             while waiting := bot.store.follow_ups.next():
-                _record(bot, *waiting, _run(bot.config(), waiting[1], lock.fileno()))
+                try:
+                    problem = _run(bot.config(), waiting[1], lock.fileno())
+                except Exception as error:  # otherwise, a sync would wait for it for ever
+                    problem = failures.logged("after_install", error).message
+                _record(bot, *waiting, problem)
         finally:
             # The command shares the lock, so that it stays held if the bot is killed. But a
             # daemon that the command has started must not keep it.

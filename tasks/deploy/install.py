@@ -34,7 +34,7 @@ def installer(bot: Bot) -> Installer:
         if not (build and build.staging and build.created_at <= journal.started_at):
             return
         if journal.undoes:
-            record_rollback(bot, journal.undoes, journal.approved_by)
+            record_rollback(bot, build, journal.undoes, journal.approved_by)
         else:
             record(bot, build, "install", journal.approved_by, journal.modules, journal.undos)
 
@@ -73,7 +73,11 @@ def install(bot: Bot, received: Received, build: Build, *, may_rebuild: bool = T
             step, time.time(), by, received.id, why(error), isinstance(error, StaleError)
         )
         with bot.store.transaction():
-            if tried.is_stale and may_rebuild and start_rebuild(bot, build, by, tried.problem):
+            # A merge and a label can meet the same build at the same time.
+            is_rebuilt = any(each.is_rebuilt for each in bot.store.builds.get(build.id).deploys)
+            if tried.is_stale and (
+                is_rebuilt or (may_rebuild and start_rebuild(bot, build, by, tried.problem))
+            ):
                 _add_try(bot, build, replace(tried, is_rebuilt=True))
                 lead = f"- {code(str(build.target))} is not {step}ed yet."
                 return f"{lead} {prose(tried.problem)} {REBUILDS}"
@@ -86,7 +90,8 @@ def install(bot: Bot, received: Received, build: Build, *, may_rebuild: bool = T
 def _add_try(bot: Bot, build: Build, tried: Deploy) -> None:
     with bot.store.builds.edit(build.id) as build:
         # The event is handled again after a crash, and while it waits for a comment.
-        if not any((each.event, each.step) == (tried.event, tried.step) for each in build.deploys):
+        known = {(each.event, each.step, each.is_rebuilt) for each in build.deploys}
+        if (tried.event, tried.step, tried.is_rebuilt) not in known:
             build.deploys.append(tried)
             bot.show(build)
             bot.show_status(build)
@@ -142,7 +147,8 @@ def _install(bot: Bot, build: Build, by: str, step: DeployStep) -> None:
         tarball = tarball_for(config, build, name)
     if build.is_deployed(step) and (is_packed or not tarball):
         return
-    only_packs = step == "pack"
+    # A tarball that is made again must not bring back what was rolled back.
+    only_packs = step == "pack" or build.is_deployed(step)
     if checksum := installer(bot).install(_staged(bot, build), by, tarball, only_packs=only_packs):
         with bot.store.builds.edit(build.id) as build:
             assert build.report

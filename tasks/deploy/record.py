@@ -31,20 +31,27 @@ def record(
     assert staging
     roots = [staging.roots[kind] for kind in ("software", "modules") if staging.roots]
     mounted.remember(bot.store.directory, staging.installpath, roots, build.target.accelerator)
-    live, waiting = Live(time.time(), by), bot.store.installations.of(build.id, "built", "reused")
-    installations = [e for e in waiting if not build.sync or e.module in (modules or ())]
-    entries = [_entry(build, each, step, live, undos or {}) for each in installations]
-    for each in installations:
-        each.live = live if step == "install" else None
-        each.stage = ("installed" if step == "install" else "packed") if build.sync else each.stage
+    live, store = Live(time.time(), by), bot.store.installations
+    by_id = {
+        each.id: _entry(build, each, step, live, undos or {})
+        for each in store.of(build.id, "built", "reused")
+        if not build.sync or each.module in (modules or ())
+    }
     with bot.store.builds.edit(build.id) as build:
-        is_done = not bot.store.installations.are_staged(installations[:1])
-        if is_done or (build.is_deployed(step) and not build.sync):
+        # Once more, since the end of a job may have changed them meanwhile.
+        installations = [e for e in map(store.get, by_id) if e.stage in ("built", "reused")]
+        if not installations or (build.is_deployed(step) and not build.sync):
             return
-        bot.store.installations.save(installations)
-        bot.store.stack_log.add(entries)
+        for each in installations:
+            each.live = live if step == "install" else None
+            if build.sync:
+                each.stage = "installed" if step == "install" else "packed"
+        store.save(installations)
+        entries = [by_id[each.id] for each in installations]
         for entry in entries if build.sync and step == "install" else ():
             bot.store.stack_views.mark(entry.stack, entry.module, "installed")
+        entries = [each for each in entries if not _is_logged(bot, each)]
+        bot.store.stack_log.add(entries)
         if build.report and build.report.checksums:
             tarball = build.directory / build.artefact
         _follow_up(bot, entries, staging.installpath, tarball)
@@ -55,7 +62,16 @@ def record(
     log.info("%s: %sed %d for %s", build, step, len(entries), staging.installpath)
 
 
-def record_rollback(bot: Bot, entry_id: int, by: str) -> None:
+def _is_logged(bot: Bot, entry: LogEntry) -> bool:
+    """Another build may have installed the same staged files. Only its entry can undo that."""
+    if entry.action != "install" or entry.undo or not entry.states:
+        return False
+    last = bot.store.stack_log.installation_of(entry.stack, entry.module)
+    return last is not None and (last.action, last.states) == ("install", entry.states)
+
+
+def record_rollback(bot: Bot, build: Build, entry_id: int, by: str) -> None:
+    assert build.staging
     with bot.store.transaction():
         if not (entry := bot.store.stack_log.if_current(entry_id)):
             return
@@ -66,12 +82,11 @@ def record_rollback(bot: Bot, entry_id: int, by: str) -> None:
         bot.store.stack_log.add_rollback(undone, entry)
         state: Literal["outdated", "missing"] = "outdated" if entry.replaces else "missing"
         bot.store.stack_views.mark(entry.stack, entry.module, state, "it was rolled back")
-        _follow_up(bot, [entry], bot.config().installpath(entry.target), None)
-        if bot.store.builds.find(entry.build_id):
-            with bot.store.builds.edit(entry.build_id) as build:
-                build.deploys.append(Deploy("rollback", now, by, module=entry.module))
-                bot.show(build)
-                bot.show_status(build)
+        _follow_up(bot, [entry], build.staging.installpath, None)
+        with bot.store.builds.edit(build.id) as build:
+            build.deploys.append(Deploy("rollback", now, by, module=entry.module))
+            bot.show(build)
+            bot.show_status(build)
     log.info("%s: rolled back in %s for %s", entry.module, entry.stack, by)
 
 

@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
+from tasks import failures
 from tasks.bot import Bot, Queue
 from tasks.builder.blocking import block_dependents
 from tasks.builder.finish import artefact_name
@@ -31,54 +31,71 @@ def install_queue(bot: Bot) -> Queue:
 
     def due() -> Mapping[Origin, int]:
         """The targets of a branch take turns."""
-        waiting = bot.store.builds.with_something_to_install(bot.config().easybuild.install)
+        installs = bot.config().easybuild.install
+        waiting = bot.store.builds.with_something_to_install(installs)
+        # A failure may yet be tried again at its job's end, and there is only one tarball.
+        waiting = {n: waiting[n] for n in waiting if installs or not bot.store.jobs.open_ids(n)}
         return {waiting[each]: each for each in sorted(waiting, key=lambda e: -turns.get(e, 0))}
 
     def work(build_id: int) -> None:
         turns[build_id] = time.time()
         build = bot.store.builds.get(build_id)
         with about(build):
-            _install_next(bot, build)
+            try:
+                _install_next(bot, build)
+            except UnfinishedError:  # the log and /healthz have it
+                time.sleep(_AFTER_INTERRUPTION_S)
         bot.store.builds.wake(build_id)
 
     return Queue(due, work)
 
 
 def _install_next(bot: Bot, build: Build) -> None:
+    assert build.staging
+    # First, since what a crash has left half installed must be neither chosen nor refused.
+    installer(bot).finish_interrupted_of(StagedBuild(build.id, build.staging, ()))
     installs = bot.config().easybuild.install
-    batch = _ready(bot, build, _MOST_AT_ONCE if installs else None)
-    install = partial(_install if installs else _pack, bot, build)
-    try:
-        if batch:
-            install(batch)
-    except UnfinishedError as error:
-        log.warning("%s", error)
-        time.sleep(_AFTER_INTERRUPTION_S)
-    except (BotError, OSError) as error:
-        if len(batch) == 1 or not installs:
-            _refuse(bot, build, batch, error)
-            return
+    if not (batch := _ready(bot, build, _MOST_AT_ONCE if installs else None)):
+        time.sleep(0.2)  # the end of a dependency's job is still to be read
+        return
+    error = _try(_install if installs else _pack, bot, build, batch)
+    if error and (len(batch) == 1 or not installs):
+        _refuse(bot, build, batch, error)
+    elif error:
         # One of them is at fault, and must not stop the others.
         for _ in batch:
-            _install_one(bot, build)
+            if bot.store.builds.get(build.id).cancel or not (one := _ready(bot, build, 1)):
+                return
+            if error := _try(_install, bot, build, one):
+                _refuse(bot, build, one, error)
 
 
-def _install_one(bot: Bot, build: Build) -> None:
-    if batch := _ready(bot, build, 1):
-        try:
-            _install(bot, build, batch)
-        except UnfinishedError:
-            return
-        except (BotError, OSError) as error:
-            _refuse(bot, build, batch, error)
+def _try(
+    step: Callable[[Bot, Build, Sequence[Installation]], None],
+    bot: Bot,
+    build: Build,
+    batch: Sequence[Installation],
+) -> BotError | None:
+    try:
+        step(bot, build, batch)
+    except UnfinishedError:
+        raise
+    except BotError as error:
+        return error
+    except Exception as error:  # otherwise, the sync would never end
+        return failures.logged(build, error)
+    return None
 
 
 def _ready(bot: Bot, build: Build, most: int | None) -> list[Installation]:
     """It also blocks what was built on top of one that could not be installed."""
-    store, ready = bot.store.installations, {}
-    for each in store.of(build.id, "built", "reused")[:most]:
-        others = (name for name in each.needs if name not in ready)
-        needs = [one for one in store.named(build.id, others) if one.stage != "installed"]
+    store = bot.store.installations
+    ready: dict[str, Installation] = {}
+    for each in store.of(build.id, "built", "reused"):
+        if len(ready) == most:
+            break
+        others = store.named(build.id, (name for name in each.needs if name not in ready))
+        needs = [one for one in others if one.stage not in ("installed", "packed")]
         if lost := next((one for one in needs if not (one.is_open or one.is_staged)), None):
             each.stage = "blocked"
             each.blocked_by = lost.blocked_by or (lost.software or split(lost.easyconfig)).name
@@ -87,19 +104,15 @@ def _ready(bot: Bot, build: Build, most: int | None) -> list[Installation]:
                 block_dependents(bot, build, [each])
         elif not needs:
             ready[each.easyconfig] = each
-    if not ready:  # the end of a dependency's job is still to be read
-        time.sleep(0.2)
     return list(ready.values())
 
 
 def _install(bot: Bot, build: Build, batch: Sequence[Installation]) -> None:
     assert build.staging
     earlier = {name for each in batch for name in each.needs} - {e.easyconfig for e in batch}
-    for each in bot.store.installations.named(build.id, earlier):
-        if not staged.read(each).is_live():
-            raise StaleError(f"What it was built against has changed since: `{each.module}`.")
+    needs = bot.store.installations.named(build.id, earlier)
     _keep_sources(bot, build, batch)
-    installer(bot).install(StagedBuild(build.id, build.staging, batch), build.owner)
+    installer(bot).install(StagedBuild(build.id, build.staging, batch), build.owner, needs=needs)
     record(bot, build, "install", build.owner, [each.module for each in batch])
 
 
@@ -123,16 +136,15 @@ def _keep_sources(bot: Bot, build: Build, batch: Sequence[Installation]) -> None
                 build.deploys.append(Deploy("sources", time.time(), problem=why(error)))
 
 
-def _refuse(
-    bot: Bot, build: Build, batch: Sequence[Installation], error: BotError | OSError
-) -> None:
+def _refuse(bot: Bot, build: Build, batch: Sequence[Installation], error: BotError) -> None:
     log.warning("not installed: %s", error)
-    # A hint would speak of the label.
-    message = error.message if isinstance(error, BotError) else why(error)
     kind = Kind.REPLACED if isinstance(error, StaleError) else Kind.SITE
-    cause = Cause("", kind, story=f"it was built, but not installed. {message}")
-    for each in batch:
-        each.stage, each.cause = "failed", replace(cause, easyconfig=each.easyconfig)
+    # Its hint would speak of the label.
+    cause = Cause("", kind, story=f"it was built, but not installed. {error.message}")
     with bot.store.transaction():
-        bot.store.installations.save(batch)
-        block_dependents(bot, build, batch)
+        now = (bot.store.installations.get(each.id) for each in batch)
+        left = [each for each in now if each.stage in ("built", "reused")]
+        for each in left:
+            each.stage, each.cause = "failed", replace(cause, easyconfig=each.easyconfig)
+        bot.store.installations.save(left)
+        block_dependents(bot, build, left)

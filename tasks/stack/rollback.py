@@ -1,12 +1,13 @@
 """Undo a module's newest installation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tasks.bot import Bot
 from tasks.deploy.install import installer
 from tasks.stack.start import targets_named
-from tools.builder import dependents, undo
+from tools.builder import dependents, mounted, obstacles, undo
 from tools.common.errors import BotError
 from tools.common.text import did_you_mean, first_of
 from tools.model import LogEntry
@@ -19,6 +20,7 @@ class Rollback:
     entry: LogEntry
     # The installed modules that need it.
     needed_by: Sequence[str]
+    force: bool
 
     @property
     def takes_it_away(self) -> bool:
@@ -51,10 +53,10 @@ def planned(
         )
     if len(names := sorted({each.module for each in entries})) > 1:
         raise BotError(f"`{module}` is one of several: {listed(names)}.", "Give its full name.")
-    return [_checked(each, force) for each in entries]
+    return [_planned(bot, each, force) for each in entries]
 
 
-def _checked(entry: LogEntry, force: bool) -> Rollback:
+def _planned(bot: Bot, entry: LogEntry, force: bool) -> Rollback:
     where = f"`{entry.module}` on `{entry.target.node_type}`"
     if entry.action == "pack":
         raise BotError(f"{where} was only packed, so the bot can't undo it.")
@@ -63,21 +65,46 @@ def _checked(entry: LogEntry, force: bool) -> Rollback:
             f"{where} was installed by an earlier release, which kept nothing for a rollback.",
             "Revert the change in git, and run `eessi-bot stack sync`.",
         )
-    try:
+    with _on(entry):
+        mounted.check(bot.store.directory, entry.stack, [str(entry.modulepath)])
         undo.check(entry.module, entry.undo, entry.states)
-    except BotError as error:
-        raise BotError(f"On `{entry.target.node_type}`: {error.message}", error.hint) from None
-    found = Rollback(entry, dependents.needing(entry.modulepath, entry.module))
-    if found.takes_it_away and found.needed_by and not force:
+        return Rollback(entry, _needing(entry, force), force)
+
+
+def _needing(entry: LogEntry, force: bool) -> list[str]:
+    found = dependents.needing(entry.modulepath, entry.module)
+    if found and not (entry.replaces or force):
         raise BotError(
-            f"{where} is needed by {listed(found.needed_by)}, so nothing was rolled back.",
+            f"`{entry.module}` is needed by {listed(found)}, so it was not rolled back.",
             "Roll those back first, or take it from them with `--force`.",
         )
     return found
 
 
 def roll_back(bot: Bot, rollback: Rollback, by: str) -> None:
-    installer(bot).roll_back(rollback.entry, by)
+    entry = rollback.entry
+
+    def check_again() -> None:
+        """A sync, a label or another rollback may have come first."""
+        if not bot.store.stack_log.if_current(entry.id):
+            raise BotError(
+                f"`{entry.module}` has just been installed again or rolled back.",
+                f"`eessi-bot stack log {entry.module}` shows by whom.",
+            )
+        if rollback.takes_it_away and not rollback.force:
+            _needing(entry, force=False)
+
+    with _on(entry):
+        installer(bot).roll_back(entry, by, check_again)
+
+
+@contextmanager
+def _on(entry: LogEntry) -> Iterator[None]:
+    try:
+        yield
+    except BotError as error:
+        hint = error.hint.replace(obstacles.LABEL_AGAIN, "Then run the command again.")
+        raise BotError(f"On `{entry.target.node_type}`: {error.message}", hint) from None
 
 
 def listed(modules: Sequence[str]) -> str:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tools.builder import first_format, mounted, obstacles, staged, tarball, undo
 from tools.builder.journal import Journal, Step
-from tools.builder.staged import Directory, Item, Staged, StagedBuild
+from tools.builder.staged import Directory, Item, Staged, StagedBuild, StaleError
 from tools.common import safe_files, trees
 from tools.common.errors import BotError
-from tools.model import LogEntry
+from tools.model import Installation, LogEntry
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,18 @@ class Installer:
         packed: tarball.Tarball | None = None,
         *,
         only_packs: bool = False,
+        needs: Sequence[Installation] = (),
     ) -> str:
-        """What is there already stays. Returns the tarball's SHA-256."""
+        """What is there already stays. It `needs` those that a sync has installed before.
+        Returns the tarball's SHA-256."""
         if build.staging.test_only:
             raise BotError(f"It was built as a test only, since {build.staging.test_only}.")
         file = self._journal_file(build.staging.installpath)
         with _as_one_sentence(build.staging.installpath), _locked(file):
             self._take_up_before(build.id, file)
             mounted.check(self.state_dir, build.staging.installpath, build.staging.present)
+            if lost := next((each for each in needs if not staged.read(each).is_live()), None):
+                raise StaleError(f"What it was built against has changed since: `{lost.module}`.")
             if build.staging.first_format:
                 everything = first_format.read(build, with_live_ones=bool(packed))
             else:
@@ -61,18 +65,22 @@ class Installer:
                 self._bring_in(build, wanted, journal, file)
         return checksum
 
-    def roll_back(self, entry: LogEntry, by: str) -> None:
+    def roll_back(self, entry: LogEntry, by: str, check: Callable[[], object]) -> None:
+        """`check` can refuse it, at a moment when nothing else is being installed there."""
         assert entry.undo
         file = self._journal_file(entry.stack)
         with _as_one_sentence(entry.stack), _locked(file):
-            self._take_up_before(entry.build_id, file)
+            self._take_up_before(0, file)
+            check()
             undo.check(entry.module, entry.undo, entry.states)
             journal = Journal(build_id=entry.build_id, approved_by=by, undoes=entry.id)
-            undo.describe(journal, entry.undo)
+            undo.describe(journal, entry.undo, replaces=entry.replaces)
+            obstacles.check_rollback(journal)
             with self._carried_out(journal, file):
                 _take_lock(journal, entry.module, entry.undo.lock)
                 undo.copy_back(entry.module, journal, entry.undo)
-        trees.remove(entry.undo.directory)
+                # Copying may have taken long.
+                undo.check(entry.module, entry.undo, entry.states)
 
     def finish_interrupted(self) -> None:
         """Of all stacks, apart from those in which an installation is under way."""
@@ -99,11 +107,13 @@ class Installer:
         items = [(one, item) for one in wanted for item in one.in_order()]
         _describe(journal, wanted, [item for _, item in items])
         journal.kept = kept = self.replaced_dir / journal.token
+        roots = [Path(each) for each in build.staging.roots.values()]
+        roots += [each / build.staging.modules_suffix for each in roots]
         with self._carried_out(journal, file):
             # First, while the stack still shows which directories are new.
             with _as_one_sentence(self.replaced_dir):
                 for number, one in enumerate(wanted):
-                    journal.undos[one.module] = undo.prepare(one, kept / str(number))
+                    journal.undos[one.module] = undo.prepare(one, kept / str(number), roots)
             journal.make_directories()
             for one in wanted:
                 _take_lock(journal, one.module, one.changes.lock)
@@ -145,9 +155,12 @@ class Installer:
                 journal.carry_out()
                 self.on_installed(journal)
             journal.clean_up()
-        except OSError as error:
-            what = (
-                f"An installation stopped before its end, at `{error.filename}`: {error.strerror}"
+        # A BotError is the store's. The journal stays until that has the record.
+        except (OSError, BotError) as error:
+            what = "An installation stopped before its end" + (
+                f", at `{error.filename}`: {error.strerror}"
+                if isinstance(error, OSError)
+                else f". {error.message.rstrip('.')}"
             )
             if not journal.was_interrupted:
                 log.error("%s. Its journal is %s", what, file)
@@ -206,7 +219,7 @@ def _as_one_sentence(place: Path) -> Iterator[None]:
             raise
         what = "is full" if error.errno == errno.ENOSPC else "has reached its quota"
         raise BotError(
-            f"The disk of `{place}` {what}, so an admin has to free space and set the label again."
+            f"The disk of `{place}` {what}, so an admin has to free space.", obstacles.LABEL_AGAIN
         ) from None
 
 

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_ACL = "system.posix_acl_access"
 
 
 # `remove` takes a path away, and `trim` takes lines out of a `.modulerc`.
@@ -61,7 +62,7 @@ class Journal(BaseModel):
     # Of the build's, those that it installs, each with what it takes to undo that.
     modules: list[str] = []
     undos: dict[str, Undo] = {}
-    # It has the copies of what is replaced.
+    # It has the copies of what is replaced, or of what a rollback brings back.
     kept: Path | None = None
     # For a rollback: the id of the entry in the stack's log.
     undoes: int = 0
@@ -145,8 +146,9 @@ class Journal(BaseModel):
                 lock.unlink()
         for directory in {lock.parent for lock in self.locks}:
             trees.remove(directory / owner)
-        if self.kept and not self.is_committed:
-            trees.remove(self.kept)
+        if self.kept and self.is_committed == bool(self.undoes):
+            with suppress(OSError):  # `clean` will try again
+                trees.remove(self.kept)
         made = [each.path for each in self.new_directories]
         for directory in sorted(self.emptied if self.is_committed else made, reverse=True):
             with suppress(OSError):  # somebody else may use it by now
@@ -205,21 +207,46 @@ def _append(step: Step) -> None:
 
 
 def _trim(step: Step) -> None:
+    """The lines go as one block, since Tcl has some, such as `}`, that others need too."""
     if not step.path.exists():
         return
-    ours = {os.fsencode(each) for each in step.lines}
-    lines = step.path.read_bytes().splitlines(keepends=True)
-    left = [each for each in lines if each.rstrip(b"\n") not in ours]
-    if not b"".join(left).strip():
-        step.path.unlink()
-        return
+    present, ours = step.path.read_bytes(), [os.fsencode(each) for each in step.lines]
     # Other lines need the header that came with these.
-    header = [each for each in lines[:1] if each.startswith(b"#%Module") and each not in left]
-    # Not in place, since a crash must not cost other modules their lines.
-    trees.remove(step.draft)
-    shutil.copy2(step.path, step.draft)
-    step.draft.write_bytes(b"".join([*header, *left]))
-    step.draft.replace(step.path)
+    header = ours.pop(0) if ours[0].startswith(b"#%Module") else b""
+    block = b"\n%s\n" % b"\n".join(ours)
+    left = (b"\n%s\n" % present).replace(block, b"\n")[1:-1]
+    if left.strip() in (b"", header):
+        step.path.unlink()
+    elif present.startswith(left):
+        os.truncate(step.path, len(left))
+    else:
+        # Not in place, since a crash must not cost other modules their lines.
+        trees.remove(step.draft)
+        with step.draft.open("wb") as file:
+            file.write(left)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(PermissionError):  # the bot's account may not be in that group
+            os.chown(step.draft, -1, step.path.stat().st_gid)
+        drop_inherited_acl(step.draft, step.path)
+        shutil.copystat(step.path, step.draft)
+        os.utime(step.draft)
+        step.draft.replace(step.path)
+
+
+def drop_inherited_acl(copy: Path, original: Path) -> None:
+    """A new file gets the default ACL of its directory, which the original may not have."""
+    if _has_acl(copy) and not _has_acl(original):
+        os.removexattr(copy, _ACL)
+
+
+def _has_acl(path: Path) -> bool:
+    try:
+        return _ACL in os.listxattr(path, follow_symlinks=False)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return False
 
 
 def _sync(directories: Iterable[Path]) -> None:

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tools.builder import first_format
+from tools.builder.journal import Journal
 from tools.builder.staged import Staged, StagedBuild, StaleError, state_of
 from tools.common import trees
 from tools.common.errors import BotError
 from tools.common.text import first_of
 from tools.model import Staging
 
-ASK_ADMIN = "An admin has to correct that. Then set the label again."
+LABEL_AGAIN = "Then set the label again."
+ASK_ADMIN = f"An admin has to correct that. {LABEL_AGAIN}"
 _MAX_NAMED = 5
 
 
@@ -60,18 +62,27 @@ def _name_of(staging: Staging, path: Path) -> str:
         Path(staging.roots["modules"], staging.modules_suffix),
         *map(Path, staging.roots.values()),
     )
-    top = max((each for each in tops if path.is_relative_to(each)), key=lambda p: len(p.parts))
-    return re.sub(r"\.lua$", "", str(path.relative_to(top)))
+    names = (str(path.relative_to(each)) for each in tops if path.is_relative_to(each))
+    return re.sub(r"\.lua$", "", min(names, key=len, default=str(path)))
 
 
 def _named(modules: Iterable[str]) -> str:
     return first_of([f"`{each}`" for each in sorted(set(modules))], _MAX_NAMED)
 
 
-def _check_permissions(one: Staged) -> None:
-    changes = one.changes
-    paths = [*(item.path for item in changes.items), *changes.removed]
-    for path in (*paths, *([Path(changes.lock)] if changes.lock else [])):
+def check_rollback(journal: Journal) -> None:
+    """A journal that is committed and can't be carried out would stop all installations."""
+    _check_replaceable([each.path for each in journal.steps], journal.locks)
+    for each in journal.changed_directories:
+        if _is_foreign(each.path):
+            raise BotError(f"`{each.path}` belongs to another account.", ASK_ADMIN)
+    for step in journal.steps:
+        if step.how == "trim" and step.path.exists() and not os.access(step.path, os.W_OK):
+            raise BotError(f"The bot's account can't write `{step.path}`.", ASK_ADMIN)
+
+
+def _check_replaceable(paths: Sequence[Path], locks: Sequence[Path]) -> None:
+    for path in (*paths, *locks):
         parent = trees.nearest_directory(path.parent)
         if not os.access(parent, os.W_OK | os.X_OK):
             raise BotError(f"The bot's account can't write in `{parent}`.", ASK_ADMIN)
@@ -79,6 +90,12 @@ def _check_permissions(one: Staged) -> None:
         is_kept = path.parent.stat().st_mode & stat.S_ISVTX and _is_foreign(path.parent)
         if is_kept or not (path.is_symlink() or os.access(path, os.W_OK)):
             raise BotError(f"`{path}` belongs to another account.", ASK_ADMIN)
+
+
+def _check_permissions(one: Staged) -> None:
+    changes = one.changes
+    paths = [*(item.path for item in changes.items), *changes.removed]
+    _check_replaceable(paths, [Path(changes.lock)] if changes.lock else [])
     for each in changes.directories:
         if each.is_changed and _is_foreign(each.path):
             status = each.path.stat()

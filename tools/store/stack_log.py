@@ -48,6 +48,11 @@ class StackLog:
     def if_current(self, entry_id: int) -> LogEntry | None:
         return next(iter(self._select("id = ? AND is_current", entry_id)), None)
 
+    def installation_of(self, stack: Path, module: str) -> LogEntry | None:
+        """The one that the stack has now."""
+        condition = f"stack = ? AND module = ? AND is_current AND {_IS_INSTALLATION}"
+        return next(iter(self._select(condition, str(stack), module)), None)
+
     def current(self, stack: Path) -> list[LogEntry]:
         return self._select("stack = ? AND is_current", str(stack))
 

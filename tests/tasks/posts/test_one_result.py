@@ -2,6 +2,8 @@
 
 import pytest
 
+from tasks.deploy.install import install
+from tasks.intake.events import event_queue
 from tests.support.easystacks import listing
 from tools.builder.install import Installer
 from tools.builder.staged import StaleError
@@ -149,15 +151,42 @@ def test_installed_is_said_everywhere_and_only_once(two, installs):
     assert {each.live.by for each in two.store.installations.of(1)} == {"alice"}
 
 
-def test_a_build_that_can_no_longer_be_installed_is_missing(two, installs):
+def finish_rebuild(bench):
+    bench.go()
+    bench.write_survey({"App": []})
+    bench.end(bench.live[""])
+    bench.go()
+    bench.finish("App")
+    bench.run(event_queue(bench.bot, ("labeled",)))
+
+
+def test_a_build_that_no_longer_fits_is_built_again_three_times_and_then_missing(two, installs):
     build(two, "za")
-    installs.append(StaleError("The live stack has changed since the build."))
+    installs += [StaleError("The live stack has changed since the build.")] * 4
+    two.label()
+    assert two.results == ["failed", "waiting"]
+
+    for _ in range(3):
+        finish_rebuild(two)
+
+    assert two.results == ["failed"] * 4 and two.statuses["za/default"][0] == "failure"
+    assert OFFER not in comment_of(two, 3) and "`bot: retry for:arch=za`" in comment_of(two, 3)
+    two.submit("bot: build only:missing")
+    assert [each.target.arch for each in two.builds[4:]] == ["za", "zb"]
+
+
+def test_an_event_that_is_handled_again_starts_one_rebuild(two, installs):
+    build(two, "za")
+    as_it_was = two.build
+    installs += [*[StaleError("It has changed.")] * 2, BotError("Somebody holds the lock.")]
     two.label()
 
-    assert two.results == ["failed"] and two.statuses["za/default"][0] == "failure"
-    assert OFFER not in comment_of(two, 0) and "`bot: retry for:arch=za`" in comment_of(two, 0)
-    two.submit("bot: build only:missing")
-    assert [each.target.arch for each in two.builds[1:]] == ["za", "zb"]
+    for _ in range(2):
+        assert "builds again" in install(two.bot, two.store.inbox.find("2"), as_it_was)
+
+    assert two.results == ["failed", "waiting"]
+    finish_rebuild(two)
+    assert installs == [two.build.id]
 
 
 def test_a_refusal_that_an_admin_can_end_leaves_the_build_good(two, installs):

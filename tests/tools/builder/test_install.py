@@ -170,9 +170,10 @@ def test_a_change_since_the_build_is_refused(tmp_path, change, said):
 def test_it_holds_easybuilds_lock_while_it_copies(tmp_path, monkeypatch):
     stack, seen, copy = Stack(tmp_path), [], staged.copy
 
-    def watched(*paths):
-        seen.append([(stack.live / f"software/.locks/{n}.lock").exists() for n in NAMES])
-        return copy(*paths)
+    def watched(source, destination, inherits):
+        if destination:
+            seen.append([(stack.live / f"software/.locks/{n}.lock").exists() for n in NAMES])
+        return copy(source, destination, inherits)
 
     monkeypatch.setattr(staged, "copy", watched)
     stack.install()
@@ -221,8 +222,8 @@ def test_a_full_disk_gets_one_sentence_and_leaves_nothing(tmp_path, monkeypatch)
         stack.install()
 
     assert str(refusal.value) == (
-        f"The disk of `{stack.live}` is full, so an admin has to free space "
-        "and set the label again."
+        f"The disk of `{stack.live}` is full, so an admin has to free space.\n"
+        "Then set the label again."
     )
     assert stack.everything() == before
 
