@@ -6,6 +6,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from eessi_bot import list_records
+from tasks.bot import Bot
+from tasks.stack.log import entries
 from tests.released.kept import CONFIG, RELEASES, database, query
 from tools.comments.job_comment import job_comment
 from tools.model import PullRef
@@ -69,6 +71,25 @@ def test_every_build_still_makes_its_comment(kept, tmp_path):
     assert len(graphs) == (kept.name != "1.0.0")
     for graph in graphs:
         assert "2 built" in graph and "|installed|" in graph and "installs it" not in graph
+
+
+def test_the_stacks_log_has_what_was_installed(kept, tmp_path):
+    path, store = restored(kept, "bot", tmp_path), Store(tmp_path)
+    bot = Bot(lambda: CONFIG, store, None, None)
+    builds = [store.builds.get(number) for (number,) in query(path, "SELECT id FROM builds")]
+    installed = [
+        (one.module, build.source.head_sha, build.pr, build.owner, one.live.by, one.live.at)
+        for build in builds
+        if build.is_deployed("install")
+        for one in store.installations.of(build.id)
+    ]
+
+    log = list(entries(bot, "", ["zen4"], "", ""))
+
+    found = [(e.module, e.commit, e.pull, e.requested_by, e.approved_by, e.at) for e in log]
+    assert found == installed[::-1] and len(log) == (0 if kept.name == "1.0.0" else 2)
+    for each in log:
+        assert each.approved_by and each in store.stack_log.current(each.stack)
 
 
 def test_events_posts_and_measurements_are_read(kept, tmp_path):
