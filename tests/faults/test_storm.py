@@ -11,9 +11,9 @@ from tests.support.storm import Storm
 
 KIND = os.environ.get("STORM", "short")
 SIZES = {
-    "short": {"commands": 20, "graphs": 1, "kills": 10, "faults": 10},
-    "paced": {"commands": 60, "graphs": 2, "kills": 30, "faults": 26},
-    "long": {"commands": 1000, "graphs": 20, "kills": 260, "faults": 130},
+    "short": {"commands": 20, "graphs": 1, "syncs": 1, "kills": 10, "faults": 10},
+    "paced": {"commands": 60, "graphs": 2, "syncs": 2, "kills": 30, "faults": 26},
+    "long": {"commands": 1000, "graphs": 20, "syncs": 5, "kills": 260, "faults": 130},
 }
 
 
@@ -38,3 +38,4 @@ def test_nothing_is_lost_doubled_or_left_held(site):
     assert broken == []
     assert storm.tally["deaths"] >= (200 if KIND == "long" else 5)
     assert storm.tally["kills during an installation"]
+    assert storm.tally["kills during a sync's installation"] and storm.tally["kills of a rollback"]

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from functools import partial
 
-from tests.support.graph_storm import Graphs
+from tests.support.graph_storm import Graphs, Syncs
 from tests.support.services import free_ports
 from tests.support.site import SCRIPTED, node_types
 
@@ -86,13 +86,17 @@ class Storm:
             self._faults += [self._requeue]
             self._faults += [partial(self._stop_daemon, each) for each in ("slurmctld", "slurmdbd")]
 
-    def run(self, commands, graphs, kills, faults):
+    def run(self, commands, graphs, syncs, kills, faults):
         self._graphs = Graphs(self.site, graphs, lambda: self._bot.kill())
+        self._syncs = Syncs(self.site, syncs, lambda: self._bot.kill(), self.tally)
         events = [self._command] * commands + [self._graphs.ask] * graphs
         # In turn rather than by chance, so that even a short storm has every kind.
         events += [self._kills[n % len(self._kills)] for n in range(kills)]
         events += [self._faults[n % len(self._faults)] for n in range(faults)]
         self.random.shuffle(events)
+        # Evenly from the start, so that the storm does not have to wait for the last one.
+        for number in range(syncs):
+            events.insert(number * len(events) // syncs, self._syncs.ask)
         self._keep_up(lambda: " polled " in self.site.log)
         self._prs = [
             self._repo.open_pr({"work.sh": f"sleep {number % 3}\n"})
@@ -110,7 +114,8 @@ class Storm:
 
     def check(self):
         """The first few ways in which the promise was broken."""
-        job_ids, broken = self._graphs.check(), self._graphs.broken
+        job_ids = self._graphs.check() | self._syncs.check()
+        broken = self._graphs.broken + self._syncs.broken
         self.tally["kills during an installation"] = self._graphs.kills
         for pr, command, targets in self.expected:
             comments = self.site.job_comments(pr)
@@ -204,7 +209,7 @@ class Storm:
             (SELECT count(*) FROM builds WHERE NOT is_open AND repo = 'centre/stack')"""
         )
         is_busy = unfinished or self._stopped_daemons or not self._are_graphs_done
-        return not is_busy and finished >= self.tally["targets"]
+        return not is_busy and self._syncs.are_done and finished >= self.tally["targets"]
 
     def _jobs_in_accounting(self):
         listed = self.site.slurm.run("sacct", "-nXPD", "-S", "now-1day", "-o", "JobID,WorkDir")
