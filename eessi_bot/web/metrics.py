@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
+from typing import get_args
 
 from flask import Blueprint, Response
 from prometheus_client import generate_latest
@@ -17,10 +18,12 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from tasks.site.targets import native_targets
 from tools.common import meters
 from tools.common.errors import BotError
 from tools.config.model import Config
-from tools.model import JobState, Result
+from tools.model import JobState, Result, StackState
+from tools.store import stack_queries
 from tools.store.store import Store
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -57,6 +60,7 @@ class _StoreCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _present_state(self._store, self._config().deploycfg.require_tests)
+        yield from _stacks(self._store, self._config())
         stored = self._store.metrics.meters()
         yield from _outside_systems(stored)
         for name, meaning in _LATENCIES.items():
@@ -82,6 +86,31 @@ def _present_state(store: Store, require_tests: bool) -> Iterator[Metric]:
     for state in JobState:
         jobs.add_metric([state.value], figures.jobs_in(state))
     yield jobs
+
+
+def _stacks(store: Store, config: Config) -> Iterator[Metric]:
+    failed = store.metrics.failed_follow_ups()
+    yield _gauge("after_install_failed", "Builds whose `after_install` has failed.", failed)
+    try:
+        targets = native_targets(config, config.node_types)
+    except BotError:  # a mistake in repos.cfg must not take the other metrics away
+        return
+    labels = ["repo", "branch", "target", "repo_id"]
+    modules = GaugeMetricFamily(
+        "eessi_bot_stack_modules", "The rows of `stack status`.", labels=[*labels, "state"]
+    )
+    compared = GaugeMetricFamily(
+        "eessi_bot_stack_compared_timestamp_seconds",
+        "When the target was last compared with the branch.",
+        labels=labels,
+    )
+    for view in stack_queries.views_of(store.stack_views.all(), targets):
+        values = [view.origin.repo, view.origin.branch, view.target.node_type, view.target.repo_id]
+        counts = stack_queries.counts(store.database, view)
+        for state in get_args(StackState):
+            modules.add_metric([*values, state], counts.get(state, 0))
+        compared.add_metric(values, view.at)
+    yield from (modules, compared)
 
 
 def _outside_systems(stored: Stored) -> Iterator[Metric]:

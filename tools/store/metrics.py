@@ -39,6 +39,11 @@ class Metrics:
     def failed_events(self) -> int:
         return int(self._database.query("SELECT count(*) FROM events WHERE state = 'failed'")[0][0])
 
+    def failed_follow_ups(self) -> int:
+        """Those of one build run as one."""
+        query = "SELECT count(DISTINCT build) FROM follow_ups WHERE problem != ''"
+        return int(self._database.query(query)[0][0])
+
     def oldest_waiting_event(self) -> float | None:
         """When it was received."""
         query = "SELECT min(received_at) FROM events WHERE state = 'waiting'"

@@ -164,10 +164,10 @@ class Overview(Tables):
         return [(origin_in(row), row["directory"]) for row in rows]
 
     def repositories(self) -> list[str]:
-        return self._distinct("builds", "repo")
+        return self.distinct("builds", "repo")
 
     def node_types(self) -> list[str]:
-        return self._distinct("listings", "node_type")
+        return self.distinct("listings", "node_type")
 
     def totals(self, start: float, end: float, wanted: Filter) -> list[Totals]:
         condition, values = self.condition_of(wanted)
@@ -224,7 +224,7 @@ class Overview(Tables):
         rows = self.query("SELECT since, reason FROM pause")
         return Paused(*rows[0]) if rows else None
 
-    def _distinct(self, table: str, column: str) -> list[str]:
+    def distinct(self, table: str, column: str) -> list[str]:
         """Hops through the column's index, where DISTINCT may read all of it."""
         found = [""]
         while following := self.query(

@@ -101,7 +101,9 @@ def add_build_pages(
 
 
 def _task_of(job: Job) -> str:
-    return "Finds what is missing" if job.work.only_surveys else names(job.work.easyconfigs)
+    if job.work.only_surveys:
+        return "Finds what is missing"
+    return names(job.work.easyconfigs) or "Finds what is missing, and builds it"
 
 
 def _of_log(config: Config, job: Job | None) -> dict[str, object]:

@@ -3,6 +3,7 @@
 import html
 import os
 import re
+import shlex
 import time
 from collections.abc import Callable
 from typing import Any
@@ -68,13 +69,24 @@ def shown_state(records: Records, require_tests: bool) -> str:
         return "ended"
     if build.report and build.report.ended_as is Result.BUILT and build.report.have_tests_failed:
         return "tests failed"
-    return "installed" if build.is_deployed("install") else build.result(require_tests)
+    if build.refused_install and build.refused_install.is_rebuilt:
+        return "superseded"
+    result = build.result(require_tests)
+    # A sync installs as it goes, also if it then fails.
+    if not build.is_deployed("install", "pack") or (build.sync and result is not Result.BUILT):
+        return result
+    if undone := len(set(build.rolled_back)):
+        return "partly rolled back" if undone < sum(records.counts.values()) else "rolled back"
+    return "installed" if build.is_deployed("install") else "packed"
 
 
 def title_of(records: Records) -> str:
     """A graph has many jobs, so it goes by its own number."""
-    is_one_job = records.job.ref and not records.build.staging
-    return f"Job {records.job.name}" if is_one_job else f"Build {records.build.id}"
+    build = records.build
+    if build.purpose:
+        return f"Build {build.id} ({'comparison' if build.only_compares else build.purpose.kind})"
+    is_one_job = records.job.ref and not build.staging
+    return f"Job {records.job.name}" if is_one_job else f"Build {build.id}"
 
 
 def without_markup(markdown: str) -> str:
@@ -95,6 +107,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "core_hours": lambda core_s: amount(core_s / HOUR_S),
     "gib_hours": lambda byte_s: amount(byte_s / units.GIB / HOUR_S),
     "software": lambda easyconfig: visible(clipped(easyconfig, 200)).removesuffix(".eb"),
+    "shell_words": shlex.join,
     "headline": headline,
     "title_of": title_of,
     "shown_state": shown_state,

@@ -25,6 +25,8 @@ class Moment:
 def moments(config: Config, records: Records) -> list[Moment]:
     first = Row(records.build.created_at, "requested", "")
     rows = [first, *rows_of(config, records)]
+    if records.build.sync:  # it installs before it ends
+        rows[1:] = sorted(rows[1:], key=lambda row: row.at)
     return [
         Moment(row.at, max(0, row.at - last.at), row.status, _lines(row.text))
         for last, row in zip([first, *rows], rows, strict=False)

@@ -2,22 +2,22 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlencode
 
 from flask import Blueprint, abort, render_template, request, url_for
 
 from eessi_bot.web.dashboard import trends
 from eessi_bot.web.dashboard.build_pages import add_build_pages
+from eessi_bot.web.dashboard.query import PAGE_SIZE, here, number, paging
+from eessi_bot.web.dashboard.stack_pages import add_stack_pages
 from tools.config.model import Config
 from tools.model import UNDER_WAY, Build, Origin, PullRef, Result
 from tools.store import findings
-from tools.store.overview import Filter, Overview, Trouble
+from tools.store.overview import Filter, Overview
 
-PAGE_SIZE = 50
 _QUEUE_SHOWN = 15
 _OVER = tuple(each for each in Result if each not in (*UNDER_WAY, Result.COMPARED))
 _STATES = {"under way": UNDER_WAY, "over": _OVER} | {each.value: (each,) for each in Result}
@@ -30,12 +30,13 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
         return Overview(state_dir, config().deploycfg.require_tests)
 
     add_build_pages(routes, config, opened)
+    add_stack_pages(routes, config, opened)
 
     @routes.get("/")
     def builds() -> str:
         wanted, before, require_tests = (
             _filter(),
-            _number("before"),
+            number("before"),
             config().deploycfg.require_tests,
         )
         queue: list[Build] = []
@@ -47,7 +48,7 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
             return render_template(
                 "builds.html",
                 queue=list(map(store.records, queue[:_QUEUE_SHOWN])),
-                whole_queue=len(queue) > _QUEUE_SHOWN and _here(state="under way"),
+                whole_queue=len(queue) > _QUEUE_SHOWN and here(state="under way"),
                 builds=list(map(store.records, found[:PAGE_SIZE])),
                 is_filtered=wanted != Filter(),
                 counts=store.listings.counts(require_tests, *UNDER_WAY),
@@ -56,7 +57,7 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
                 states=list(_STATES),
                 repositories=store.repositories(),
                 node_types=store.node_types(),
-                **_paging(found),
+                **paging(found),
             )
 
     @routes.get("/efficiency")
@@ -77,14 +78,14 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
     @routes.get("/events")
     def events() -> str:
         with opened() as store:
-            found = store.troubles(PAGE_SIZE + 1, _number("before"))
+            found = store.troubles(PAGE_SIZE + 1, number("before"))
             return render_template(
                 "events.html",
                 troubles=found[:PAGE_SIZE],
                 refusals=findings.refusals(store, PAGE_SIZE),
                 posts=findings.failed_posts(store, PAGE_SIZE),
                 link=partial(_on_the_forge, config()),
-                **_paging(found),
+                **paging(found),
             )
 
     return routes
@@ -107,28 +108,7 @@ def _filter() -> Filter:
     return Filter(
         _STATES.get(state, ()),
         request.args.get("repo", ""),
-        _number("pr"),
+        number("pr"),
         request.args.get("node", ""),
         request.args.get("q", "").strip(),
     )
-
-
-def _number(name: str) -> int | None:
-    text = request.args.get(name, "").strip().removeprefix("#")
-    if text and not re.fullmatch(r"[0-9]{1,18}", text):
-        abort(400, f"`{name}` should be a number.")
-    return int(text) if text else None
-
-
-def _paging(found: Sequence[Build | Trouble]) -> dict[str, str]:
-    """By id, so that a page neither shifts when builds arrive nor slows down with its depth."""
-    return {
-        "older": _here(before=str(found[PAGE_SIZE - 1].id)) if len(found) > PAGE_SIZE else "",
-        "newest": _here() if request.args.get("before") else "",
-    }
-
-
-def _here(**changes: str) -> str:
-    kept = {name: request.args.get(name) for name in ("q", "state", "repo", "pr", "node")}
-    query = urlencode({name: value for name, value in (kept | changes).items() if value})
-    return url_for(request.endpoint or "") + (query and f"?{query}")

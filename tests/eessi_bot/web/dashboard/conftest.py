@@ -1,10 +1,25 @@
+import json
+import time
+
 import pytest
 
 from eessi_bot.web.dashboard.access import Access
 from eessi_bot.web.dashboard.app import create_app
+from tasks.site.targets import native_target
 from tests.support.records import add_build
 from tools.config.load import ConfigFile
-from tools.model import Change, FinalReport, JobRef, PullRef, Source, Target
+from tools.model import (
+    BranchRef,
+    Change,
+    FinalReport,
+    JobRef,
+    LogEntry,
+    PullRef,
+    Source,
+    StackRow,
+    StackView,
+    Target,
+)
 from tools.store.store import Store
 
 _CONFIG = """[github]
@@ -15,8 +30,9 @@ command_permission = alice
 [buildenv]
 jobs_base_dir = jobs
 [architecturetargets]
-node_type_map = {"zen4": {"cpu_subdir": "x86_64/amd/zen4"}}
+node_type_map = %s
 """
+_MAIN, _PULL = BranchRef("centre/stack", "main"), PullRef("centre/stack", 7)
 
 
 class Dashboard:
@@ -24,7 +40,7 @@ class Dashboard:
 
     def __init__(self, directory):
         self.directory, self.config_path = directory, directory / "app.cfg"
-        self.config_path.write_text(_CONFIG)
+        self.has_node_types("zen4")
         self.config = ConfigFile(self.config_path)
         self.store = Store(self.config().state_dir)
         self.app = create_app(self.config, self.store.directory)
@@ -50,6 +66,30 @@ class Dashboard:
         )
         job.directory.mkdir(parents=True)
         return job
+
+    def has_node_types(self, *names):
+        nodes = {name: {"cpu_subdir": f"x86_64/amd/{name}"} for name in names}
+        self.config_path.write_text(_CONFIG % json.dumps(nodes))
+
+    def compare(self, node, states, origin=_MAIN, at=None):
+        """By name: a state, or what follows the module in a `StackRow`."""
+        target = native_target(self.config(), node)
+        view = StackView(origin, target, self.directory / node, "c" * 40, at or time.time(), 1)
+        rows = [
+            StackRow(f"{name}-1.eb", f"{name}/1", *((e, "", True) if isinstance(e, str) else e))
+            for name, e in states.items()
+        ]
+        self.store.stack_views.replace(view, rows)
+
+    def log(self, node, module, action="install", origin=_PULL, by="alice", **more):
+        stack, target = self.directory / node, native_target(self.config(), node)
+        entry = LogEntry(
+            *(time.time(), action, stack, stack / "modules/all", module, "x.eb", target, origin),
+            *("d" * 40, 1, by, "bob"),
+            **more,
+        )
+        self.store.stack_log.add([entry])
+        return entry
 
     def text(self, path):
         response = self.client.get(path)

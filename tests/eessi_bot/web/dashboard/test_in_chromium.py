@@ -1,5 +1,6 @@
 import threading
 import time
+from urllib.parse import quote
 
 import pytest
 from werkzeug.serving import make_server
@@ -7,6 +8,7 @@ from werkzeug.serving import make_server
 from tests.support.browser import browser
 from tools.forge.events import Commented
 from tools.model import (
+    BranchRef,
     Cause,
     EasyconfigUsage,
     Excerpt,
@@ -52,6 +54,15 @@ def url(dashboard):
     dashboard.add(state=JobState.QUEUED, report=None, easyconfigs=["zlib-1.3.eb"])
     dashboard.store.inbox.add("a", Commented(PullRef("centre/stack", 7), "alice", 1, MARKUP, 0))
     dashboard.store.inbox.set_aside(dashboard.store.inbox.find("a"), MARKUP)
+    nodes = [f"a-node-type-{number}" for number in range(14)]
+    dashboard.has_node_types(*nodes)
+    branch = BranchRef("centre/stack", MARKUP)
+    for node in nodes:
+        zlib = "missing" if node == nodes[3] else "installed"
+        dashboard.compare(node, {MARKUP: ("outdated", MARKUP, True), "zlib": zlib}, branch)
+    dashboard.compare(nodes[0], {})
+    dashboard.log(nodes[0], MARKUP, origin=branch, by=MARKUP)
+    dashboard.log(nodes[0], "zlib/1")
     server = make_server("127.0.0.1", 0, dashboard.app, threaded=True)
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     yield f"http://127.0.0.1:{server.port}"
@@ -61,7 +72,10 @@ def url(dashboard):
 def test_markup_stays_text_and_every_page_fits_a_phone(chromium, dashboard, url):
     page, complaints = chromium.page(f"{url}/?token={dashboard.token}", width=320), []
     page.on("console", lambda message: complaints.append(message.text))
-    for path in ("/", "/efficiency", "/events", "/builds/1/jobs/0", "/builds/1"):
+    for path in (
+        *("/", "/stack", "/stack/log", f"/stack/log?module={quote(MARKUP)}"),
+        *("/efficiency", "/events", "/builds/1/jobs/0", "/builds/1"),
+    ):
         page.goto(url + path)
         assert MARKUP in page.inner_text("main")
         assert page.locator(".injected, script, [href^=javascript]").count() == 0
@@ -69,8 +83,9 @@ def test_markup_stays_text_and_every_page_fits_a_phone(chromium, dashboard, url)
     for place in (".facts", "#log", "#easyconfigs"):
         assert MARKUP[:99] in page.inner_text(place)
     page.set_viewport_size({"width": 920, "height": 600})
-    page.goto(f"{url}/efficiency")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 920
+    for path in ("/efficiency", "/stack", "/stack/log"):
+        page.goto(url + path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 920, path
     assert chromium.dialogs == chromium.outside_requests == []
     assert [each for each in complaints if "Content Security Policy" in each] == []
 
@@ -98,3 +113,18 @@ def test_a_build_is_found_and_opened_by_keyboard_without_scripts(chromium, dashb
     page.keyboard.press("Enter")
     page.wait_for_url("**/builds/2")
     assert "Waiting for a node" in page.inner_text("main")
+
+
+def test_a_phone_names_the_targets_with_a_gap_and_leads_to_the_history(chromium, dashboard, url):
+    page = chromium.page(f"{url}/?token={dashboard.token}", width=320, java_script_enabled=False)
+    page.click("nav >> text=Stack")
+    page.fill("[name=q]", "zlib")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/stack?q=zlib*")
+
+    shown = " ".join(page.inner_text(".matrix tbody").split())
+    assert shown == "zlib-1 ✕ missing on a-node-type-3 ✓ installed on 13 of 14"
+    page.set_viewport_size({"width": 1280, "height": 600})
+    assert page.locator(".matrix td:visible b").all_inner_texts() == [*"✓✓✓✕", *"✓" * 10]
+    page.click(".matrix tbody th a")
+    assert "centre/stack#7" in page.inner_text("#history")
