@@ -38,11 +38,15 @@ def add_build_pages(
             records = store.records(stored(store, build_id), _MAX_ROWS)
             build = records.build
             jobs = store.jobs.of(build_id) if build.staging else []
-            is_last = is_newest(build, store.builds.of(build.origin))
+            others = store.builds.of(build.origin)
+        is_last = is_newest(build, others)
+        later = (e for e in others if e.rebuild and e.id > build.id and e.target == build.target)
+        is_superseded = build.refused_install and build.refused_install.is_rebuilt
         return render_template(
             "build.html",
             records=records,
             view=view_of(config(), records, is_newest=is_last),
+            rebuild=next(later, None) if is_superseded else None,
             moments=moments(config(), records),
             jobs=[(each, _task_of(each), job_headline(each)) for each in jobs[:_MAX_ROWS]],
             has_plot=job_files.plot(records) is not None,

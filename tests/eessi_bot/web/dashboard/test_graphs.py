@@ -41,6 +41,8 @@ def test_its_page_has_what_is_blocked_and_leads_to_the_failed_log(failed):
     assert "no luck" in failed.page(re.search(r'"([^"]*easyconfig=Left)">log', page)[1])
     assert failed.page("/builds/1/log").startswith("===== The output of Left")
     assert "Not needed" in failed.page("/builds/1/jobs/4")
+    failed.store.jobs.of(1)[2].files.output.write_text("the job's own words")
+    assert 'easyconfig=Left">The whole log' in failed.page("/builds/1/jobs/2")
 
 
 def test_events_has_what_came_to_nothing(failed):
