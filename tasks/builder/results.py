@@ -88,12 +88,22 @@ def store_settled(
     bot: Bot, build: Build, job: Job, own: Sequence[Installation], again: Sequence[Installation]
 ) -> None:
     """Call it inside a transaction. Each of `again` gets a job of its own."""
+    _keep_installers_word(bot, own)
     _save(bot, build, own)
     if again and len(own) > 1:
         block_anew(bot, build)
     for each in bot.store.installations.named(build.id, [one.easyconfig for one in again]):
         if each.stage == "waiting" and job.report:
             add_job_for(bot, build, [each], attempt=job.report.retry)
+
+
+def _keep_installers_word(bot: Bot, installations: Sequence[Installation]) -> None:
+    """A sync may have installed or refused what is built while its job went on."""
+    for each in (each for each in installations if each.stage == "built"):
+        now = bot.store.installations.get(each.id)
+        if now.digest and not now.is_open:
+            each.stage, each.live = now.stage, now.live
+            each.cause, each.blocked_by = now.cause, now.blocked_by
 
 
 def _save(bot: Bot, build: Build, installations: Sequence[Installation]) -> None:

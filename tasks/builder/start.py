@@ -10,7 +10,7 @@ from tasks.builder.survey import queue_wait_s
 from tasks.jobs.options import all_options, of_node_type
 from tasks.site.changes import question_for
 from tasks.site.confinement import hidden_from_jobs
-from tasks.site.installed import what_is_known, without_repeats
+from tasks.site.installed import stack_of, what_is_known, without_repeats
 from tools.builder import grouping, mounted, target_options
 from tools.builder.staging import LOGS, make, origin_directory
 from tools.common import trees
@@ -113,7 +113,7 @@ def entries_of(bot: Bot, build: Build) -> Entries:
 def entries_in(bot: Bot, repo: str, source: Source, target: Target) -> Entries:
     """Of a change."""
     options = bot.config().easybuild_for(target).options
-    return entries_for(question_for(bot, repo, source, target), target.repo_id, options)
+    return entries_for(question_for(bot, repo, source, target), target, options)
 
 
 def check_buildable(bot: Bot, build: Build, entries: Entries) -> None:
@@ -126,7 +126,10 @@ def check_buildable(bot: Bot, build: Build, entries: Entries) -> None:
         raise BotError(f"It changes over {_MAX_FILES:,} files.", "Split the pull request.")
     if problems := [e.problem for e in entries.asked_for if e.problem and not build.sync]:
         raise BotError(" ".join(problems[:_MAX_PROBLEMS]))
-    if not (entries.asked_for or entries.touched or build.sync):
+    # It may have taken back what its label has installed.
+    installed = bot.store.stack_log.current(stack_of(bot, build.target))
+    has_installed = any(e.origin == build.origin and e.action != "rollback" for e in installed)
+    if not (entries.asked_for or entries.touched or build.sync or has_installed):
         raise NothingToBuildError("It changes no entry, and no file that goes into a build.")
     _check_target(bot, build, entries)
 

@@ -11,7 +11,7 @@ from tasks.analysis.usage import Measured
 from tasks.jobs.ending import why_refused
 from tasks.site.overrides import check_overrides
 from tools import container
-from tools.comments.commands import command_for
+from tools.comments.commands import command_to_repeat
 from tools.common.errors import BotError
 from tools.config.model import Config
 from tools.easybuild.software import software_of
@@ -54,7 +54,7 @@ STEPS_BY_KIND: dict[Kind | None, tuple[str, str]] = {
 def _after_compiler_kill(
     config: Config, build: Build, job: Job, report: FinalReport, most: Callable[[], Limits]
 ) -> str:
-    retry, usage = command_for(build.target, "retry"), report.usage
+    retry, usage = command_to_repeat(build), report.usage
     fewer = "fewer parallel jobs, such as the entry's option `parallel: 4`"
     option = usage and doubled(usage, Ending.OUT_OF_MEMORY, most())
     if not option:
@@ -116,7 +116,7 @@ def next_step(
     config: Config, build: Build, job: Job, report: FinalReport, most: Callable[[], Limits]
 ) -> str:
     """`most` asks the scheduler, so it is called only where needed."""
-    usage, retry = report.usage, command_for(build.target, "retry")
+    usage, retry = report.usage, command_to_repeat(build)
     again = f"`{retry}` builds it again."
     if report.verdict == "SUCCESS":
         return ""
@@ -176,7 +176,7 @@ def how_to_ask(
     options = list(causes)
     with suppress(BotError):
         check_overrides(config.buildenv, Overrides(submit_args=tuple(options)))
-        if command:
+        if command and not build.sync:
             arguments = " ".join(f"submit_args:{each}" for each in options)
             return f"Ask for that with `{command} {arguments}`."
     written = " ".join(options)

@@ -1,6 +1,7 @@
 """The `bot:` commands in a comment, and their arguments."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from tools.common.errors import BotError
 from tools.common.text import did_you_mean
 from tools.config.repos import DEFAULT_ID
 from tools.config.sections import PATH_OF_NAMES
-from tools.model import Target
+from tools.model import BranchRef, Build, Target
 
 ARGUMENT_HELP = {
     "for:arch=A[,accel=G]": "what to build for, literally",
@@ -159,6 +160,15 @@ def command_for(target: Target, name: str = "build") -> str:
     on = "" if node == wanted else f" on:{node}"
     repository = "" if target.repo_id == DEFAULT_ID else f" repo:{target.repo_id}"
     return f"bot: {name}{on} for:{wanted}{repository}"
+
+
+def command_to_repeat(build: Build, name: str = "retry") -> str:
+    """A sync has no pull request to comment on."""
+    if not isinstance(build.origin, BranchRef):
+        return command_for(build.target, name)
+    where = "--repo", build.origin.repo, "--branch", build.origin.branch
+    verb = "status" if build.only_compares else "sync"
+    return shlex.join(["eessi-bot", "stack", verb, *where, "--target", build.target.node_type])
 
 
 def _fenced_or_hidden(body: str) -> Iterator[int]:

@@ -109,6 +109,11 @@ def _under_way(records: Records) -> Headline:
 def _while_under_way(records: Records) -> str:
     job = records.held_up or records.job
     progress, named = None if job.cancel else job.progress, f"jobid:{job.name}"
+    if progress and records.build.sync:
+        if progress.needs_admin:
+            return "Release it, or stop the sync with `eessi-bot stack cancel`."
+        is_stuck = progress.hopeless or (progress.is_stalled and not job.report)
+        return "`eessi-bot stack cancel` stops the sync." if is_stuck else ""
     if progress and progress.is_stalled and not job.report:
         return f"`bot: log {named}` shows the end of its log, and `bot: cancel {named}` stops it."
     if progress and progress.needs_admin:

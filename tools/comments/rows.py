@@ -58,6 +58,8 @@ def _of_graph(records: Records, report: Report) -> tuple[str, str]:
     """Other bots look for the words SUCCESS and FAILURE."""
     if not records.job.ref:
         return "", ""
+    if report.ended_as is Result.COMPARED:
+        return "The stack was compared with the branch.", ""
     verdict = "✅ SUCCESS" if report.ended_as in PASSED else "❌ FAILURE"
     details = prose(counted(records.counts) or "Nothing was built")
     finished = f"<details><summary>{verdict}</summary>{details}.</details>"

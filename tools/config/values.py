@@ -90,7 +90,8 @@ def is_listed(login: str, logins: Iterable[str]) -> bool:
 
 def split_quoted(text: str) -> list[str]:
     try:
-        return shlex.split(text)
+        # As in a shell, a backslash at the end of a line only joins it with the next.
+        return shlex.split(text.replace("\\\n", " "))
     except ValueError as error:
         raise ValueError("a quote is not closed") from error
 

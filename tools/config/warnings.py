@@ -77,8 +77,9 @@ def _warning_about_line(section: str, key: str, text: str, continues: bool) -> s
         for word in text.replace(",", " ").split():
             if not _LOGIN.fullmatch(word):
                 return f"`{word}` can't be a login; write logins without quotes or `@`"
-    if key in ("slurm_params", "node_type_map", "arch_target_map") or key.endswith("_command"):
-        arguments = text.partition(" ")[2] if key.endswith("_command") else text
+    is_command = key.endswith("_command") or key == "after_install"
+    if is_command or key in ("slurm_params", "node_type_map", "arch_target_map"):
+        arguments = text.partition(" ")[2] if is_command and not continues else text
         if variable := re.search(r"\$\{?\w+\}?", re.sub(r"'[^']*'", "", arguments)):
             return f"`{variable[0]}` is passed on as written, since no shell runs; write its value"
     return None

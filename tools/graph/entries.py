@@ -22,15 +22,14 @@ _MAX_NAMED = 3
 
 
 @lru_cache(maxsize=32)
-def entries_for(question: Question, repo_id: str, site_options: tuple[str, ...]) -> Entries:
-    return call_in_child(_entries, question, repo_id, site_options)
+def entries_for(question: Question, target: Target, site_options: tuple[str, ...]) -> Entries:
+    return call_in_child(_entries, question, target, site_options)
 
 
-def _entries(question: Question, repo_id: str, site_options: Sequence[str]) -> Entries:
+def _entries(question: Question, target: Target, site_options: Sequence[str]) -> Entries:
     revision = question.revision()
     if revision.has_easystacks:
-        scope = next((e for e in question.scopes if e.repo_id == repo_id), Scope(repo_id))
-        entries = _of_easystacks(revision, scope, question.scopes)
+        entries = _of_easystacks(revision, target, question.scopes)
     else:
         reasons: dict[str, Reason] = dict.fromkeys(revision.diff.added, "added")
         reasons |= dict.fromkeys(revision.diff.changed, "edited")
@@ -48,10 +47,12 @@ def _entries(question: Question, repo_id: str, site_options: Sequence[str]) -> E
     )
 
 
-def _of_easystacks(revision: Revision, scope: Scope, scopes: Sequence[Scope]) -> list[Wanted]:
+def _of_easystacks(revision: Revision, target: Target, scopes: Sequence[Scope]) -> list[Wanted]:
     """In the order in which `eb --easystack` would take them."""
-    own = concerning(scope, scopes, [each.path for each in revision.easystacks])
-    changed = revision.changed_easystacks
+    scope = next((e for e in scopes if e.repo_id == target.repo_id), Scope(target.repo_id))
+    paths = [each.path for each in revision.easystacks if _is_for(target, each.path)]
+    own = concerning(scope, scopes, paths)
+    changed = [each for each in revision.changed_easystacks if _is_for(target, each.path)]
     # The change may be built for a repository id that it does not seem to concern.
     changed = [each for each in changed if each.path in own] or changed
     listed = _listings([each for each in revision.easystacks if each.path in own])

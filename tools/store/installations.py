@@ -85,11 +85,6 @@ class Installations:
         )
         return [batch for (batch,) in self._database.query(query, build_id, most)]
 
-    def are_staged(self, installations: Sequence[Installation]) -> bool:
-        """Whether there are some, and the store has them as built but not as installed."""
-        query = "SELECT 1 FROM installations WHERE id = ? AND stage IN ('built', 'reused')"
-        return bool(installations) and all(self._database.query(query, e.id) for e in installations)
-
     def free_in(self, build_id: int, batch: int) -> list[Installation]:
         return self._select(f"{_IS_FREE} AND batch = ?", build_id, batch)
 

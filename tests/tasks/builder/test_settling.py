@@ -21,10 +21,10 @@ def test_only_its_own_inputs_make_an_installation_outdated(tmp_path):
     bench.configure(easybuild={"options": "--rebuild"})
     assert bench.status() == {"Lib": "installed"}
 
-    # The pull request takes its change back, and makes another.
+    # The pull request takes its change back.
     bench.configure(easybuild={"options": ""})
-    bench.push(dict.fromkeys(newer) | filed("2023", "New"))
-    assert bench.survey() == {"Lib": "edited", "New": "added"}
+    bench.push(dict.fromkeys(newer) | {"README.md": "More.\n"})
+    assert bench.survey() == {"Lib": "edited"}
 
     bench.push(BASE)
     assert bench.status("other/repository") == {}

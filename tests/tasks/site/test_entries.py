@@ -41,7 +41,7 @@ def question(tmp_path):
 
 
 def of_change(question):
-    return entries.entries_for(question, NEW.repo_id, ())
+    return entries.entries_for(question, NEW, ())
 
 
 def test_an_entry_that_moves_to_another_repository_id_is_new_there(question):
@@ -52,6 +52,14 @@ def test_an_entry_that_moves_to_another_repository_id_is_new_there(question):
 
     assert [(e.easyconfig, e.reason) for e in of_change(asked).entries] == [("A-1.eb", "added")]
     assert [each.easyconfigs for each in changes_of(asked).values()] == [(), ("A-1.eb",)]
+
+
+def test_a_target_without_a_gpu_gets_no_entry_that_is_for_one(question):
+    gpu = "easystacks/accel/nvidia/a.yml"
+    asked = question({gpu: stack("A-1.eb")}, {gpu: stack("A-1.eb", "B-1.eb")})
+    with_gpu = entries.entries_for(asked, replace(NEW, accelerator="nvidia/cc80"), ())
+
+    assert (len(of_change(asked).entries), len(with_gpu.entries)) == (0, 2)
 
 
 def test_a_change_and_a_sync_take_the_same_of_two_entries(question):

@@ -10,6 +10,7 @@ from tasks.stack.install import install_queue
 from tasks.stack.start import cancel_syncs
 from tests.tasks.stack.stack_bench import Crash
 from tools.builder import sources
+from tools.builder.staging import read_outcome
 from tools.common import trees
 from tools.common.errors import TemporaryError
 from tools.store.stack_log import StackLog
@@ -56,6 +57,23 @@ def test_nothing_goes_in_on_top_of_what_was_rolled_back_meanwhile(bench, monkeyp
     bench.settle()
 
     assert (bench.results, bench.log) == (["failed"], ["install Lib/1", "rollback Lib/1"])
+
+
+def test_the_end_of_a_job_does_not_bring_back_what_was_rolled_back(bench):
+    bench.sync({"Lib": []})
+    job, (lib,) = bench.live["Lib"], bench.store.installations.of(bench.build.id)
+    bench.write_outcome(job, "Lib", "built")
+    # As the bot notes it of a job that goes on with other easyconfigs.
+    lib.stage, lib.digest = "built", read_outcome(lib, job).digest
+    bench.store.installations.save([lib])
+    bench.settle()
+    bench.roll_back("Lib/1")
+
+    bench.end(job)
+    bench.go()
+    bench.settle()
+
+    assert (bench.results, bench.log) == (["built"], ["install Lib/1", "rollback Lib/1"])
 
 
 def test_a_cancel_installs_no_more_and_clean_then_frees_its_directories(bench):

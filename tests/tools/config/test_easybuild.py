@@ -23,3 +23,7 @@ def test_braces_without_a_name_are_no_placeholder(load):
     config = load(easybuild="after_install = find {modulepath} -exec touch {} +")
 
     assert config.easybuild.after_install[-2:] == ("{}", "+")
+
+
+def test_a_backslash_may_end_a_line(load):
+    assert load(easybuild="options = --a \\\n  --b").easybuild.options == ("--a", "--b")

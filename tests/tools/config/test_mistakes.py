@@ -88,6 +88,7 @@ def test_errors(write, section, lines, at, words):
         ("buildenv", "job_nme = abc", "job_nme", "did you mean `job_name`?"),
         ("buildenv", "chatlevel = basic", "chatlevel", "belongs in [bot_control]"),
         ("buildenv", "slurm_params = -A $PROJECT", "-A", "`$PROJECT` is passed on as written"),
+        ("easybuild", "after_install = a $B", "after_install", "`$B` is passed on as written"),
         ("profilng", "mode = off", "profilng", "did you mean `profiling`?"),
         ("buildenv", "build_permission = a # b", "build_p", "a comment needs a line of its own"),
         ("buildenv", "build_permission = @a", "build_p", "`@a` can't be a login"),
