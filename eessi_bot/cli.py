@@ -21,6 +21,7 @@ _COMMANDS = {
     "doctor": "doctor.doctor",
     "builds": "operations.builds",
     "stack": "stack.stack_app",
+    "shell": "shell.shell",
     "pause": "operations.pause",
     "resume": "operations.resume",
     "events": "operations.events",

@@ -8,7 +8,7 @@ import shutil
 import sysconfig
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from eessi_bot.service.workers import Step
 from eessi_bot.terminal import build as terminal
 from eessi_bot.terminal.lines import console, tell
+from tasks.admin import shell
 from tasks.bot import Bot
 from tasks.builds.advance import build_queue
 from tasks.builds.cancel import cancel_builds
@@ -36,7 +37,7 @@ from tools.forge.events import Commented
 from tools.forge.local import LocalBranch
 from tools.forge.pace import Pace
 from tools.git.run import check_git_version, git
-from tools.model import LIVE, PASSED, UNFINISHED, Cancel, JobState, Result
+from tools.model import LIVE, PASSED, UNFINISHED, Cancel, JobState, Records, Result
 from tools.sandbox.bubblewrap import sandbox_problem
 from tools.scheduler.local import LocalProcesses
 from tools.scheduler.slurm import Slurm
@@ -86,7 +87,7 @@ def run_trial(
     config = _config(directory, comment, slurm_params, easybuild)
     if problem := sandbox_problem():
         tell(f"Your code runs here without a sandbox, which a site's bot would refuse: {problem}.")
-    on_slurm = not local and config.slurm.ping(timeout_s=3)
+    on_slurm = not local and bool(config.slurm.ping(timeout_s=3))
     tell("Running on Slurm." if on_slurm else "Running on this machine, without limits.")
     scheduler = Slurm(lambda: config.slurm) if on_slurm else LocalProcesses()
     with tempfile.TemporaryDirectory(prefix="eessi-bot-") as state_dir:
@@ -100,6 +101,7 @@ def run_trial(
             _work_until_done(bot)
         builds = [bot.store.records(each, MAX_ROWS) for each in bot.store.builds.of(branch.ref)]
         outcomes = bot.store.inbox.outcomes(bot.store.inbox.find("try")).values()
+        shells = list(_shells(bot, builds, directory, on_slurm))
 
     for outcome in outcomes:
         # On a pull request this is only a reaction, since another instance may be meant.
@@ -110,10 +112,20 @@ def run_trial(
     report = directory / "report.html"
     report.write_text(page([each.body for each in comments]), encoding="utf-8")
     terminal.print_comments(config, comments, builds)
+    for path in shells:
+        print(f"For a shell in this build: eessi-bot shell {shlex.quote(str(path))}")
     print(f"Report: {report}")
     # A script that writes no result has not failed, and the report says what it lacks.
     results = {each.build.result(require_tests=True) for each in builds}
     return was_understood and results <= {*PASSED, Result.UNKNOWN}
+
+
+def _shells(bot: Bot, builds: Sequence[Records], directory: Path, on_slurm: bool) -> Iterator[Path]:
+    for each in builds:
+        with suppress(BotError):  # it has nothing to show
+            plan = shell.plan_visit(bot.config(), bot.store, each.job, "", on_slurm)
+            shell.write_visit(path := directory / f"shell-{each.job.name}.json", plan)
+            yield path
 
 
 def _work_until_done(bot: Bot) -> None:

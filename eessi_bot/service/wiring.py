@@ -26,6 +26,7 @@ from tasks.jobs.watch import Watcher
 from tasks.posts.publish import Publisher
 from tasks.stack.install import install_queue
 from tasks.stack.start import answer_request
+from tools.builder import kept
 from tools.common.environment import drop_relative_search_paths
 from tools.common.errors import BotError
 from tools.config.load import ConfigFile
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 _METERS_GAP_S = 1
 _LEASE_CHECK_GAP_S = 1
 _INSTALL_GAP_S = 3
+_EXPIRY_GAP_S = 3600
 
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
@@ -88,6 +90,7 @@ def job_manager_steps(bot: Bot, only_jobs: Collection[str] = ()) -> dict[str, St
         "watcher": Watcher(bot, only_jobs).step,
         "reporter": report_queue(bot),
         "historian": Historian(bot).step,
+        "expirer": every(_EXPIRY_GAP_S, lambda: kept.expire(bot.config().failed_builds_dir)),
     }
 
 

@@ -22,7 +22,7 @@ from tools.model import Job, JobState, Records
 def state_line(job: Job) -> str:
     is_queued = job.state is JobState.QUEUED
     reason = f" ({job.pending_reason})" if job.pending_reason and is_queued else ""
-    what = f" ({', '.join(job.work.named)[:60]})" if job.work.is_surveyed else ""
+    what = f" ({', '.join(job.work.named)[:60] or 'tests'})" if job.work.is_surveyed else ""
     return f"Job {job.name}{what}: {job_headline(job).title.lower()}{reason}"
 
 

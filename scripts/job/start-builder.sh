@@ -34,11 +34,11 @@ fi
 
 cd "$bot_job_dir" || exit 1
 # `doctor` tries a command in this environment.
-(($#)) && exec "$@"
+(($#)) && [[ $1 != --shell ]] && exec "$@"
 # PATH comes last: it may lead to the bot's own Python, built for another CPU.
 for bot_python in /usr/bin/python3 /usr/libexec/platform-python python3; do
   "$bot_python" -IS -c 'import sys; sys.exit(sys.version_info < (3, 6))' 2>/dev/null &&
-    exec "$bot_python" -ISB "$bot_staging/builder"
+    exec "$bot_python" -ISB "$bot_staging/builder" "$@"
 done
 echo "eessi-bot error: $HOSTNAME has no python3 of version 3.6 or later" >&2
 exit 1

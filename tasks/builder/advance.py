@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from tasks.bot import Bot
-from tasks.builder import results, schedule
+from tasks.builder import results, schedule, testing
 from tasks.builder.causes import cause_of_job
 from tasks.builder.jobs import add_job
 from tasks.builder.survey import take_survey
@@ -22,7 +22,9 @@ def advance(bot: Bot, build: Build) -> bool:
     for job in bot.store.jobs.open_of(build.id, _HAS_NEWS):
         if job.work.surveys and not _is_surveyed(build):
             build = take_survey(bot, build, job)
-        if job.state is JobState.RUNNING:
+        if job.work.tests:
+            looks_again |= job.state is not JobState.RUNNING and not _take_in_tests(bot, build, job)
+        elif job.state is JobState.RUNNING:
             looks_again |= results.follow(bot, build, job)
         # Slurm may have cancelled it because of an earlier job, whose end is still to be read.
         elif job.cancel or not set(job.work.after) & bot.store.jobs.open_ids(build.id):
@@ -34,6 +36,13 @@ def advance(bot: Bot, build: Build) -> bool:
 
 def _is_surveyed(build: Build) -> bool:
     return build.staging is not None and build.staging.is_surveyed
+
+
+def _take_in_tests(bot: Bot, build: Build, job: Job) -> bool:
+    if testing.lacks_results(job) and time.time() - job.times.seen_over < _FILES_SETTLE_S:
+        return False
+    testing.take_in(bot, build, job)
+    return True
 
 
 def _take_in(bot: Bot, build: Build, job: Job) -> bool:

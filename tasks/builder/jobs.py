@@ -10,6 +10,8 @@ from tasks.jobs.options import after_hook, all_options, resources_before_hook
 from tasks.jobs.script import Prepared, container_of, wrapped
 from tools.builder.staging import SCRIPT, write_order
 from tools.common import trees
+from tools.config.model import Config
+from tools.container import Container
 from tools.model import Attempt, Build, Estimate, Expected, Installation, Job, Staging, Work
 from tools.slurm.options import Option, merge, parse_options
 
@@ -21,6 +23,11 @@ _NICE = 1000
 def max_jobs(bot: Bot) -> int:
     """Local processes have no scheduler that would share the machine among them."""
     return bot.config().easybuild.max_jobs if bot.scheduler.has_steps else 1
+
+
+def is_strict_sync(bot: Bot, build: Build) -> bool:
+    """Whether what fails the tests is left out, and the rest installed."""
+    return bool(build.sync) and bot.config().deploycfg.require_tests
 
 
 def add_job(bot: Bot, build: Build, work: Work, attempt: Attempt | None = None) -> Job:
@@ -58,7 +65,8 @@ def prepare_job(bot: Bot, build: Build, job: Job) -> Prepared:
     own, sizing, estimate = resources_before_hook(bot, build, job, [])
     # A sync is too large for one answer of the hook, so each job stands for a pull request.
     is_asked = build.sync and job.work.is_surveyed
-    own = after_hook(bot, build, own, job.work.named) if is_asked else with_hook(staging, own)
+    named = job.work.named or job.work.tests
+    own = after_hook(bot, build, own, named) if is_asked else with_hook(staging, own)
     options = all_options(config, build.overrides, job, [], own)
     if build.sync and build.sync.installs:
         # Among its own, those on the longest chain start first.
@@ -69,19 +77,23 @@ def prepare_job(bot: Bot, build: Build, job: Job) -> Prepared:
         job.directory.mkdir(parents=True)
         if cluster := bot.store.jobs.cluster_of(build.id):
             options = merge(options, parse_options([f"--clusters={cluster}"], GRAPH))
-    if container := container_of(config, build.target.node_type):
-        stack = [
-            each for each in (staging.installpath, *map(Path, staging.present)) if each.is_dir()
-        ]
-        shared = build.directory, staging.directory.parent, config.sources_dir, *stack
-        container = replace(container, directories=(*container.directories, *map(str, shared)))
     plain = Prepared(staging.directory / SCRIPT, options, sizing, estimate)
     # The job confines each easyconfig by itself.
-    prepared = wrapped(bot, build, job, plain, container, sandbox=None)
+    prepared = wrapped(bot, build, job, plain, container_for(config, build), sandbox=None)
     peaks = {each.easyconfig: each.expected_bytes or 0 for each in estimate.builds}
     interval_s = None if prepared.profiler == "off" else config.profiling.interval
-    write_order(job, options, peaks, interval_s)
+    write_order(job, options, peaks, interval_s, is_strict_sync(bot, build))
     return prepared
+
+
+def container_for(config: Config, build: Build) -> Container | None:
+    staging, container = build.staging, container_of(config, build.target.node_type)
+    if not (staging and container):
+        return None
+    stack = [each for each in (staging.installpath, *map(Path, staging.present)) if each.is_dir()]
+    shared = [build.directory, staging.directory.parent, *stack]
+    shared += [config.sources_dir, config.failed_builds_dir]
+    return replace(container, directories=(*container.directories, *map(str, shared)))
 
 
 def with_hook(staging: Staging, options: Sequence[Option]) -> list[Option]:

@@ -1,6 +1,7 @@
 """Which jobs a graph has with Slurm: add the next ones, and withdraw those that can't succeed."""
 
 from tasks.bot import Bot
+from tasks.builder import testing
 from tasks.builder.jobs import add_job_for, max_jobs
 from tasks.jobs.cancel import cancel_jobs
 from tools.jobdir.job_links import event_directory
@@ -12,6 +13,7 @@ _SHARE_AHEAD = 5
 def add_jobs(bot: Bot, build: Build) -> None:
     """Each comes after the jobs that it needs."""
     store = bot.store
+    _add_tests(bot, build)
     if not store.installations.free_batches(build.id, 1):
         return
     with store.transaction():
@@ -31,6 +33,14 @@ def add_jobs(bot: Bot, build: Build) -> None:
             add_job_for(bot, build, members, sorted(after))
             if not (room := room - 1):
                 return
+
+
+def _add_tests(bot: Bot, build: Build) -> None:
+    """They go first, since a sync installs nothing until they have passed."""
+    if bot.store.installations.has_tests(build.id, "due", "held"):
+        with bot.store.transaction():
+            if _room(bot, build) > 0 and not bot.store.builds.get(build.id).cancel:
+                testing.add_job_if_due(bot, build)
 
 
 def _next_batches(bot: Bot, build: Build, room: int) -> list[int]:

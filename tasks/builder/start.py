@@ -19,7 +19,7 @@ from tools.config.model import real_accelerator
 from tools.config.stacks import sharing_stack
 from tools.easybuild.touched import Entries
 from tools.graph.entries import all_entries, entries_for
-from tools.model import Build, Estimate, Installation, Job, Source, Staging, Target
+from tools.model import Build, Estimate, Installation, Job, Source, Stage, Staging, Target
 from tools.slurm.options import Layer, Option
 
 _MAX_PROBLEMS = 5
@@ -55,6 +55,7 @@ def start(
         config.installpath(build.target),
         hook_options=tuple(each for each in after_hook if each.source == Layer.HOOK),
         hook_removed=tuple(sorted({e.name for e in before_hook} - {e.name for e in after_hook})),
+        has_easystacks=entries.neighbours is None,
     )
     common = with_hook(staging, of_node_type(config, build.target.node_type))
     staging.options = tuple(all_options(config, build.overrides, job, [], common))
@@ -97,7 +98,9 @@ def _reusable(bot: Bot, build: Build) -> list[Installation]:
     for each in builds.latest_syncs(build.origin, most) if build.sync else builds.of(build.origin):
         if each.target == build.target and each.id <= build.id:
             found = [] if each.overrides.is_fresh else found
-            found += bot.store.installations.of(each.id, "built", "reused")
+            # What has only failed a sync's tests need not be built again.
+            stages: tuple[Stage, ...] = "built", "reused", "failed", "blocked"
+            found += [one for one in bot.store.installations.of(each.id, *stages) if one.digest]
     return found
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tasks.bot import Bot
 from tasks.jobs.logs import easybuild_logs, output_of
 from tools.builder import staging
+from tools.builder.tested import Results, output_in, read_results
 from tools.comments.easyconfigs import short_name
 from tools.common import safe_files
 from tools.common.errors import BotError
@@ -26,8 +27,10 @@ def logs_of(config: Config, store: Tables, build: Build) -> Iterator[Log]:
     first, installations = store.jobs.first_of(build.id), store.installations
     if build.staging and not build.staging.cause:
         failed = installations.of(build.id, "failed")
-        yield from logs_of_installations(config, store, failed)
+        yield from logs_of_installations(config, store, [e for e in failed if not e.digest])
+        yield from _logs_of_tests(store, build)
         rest = [
+            *(each for each in failed if each.digest),
             *installations.of(build.id, "building", "cancelled"),
             *installations.of(build.id, "built")[::-1],
         ]
@@ -36,6 +39,18 @@ def logs_of(config: Config, store: Tables, build: Build) -> Iterator[Log]:
         has_failed = bool(first.report and not first.succeeded and not build.staging)
         yield output_of(first)
         yield from easybuild_logs(config, first, first.log_file(), has_failed=has_failed)
+
+
+def _logs_of_tests(store: Tables, build: Build) -> Iterator[Log]:
+    """Of the latest job that tests."""
+    job = store.jobs.latest_of_tests(build.id)
+    if not (job and job.times.starts):
+        return
+    results = read_results(job) or Results()
+    for module, each in results.dependents.items():
+        if each.state == "broken" and (path := output_in(job, each.logs)):
+            yield Log(f"The sanity check of {module}", path)
+    yield Log(f"The output of the tests, in job {job.name}", job.log_file())
 
 
 def logs_of_installations(
@@ -72,7 +87,8 @@ def pack_logs(bot: Bot, build: Build) -> bool:
     ]
     if not (has_room and config.reports.log_excerpts and failures):
         return False
-    failed = bot.store.installations.of(build.id, "failed")[: causes.MAX_CAUSES]
+    failed = bot.store.installations.of(build.id, "failed")
+    failed = [each for each in failed if not each.digest][: causes.MAX_CAUSES]
     logs = (
         logs_of_installations(config, bot.store, failed)
         if failed

@@ -96,7 +96,8 @@ def _causes(build: Build) -> tuple[tuple[str, str], ...]:
 
 def _told(cause: Cause) -> tuple[str, str]:
     what = cause.words or ("failed" if cause.easyconfig else "the build failed")
-    where = cause.easyconfig and f" in `{short_name(cause.easyconfig)}`"
+    word = "with" if cause.is_of_tests else "in"
+    where = cause.easyconfig and f" {word} `{short_name(cause.easyconfig)}`"
     # The story of a kill only repeats its words, with figures.
     line = cause.line or ("" if cause.ending else clipped(cause.story, _MAX_LINE))
     return what[0].upper() + what[1:] + where, line

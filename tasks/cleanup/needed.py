@@ -45,7 +45,7 @@ class Needed:
 
     def has(self, place: str, path: Path) -> bool:
         """It asks the store each time, since the bot works on while large trees are deleted."""
-        if place == "sources":  # a build takes a copy
+        if place in ("sources", "failed"):  # a build or a shell takes a copy
             return False
         if place == "replaced":
             return is_being_installed(self._config.state_dir, path)

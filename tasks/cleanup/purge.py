@@ -27,7 +27,7 @@ _Candidate = tuple[str, Path, set[Path], float]
 @dataclass(frozen=True)
 class Purged:
     path: Path
-    # `trash`, `jobs`, `staging`, `sources` or `replaced`.
+    # `trash`, `jobs`, `staging`, `sources`, `replaced` or `failed`.
     place: str
     age_days: int
     bytes: int
@@ -39,12 +39,12 @@ def purge(config: Config, older_than_s: float, *, dry_run: bool) -> Iterator[Pur
     now, store = time.time(), config.state_dir.resolve()
     roots = {"trash": config.trash_bin_dir, "jobs": config.buildenv.jobs_base_dir}
     roots |= {"staging": config.staging_dir, "sources": config.sources_dir}
-    roots |= {"replaced": config.replaced_dir}
+    roots |= {"replaced": config.replaced_dir, "failed": config.failed_builds_dir}
     top = config.buildenv.jobs_base_dir
     events = [e for name in _ORIGINS for e in _directories(top, job_links.MONTH, name, "event_*")]
     needed = Needed(config, events)
     candidates = _in_bin(config), _job_events(events, needed), _staged(config)
-    caches = _by_age("sources", config.sources_dir), _by_age("replaced", config.replaced_dir)
+    caches = (_by_age(place, roots[place]) for place in ("sources", "replaced", "failed"))
     for place, path, links, used_at in chain(*candidates, *caches):
         age_s = max(0, now - used_at)
         if age_s < older_than_s or store.is_relative_to(path.resolve()) or needed.has(place, path):

@@ -77,7 +77,7 @@ def how_to_reproduce(
             + " ".join(filter(None, ["srun", as_text(placement), "--pty bot/inspect.sh"]))
         )
     lines = [
-        "# In a clone of the repository",
+        "# In a clone of the repository" + ". It then offers such a shell" * bool(build.staging),
         f"git fetch origin {shlex.quote(build.origin.git_ref)}",
         f"git checkout {build.source.head_sha[:12]}",
         f"eessi-bot try --base {shlex.quote(f'origin/{build.source.base_branch}')}",

@@ -52,7 +52,7 @@ def resources_before_hook(
     config, name = bot.config(), build.target.node_type
     of_node = of_node_type(config, name)
     context = all_options(config, build.overrides, job, in_script, of_node)
-    ruled = matching_options(config.submit_rules, job.work.easyconfigs, name)
+    ruled = matching_options(config.submit_rules, job.work.easyconfigs or job.work.tests, name)
     # A rule may choose another partition, or other cores.
     ruled_context = merge(context, largest_win(ruled, context))
     sizing = None if job.attempt else size(bot, job, name, ruled_context)

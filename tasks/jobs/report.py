@@ -115,6 +115,8 @@ def _report(
     verdict, ending = judge(job, record, result)
     measured = measure(bot, job, record, ending) if has_run(job) else Measured(record)
     succeeded = verdict == "SUCCESS"
+    if job.work.tests:  # a test may run EasyBuild, but that is no build to learn from
+        measured = replace(measured, easyconfigs=())
     learned = measurements_of(job, build.target.node_type, measured, succeeded, ending)
     used, regressions = _compared(bot, measured, learned)
     survived_kill = not ending and has_run(job) and had_memory_kill(record, job.log_file("error"))

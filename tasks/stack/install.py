@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tasks import failures
 from tasks.bot import Bot, Queue
-from tasks.builder.blocking import block_dependents
+from tasks.builder.blocking import block, block_dependents
 from tasks.builder.finish import artefact_name
 from tasks.deploy.install import installer, tarball_for, why
 from tasks.deploy.record import record
@@ -16,7 +16,6 @@ from tools.builder.install import UnfinishedError
 from tools.builder.staged import StagedBuild, StaleError
 from tools.common.errors import BotError
 from tools.common.log_lines import about
-from tools.easybuild.software import split
 from tools.model import Build, Cause, Deploy, Installation, Kind, Origin
 
 log = logging.getLogger(__name__)
@@ -91,14 +90,13 @@ def _ready(bot: Bot, build: Build, most: int | None) -> list[Installation]:
     """It also blocks what was built on top of one that could not be installed."""
     store = bot.store.installations
     ready: dict[str, Installation] = {}
-    for each in store.of(build.id, "built", "reused"):
+    for each in store.to_install(build.id):
         if len(ready) == most:
             break
         others = store.named(build.id, (name for name in each.needs if name not in ready))
         needs = [one for one in others if one.stage not in ("installed", "packed")]
         if lost := next((one for one in needs if not (one.is_open or one.is_staged)), None):
-            each.stage = "blocked"
-            each.blocked_by = lost.blocked_by or (lost.software or split(lost.easyconfig)).name
+            block(each, lost)
             with bot.store.transaction():
                 store.save([each])
                 block_dependents(bot, build, [each])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tasks.bot import Bot
 from tasks.deploy.install import installer
 from tasks.stack.start import targets_named
-from tools.builder import dependents, mounted, obstacles, undo
+from tools.builder import mounted, obstacles, staged, undo
 from tools.common.errors import BotError
 from tools.common.text import did_you_mean, first_of
 from tools.model import LogEntry
@@ -72,7 +72,7 @@ def _planned(bot: Bot, entry: LogEntry, force: bool) -> Rollback:
 
 
 def _needing(entry: LogEntry, force: bool) -> list[str]:
-    found = dependents.needing(entry.modulepath, entry.module)
+    found = staged.modules_needing(entry.modulepath, entry.module)
     if found and not (entry.replaces or force):
         raise BotError(
             f"`{entry.module}` is needed by {listed(found)}, so it was not rolled back.",

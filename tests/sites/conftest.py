@@ -27,7 +27,7 @@ from tools.common import trees
 class Centre(Site):
     def __init__(self, top, github, slurm):
         self.top, self.apps = top, top / "apps"
-        self._as_the_bot = ordinary_user.command_for([], top / "home")
+        self.as_the_bot = ordinary_user.command_for([], top / "home")
         super().__init__(self.own(top / "home/eessi-bot"), github, slurm)
         self.config_path.unlink()
         self.settings = {}
@@ -80,10 +80,10 @@ class Centre(Site):
 
     def command(self, *words):
         options = {"cwd": self.directory, "env": self.env, "text": True, "timeout": 300}
-        return subprocess.run([*self._as_the_bot, *map(str, words)], capture_output=True, **options)
+        return subprocess.run([*self.as_the_bot, *map(str, words)], capture_output=True, **options)
 
     def spawn(self, *arguments):
-        command = [*self._as_the_bot, sys.executable, "-m", "eessi_bot", *map(str, arguments)]
+        command = [*self.as_the_bot, sys.executable, "-m", "eessi_bot", *map(str, arguments)]
         with self.log_path.open("a") as log:
             self._processes.append(
                 subprocess.Popen(command, cwd=self.directory, env=self.env, stdout=log, stderr=log)

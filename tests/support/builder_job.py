@@ -51,7 +51,7 @@ def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easy
     asked = Entries(tuple(entries), robot_paths=config.easybuild.robot_paths or "easyconfigs")
     staging.make(config, build, place, asked, {"records": {}, "rollbacks": {}}, (), (), ())
     order = {"part": 0, "easyconfigs": [], "builds_all": builds, "is_parallel": False}
-    order |= {"memory_bytes": None, "expected_bytes": {}, "interval_s": None}
+    order |= {"memory_bytes": None, "expected_bytes": {}, "interval_s": None, "tests": []}
     (build.directory / "_bot_order.json").write_text(json.dumps(order))
     with (top / "job.out").open("w") as output:
         command = [*before, "bash", place.directory / staging.SCRIPT]

@@ -7,7 +7,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from tools.builder import timeline
 from tools.common import safe_files
@@ -29,6 +29,7 @@ class RanJob:
     start: float
     end: float
     files: ProfileFiles
+    tests: Literal["", "passed", "failed"] = ""
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,14 @@ def draw(
     title: str,
     picture: Path,
 ) -> str:
-    """Writes the picture, and returns the charts. At least one installation must have a time."""
-    bars = timeline.bars(installations)
+    """Writes the picture, and returns the charts. It needs tests, or an installation's time."""
+    tests = [
+        timeline.Bar("(tests)", each.start, each.end, each.tests == "failed", is_critical=True)
+        for each in jobs
+        if each.tests
+    ]
+    # A sync tests in rounds, and only the last one makes it longer.
+    bars = [*timeline.bars(installations), *tests[-1:]]
     profiles = [
         JobProfile(each.start, each.end, each.files.granted, found and found.thinned(_POINTS))
         for each in jobs

@@ -151,6 +151,10 @@ def with_added_lines(present: bytes, written: bytes, base_bytes: int) -> bytes:
     return bytes(_job_code("live")["with_added_lines"](present, written, base_bytes))
 
 
+def modules_needing(modulepath: Path, module: str) -> list[str]:
+    return list(_job_code("dependents")["Modules"](str(modulepath)).needing(module))
+
+
 @cache
 def _job_code(name: str) -> dict[str, Any]:
     """The very code with which the jobs take their digests and states."""

@@ -7,6 +7,7 @@
     fetched/             from the first job: what `from-commit` and its like have brought
     N/                   what one easyconfig has written; staged.py describes it
     N.json               from the job that builds it: how far that is
+    N.failed             after a failure, for a shell; scripts/job/builder/kept.py describes it
 
 Beside it lie its origin's other builds, and `sources`.
 """
@@ -66,6 +67,7 @@ class _Missing(BaseModel):
     problem: str = ""
     replaces: bool = False
     group: str = ""
+    needs_tests: bool = False
 
 
 class _Survey(BaseModel):
@@ -151,6 +153,10 @@ def make(
         "staging": staging.directory,
         "shared_sources": config.sources_dir,
         "own_sources": staging.directory.parent / "sources",
+        "kept": config.failed_builds_dir,
+        "kept_bytes": easybuild.failed_builds_size,
+        "min_free_bytes": site.min_free_space,
+        "skips_tests": build.overrides.skips_tests,
         "is_fresh": build.overrides.is_fresh,
         "entries": [
             {**vars(each), "rebuild": each.is_rebuild, "lasting": lasting(each.options)}
@@ -201,13 +207,20 @@ def start_script(config: Config, target: Target, staging: Path) -> str:
 
 
 def write_order(
-    job: Job, options: Sequence[Option], peaks: Mapping[str, int], interval_s: float | None
+    job: Job,
+    options: Sequence[Option],
+    peaks: Mapping[str, int],
+    interval_s: float | None,
+    finds_the_fault: bool,
 ) -> None:
+    """With `finds_the_fault`, tests that fail are repeated until it is known for which ones."""
     order = {
         "part": job.id,
         "easyconfigs": job.work.easyconfigs,
         "builds_all": job.work.builds_all,
         "is_parallel": job.work.is_parallel,
+        "tests": job.work.tests,
+        "finds_the_fault": finds_the_fault,
         "memory_bytes": requested(options).memory_bytes,
         "expected_bytes": peaks,
         "interval_s": interval_s,
@@ -266,7 +279,8 @@ def _warnings(found: _Survey) -> Iterator[str]:
 
 def _installation(found: _Missing, live: LiveState | None) -> Installation:
     return Installation(
-        **found.model_dump(exclude={"software", "problem", "replaces"}),
+        **found.model_dump(exclude={"software", "problem", "replaces", "needs_tests"}),
+        tests="due" if found.needs_tests else "",
         software=found.software and Software(*found.software),
         replaces=found.replaces or bool(live and live.fingerprint),
         stage="failed" if found.problem else "reused" if found.digest else "waiting",

@@ -8,6 +8,7 @@ from tools.comments import outcome
 from tools.comments.commands import command_for
 from tools.comments.easyconfigs import counted, names
 from tools.comments.outcome import Headline, job_headline
+from tools.comments.tested import what_broke
 from tools.common import units
 from tools.config.model import Config
 from tools.model import PASSED, Build, Cause, Records, Report, Result
@@ -30,7 +31,8 @@ def headline(records: Records, require_tests: bool) -> Headline:
         )
     if result is Result.NOT_SUBMITTED:
         return Headline("❌", "Not submitted")
-    if story := next((each.story for each in report.causes if not each.easyconfig), ""):
+    general = (each for each in report.causes if not (each.easyconfig or each.is_of_tests))
+    if story := next((each.story for each in general), ""):
         return Headline("❌", "The build failed", f": {story}")
     if build.staging and job.ref:
         return _of_graph(records, report, result)
@@ -81,7 +83,10 @@ def next_step(records: Records, config: Config, *, is_newest: bool = True) -> st
         again = f" {retry} builds what has changed. Then set the label again."
         return refused.problem + (again if refused.is_stale else "")
     if build.result(require_tests) is Result.FAILED:
-        return f"The label deploys it only once its tests pass. {retry} builds it again."
+        does = (
+            "repeats them, and builds only what has changed" if build.staging else "builds it again"
+        )
+        return f"The label deploys it only once its tests pass. {retry} {does}."
     if report.ended_as is Result.UP_TO_DATE:
         return "To build it again, change its easyconfig, or give its entry `rebuild: true`."
     if build.rolled_back:
@@ -101,6 +106,7 @@ def _under_way(records: Records) -> Headline:
     if not (build.staging and build.is_running):
         return job_headline(job)
     rest = counted(records.counts) or "looking for what is missing"
+    rest += "; the tests are under way" * records.is_testing
     return Headline(
         "🔨", "Running", f": {rest}" + "; Slurm takes no more jobs right now" * bool(held_up)
     )
@@ -140,6 +146,12 @@ def _of_graph(records: Records, report: Report, result: Result) -> Headline:
         return Headline("❌", "Failed", f": {_failures(report.causes)} ({counts})")
     took = units.duration(max(1, report.ended_at - records.job.times.sbatch))
     built = Headline("✅", "Built", f" in {took}: {counts}")
+    if report.have_tests_failed:
+        title = "Built and installed" if build.is_deployed("install") else "Built"
+        symbol = "❌" if result is Result.FAILED else "⚠️"
+        return Headline(
+            symbol, f"{title}, but the tests failed", f"{what_broke(report)} ({counts})"
+        )
     if build.staging.test_only:
         return replace(built, symbol="⚠️", title="Built as a test")
     if build.is_deployed("install", "pack"):
@@ -161,9 +173,7 @@ def _of_graph(records: Records, report: Report, result: Result) -> Headline:
 def _failures(causes: Sequence[Cause]) -> str:
     by_words = defaultdict(list)
     for each in causes:
-        by_words[each.words].append(each.easyconfig)
-    told = [
-        (words and f"{words} in ") + names(easyconfigs, _MAX_NAMES)
-        for words, easyconfigs in by_words.items()
-    ]
+        lead = each.words and f"{each.words} {'with' if each.is_of_tests else 'in'} "
+        by_words[lead].append(each.easyconfig)
+    told = [lead + names([*dict.fromkeys(its)], _MAX_NAMES) for lead, its in by_words.items()]
     return "; ".join(told[:_MAX_KINDS]) + ("; and others" if told[_MAX_KINDS:] else "")

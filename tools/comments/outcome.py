@@ -153,6 +153,9 @@ def _ended(job: Job, report: FinalReport, have_tests_failed: bool) -> Headline:
     usage = report.usage or JobRecord("")
     took = units.duration(usage.elapsed_s) if usage.elapsed_s else ""
     after = ran_for(usage)
+    if job.work.tests and not report.ending:
+        symbol, word = ("✅", "passed") if job.succeeded else ("❌", "failed")
+        return Headline(symbol, f"The tests {word}", after)
     if report.verdict == "SUCCESS" and job.work.only_surveys:
         return Headline("✅", "Done", took and f" in {took}")
     if report.verdict == "SUCCESS":

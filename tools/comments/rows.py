@@ -64,7 +64,17 @@ def _of_graph(records: Records, report: Report) -> tuple[str, str]:
     details = prose(counted(records.counts) or "Nothing was built")
     finished = f"<details><summary>{verdict}</summary>{details}.</details>"
     lead = "cancelled; " if report.ended_as is Result.CANCELLED else ""
-    return lead + finished, "No tests ran besides EasyBuild's own."
+    return lead + finished, _of_tests(records, report)
+
+
+def _of_tests(records: Records, report: Report) -> str:
+    if not report.tested:
+        is_skipped = records.build.overrides.skips_tests
+        return "Skipped on request." if is_skipped else "No tests ran besides EasyBuild's own."
+    verdict = "❌ FAILURE" if report.have_tests_failed else "✅ SUCCESS"
+    if report.tested.description:
+        return f"{verdict}<br>" * report.have_tests_failed + report.tested.description
+    return verdict
 
 
 def _of_deploy(records: Records, deploy: Deploy) -> Row:

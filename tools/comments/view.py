@@ -11,6 +11,7 @@ from tools.comments.easyconfigs import Table, names, short_name
 from tools.comments.estimate import changed_names
 from tools.comments.headline import headline, next_step
 from tools.comments.outcome import Headline
+from tools.comments.tested import lines_of
 from tools.common import units
 from tools.config.model import Config
 from tools.model import Build, Cause, Estimate, Excerpt, Job, JobState, Kind, Records, Sizing
@@ -124,7 +125,7 @@ def view_of_job(config: Config, job: Job) -> View:
 def _of_graph(records: Records) -> View:
     staging, total = records.build.staging, sum(records.counts.values())
     assert staging
-    remarks = []
+    report, remarks = records.build.report, []
     if reused := [each.easyconfig for each in records.installations if each.stage == "reused"]:
         listed = names(reused, total=records.counts["reused"])
         whose = "an earlier sync" if records.build.sync else "this pull request's earlier builds"
@@ -135,6 +136,7 @@ def _of_graph(records: Records) -> View:
     return View(
         Headline("", ""),
         warnings=[*[test_only] * bool(staging.test_only), *staging.warnings],
+        lines=list(lines_of(report.tested)) if report and report.tested else (),
         usage=list(_totals(records)) if total else (),
         easyconfigs=easyconfigs.of_installations(records.installations, total),
         remarks=remarks,
@@ -178,6 +180,8 @@ def _failures(config: Config, causes: Sequence[Cause], names_each: bool) -> list
         )
         line = f"{name} failed{'' if names_each else ' too'}{_how(cause)}."
         has_line = (names_each and cause.easyconfig) or (number and not is_test)
+        if cause.is_of_tests and cause.story:
+            line, has_line, is_test = cause.story, True, False
         # Tests that ran after a failed build say little.
         is_wanted = not cause.ending and not (number and is_test) and number < _MAX_OPEN_FAILURES
         failure = Failure(

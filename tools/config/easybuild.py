@@ -8,7 +8,17 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field
 
-from tools.config.values import Command, HostPath, Section, from_text, shaped, split_quoted, unquote
+from tools.common.units import GIB
+from tools.config.values import (
+    Command,
+    HostPath,
+    Section,
+    Size,
+    from_text,
+    shaped,
+    split_quoted,
+    unquote,
+)
 
 _OF_THE_TARGET = "arch", "accelerator", "repo_id"
 _OF_THE_CHANGE = *_OF_THE_TARGET, "installpath", "modulepath", "tarball"
@@ -97,6 +107,8 @@ class EasyBuild(Section):
     `easyconfigs`, or all of a repository that has no easystack."""
     max_jobs: Annotated[int, Field(ge=1, le=1000)] = 50
     """The most Slurm jobs of one build at a time. With 1, it builds in parallel in one job."""
+    failed_builds_size: Size = 20 * GIB
+    """Room for the directories of failed builds, for `eessi-bot shell`. With 0, none is kept."""
     install: bool = True
     """With `false` the stack is only read, and the label makes a tarball."""
     after_install: Annotated[Command, _using_only(*_OF_THE_CHANGE)] = ()

@@ -106,6 +106,10 @@ class Config(Section):
         return self.buildenv.jobs_base_dir / ".staging"
 
     @property
+    def failed_builds_dir(self) -> Path:
+        return self.buildenv.jobs_base_dir / ".failed"
+
+    @property
     def sources_dir(self) -> Path:
         return self.buildenv.jobs_base_dir / ".sources"
 

@@ -65,3 +65,4 @@ from tools.model.stack import (
     Undo,
     Written,
 )
+from tools.model.tested import DependentState, Tested

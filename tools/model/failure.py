@@ -30,6 +30,7 @@ class Kind(Enum):
     LOCK = "lock"
     RATE_LIMIT = "rate_limit"
     TEST_STEP = "test_step"
+    DEPENDENT = "dependent"
     SITE = "site"
     REPLACED = "replaced"
     NO_JOB = "no_job"
@@ -53,6 +54,7 @@ _WORDS = {
     Kind.LOCK: "the installation is locked",
     Kind.RATE_LIMIT: "rate limit",
     Kind.TEST_STEP: "the test step failed",
+    Kind.DEPENDENT: "an installed module breaks",
     Kind.SITE: "the site's set-up is in the way",
     Kind.REPLACED: "a dependency was replaced",
     Kind.NO_JOB: "the job could not start",
@@ -84,6 +86,11 @@ class Cause:
     def words(self) -> str:
         """The same for all failures of one kind. Empty when unsure."""
         return str(self.ending or self.kind or "")
+
+    @property
+    def is_of_tests(self) -> bool:
+        """It was built, and failed only afterwards."""
+        return self.kind in (Kind.TEST_STEP, Kind.DEPENDENT)
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ class Installation:
     # Of the staged files.
     digest: str = ""
     live: Live | None = None
+    # Empty once nothing is to be tested. A sync's `held` ones wait for its last tests.
+    tests: Literal["", "due", "running", "held"] = ""
 
     @property
     def is_staged(self) -> bool:
@@ -101,6 +103,7 @@ class Staging:
     # What the hook added or changed, and the names of the options that it took away.
     hook_options: tuple[Option, ...] = ()
     hook_removed: tuple[str, ...] = ()
+    has_easystacks: bool = True
 
     # The rest comes from the first job.
     is_surveyed: bool = False

@@ -10,6 +10,7 @@ from tools.model.final_report import Attempt, FinalReport
 from tools.model.job_files import JobFiles
 from tools.model.job_state import JobState
 from tools.model.refs import JobRef
+from tools.model.tested import Tested
 from tools.slurm.log_path import expanded
 from tools.slurm.options import Option, Requested, value_of
 from tools.slurm.record import JobRecord
@@ -37,6 +38,8 @@ class Work:
     is_surveyed: bool = False
     # It builds easyconfigs side by side.
     is_parallel: bool = False
+    # It builds nothing, but tests these easyconfigs as they are staged.
+    tests: tuple[str, ...] = ()
 
     @property
     def only_surveys(self) -> bool:
@@ -166,6 +169,7 @@ class Job:
     progress: Progress | None = None
     record: JobRecord | None = None
     report: FinalReport | None = None
+    tested: Tested | None = None
 
     @property
     def files(self) -> JobFiles:

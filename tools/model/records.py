@@ -19,5 +19,6 @@ class Records:
     counts: Mapping[Stage, int] = field(default_factory=dict)
     # As many as were asked for: what failed, what is being built, and then the longest.
     installations: Sequence[Installation] = ()
+    is_testing: bool = False
     # Of the jobs that have been reported.
     amounts: Amounts = Amounts()

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from tools.model.failure import Cause, Kind, Problem
 from tools.model.job import Job
+from tools.model.tested import Tested
 from tools.slurm.ending import Ending
 
 
@@ -42,6 +43,8 @@ class Report:
     # Why it had no job.
     problem: Problem | None = None
     have_tests_failed: bool = False
+    # Only with the bot's own builder. Its causes are among those below.
+    tested: Tested | None = None
     causes: tuple[Cause, ...] = ()
     artefacts: tuple[str, ...] = ()
     # By artefact: its SHA-256, or nothing if it was not there. Version 1.0 recorded none.

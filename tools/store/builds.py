@@ -15,7 +15,8 @@ from tools.store.origins import IS_ORIGIN, columns_of, origin_in
 
 _BUILD = TypeAdapter(Build)
 _INSTALLS = "json_extract(data, '$.purpose.installs')"
-_WAITS_FOR_INSTALL, _IS_OPEN = "'built', 'reused'", "'waiting', 'building'"
+_WAITS_FOR_INSTALL = "stage IN ('built', 'reused') AND tests = ''"
+_IS_OPEN = "stage IN ('waiting', 'building') OR (stage IN ('built', 'reused') AND tests > '')"
 
 
 class Builds:
@@ -62,8 +63,8 @@ class Builds:
         return self._select(f"id IN ({chosen})", *columns_of(origin), most)
 
     def with_something_to_install(self, as_it_goes: bool) -> dict[int, Origin]:
-        """Open syncs. Unless they install as they go, only those with nothing left to build."""
-        has = "EXISTS (SELECT 1 FROM installations WHERE build = builds.id AND stage IN ({}))"
+        """Open syncs. Unless they install as they go, only those with nothing left to do."""
+        has = "EXISTS (SELECT 1 FROM installations WHERE build = builds.id AND ({}))"
         rows = self._database.query(
             "SELECT id, repo, pr, branch FROM builds INDEXED BY builds_open"
             f" WHERE is_open AND pr IS NULL AND {has.format(_WAITS_FOR_INSTALL)}"

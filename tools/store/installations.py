@@ -11,6 +11,7 @@ from tools.store.database import Database, marks
 
 _INSTALLATION = TypeAdapter(Installation)
 _IS_FREE = "build = ? AND stage = 'waiting' AND job = 0"
+_IS_STAGED = "stage IN ('built', 'reused')"
 _BY_INTEREST = "failed", "building", "blocked", "cancelled", "waiting", *STAGED
 
 
@@ -25,7 +26,7 @@ class Installations:
             for each in installations:
                 added = self._database.execute(
                     "INSERT INTO installations (build, easyconfig, stage, job, batch, duration_s,"
-                    " data, unmet) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    " tests, data, unmet) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     *(build_id, each.easyconfig, *_changing(each), len(set(each.needs) - staged)),
                 )
                 each.id = added.lastrowid or 0
@@ -39,7 +40,7 @@ class Installations:
             for each in installations:
                 self._database.execute(
                     "UPDATE installations SET stage = ?, job = ?, batch = ?, duration_s = ?,"
-                    " data = ? WHERE id = ?",
+                    " tests = ?, data = ? WHERE id = ?",
                     *(*_changing(each), each.id),
                 )
 
@@ -71,6 +72,19 @@ class Installations:
         """Directly."""
         condition = "id IN (SELECT needed_by FROM needs WHERE build = ? AND easyconfig = ?)"
         return self._select(condition, build_id, easyconfig)
+
+    def with_tests(self, build_id: int, *states: str) -> list[Installation]:
+        """The staged ones whose tests are in one of these states."""
+        return self._select(_with_tests(states), build_id, *states)
+
+    def has_tests(self, build_id: int, *states: str) -> bool:
+        """Like `with_tests`, but it loads nothing."""
+        query = f"SELECT 1 FROM installations WHERE {_with_tests(states)} LIMIT 1"
+        return bool(self._database.query(query, build_id, *states))
+
+    def to_install(self, build_id: int) -> list[Installation]:
+        """Of a sync."""
+        return self._select(f"build = ? AND {_IS_STAGED} AND tests = ''", build_id)
 
     def free_batches(self, build_id: int, most: int) -> list[int]:
         """The first batches that have something to be built, for which there is no job yet."""
@@ -110,6 +124,11 @@ class Installations:
         return found
 
 
+def _with_tests(states: Sequence[str]) -> str:
+    return f"build = ? AND tests > '' AND tests IN ({marks(states)}) AND {_IS_STAGED}"
+
+
 def _changing(each: Installation) -> Sequence[object]:
     data = _INSTALLATION.dump_json(each, exclude={"id"}).decode()
-    return each.stage, each.job_id, each.batch, each.usage.duration_s if each.usage else 0, data
+    duration_s = each.usage.duration_s if each.usage else 0
+    return each.stage, each.job_id, each.batch, duration_s, each.tests, data

@@ -93,6 +93,11 @@ class Jobs:
     def first_of(self, build_id: int) -> Job:
         return self._select("id = (SELECT min(id) FROM jobs WHERE build = ?)", build_id)[0]
 
+    def latest_of_tests(self, build_id: int) -> Job | None:
+        condition = "build = ? AND json_array_length(data, '$.work.tests')"
+        latest = f"id = (SELECT max(id) FROM jobs WHERE {condition})"
+        return next(iter(self._select(latest, build_id)), None)
+
     def count_of(self, build_id: int) -> int:
         return int(
             self._database.query("SELECT count(*) FROM jobs WHERE build = ?", build_id)[0][0]

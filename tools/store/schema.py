@@ -196,6 +196,8 @@ MIGRATIONS: Migrations = [
         fill_stack_log,
         # `unmet` counts what it needs that is not staged, so that the ready ones are found at once.
         "ALTER TABLE installations ADD COLUMN unmet INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE installations ADD COLUMN tests TEXT NOT NULL DEFAULT ''",
+        "CREATE INDEX to_test ON installations (build, tests, stage) WHERE tests > ''",
         """CREATE INDEX installations_ready ON installations (build, batch)
             WHERE stage = 'waiting' AND job = 0 AND unmet <= 0""",
         """CREATE TRIGGER count_unmet AFTER UPDATE OF stage ON installations

@@ -30,6 +30,7 @@ class Tables:
             self.jobs.held_up(build.id) if build.is_open else None,
             self.installations.counts(build.id),
             self.installations.notable(build.id, most_installations),
+            build.is_open and self.installations.has_tests(build.id, "running"),
             self.listings.amounts(build.id),
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tools.easybuild.software import software_of
 from tools.model import EasyconfigUsage, Job, amounts_of
 
-SURVEY, NO_EASYCONFIG = "(finding what is missing)", "(no easyconfig)"
+SURVEY, TESTS, NO_EASYCONFIG = "(finding what is missing)", "(tests)", "(no easyconfig)"
 
 
 class Share(NamedTuple):
@@ -25,7 +25,7 @@ def waste_of(job: Job) -> list[Share]:
         EasyconfigUsage(name, 1, None, None, "unfinished", "") for name in job.work.easyconfigs
     ]
     if not used:
-        name = SURVEY if job.work.surveys else NO_EASYCONFIG
+        name = SURVEY if job.work.surveys else TESTS if job.work.tests else NO_EASYCONFIG
         return [Share(name, whole.idle_core_s, whole.unused_byte_s, whole.lost_core_s)]
     # Easyconfigs that were built side by side have held the same cores at the same time.
     held = _split(whole.core_s, [each.duration_s for each in used])

@@ -105,6 +105,8 @@ def add_build_pages(
 
 
 def _task_of(job: Job) -> str:
+    if job.work.tests:
+        return f"Tests {names(job.work.tests)}"
     if job.work.only_surveys:
         return "Finds what is missing"
     return names(job.work.easyconfigs) or "Finds what is missing, and builds it"

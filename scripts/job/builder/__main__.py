@@ -1,13 +1,15 @@
 """A job of the bot's own builder. It runs under a node's own python3: the standard library, 3.6.
 
     python3 -IS STAGING/builder
+    python3 -IS STAGING/builder --shell ORDER [COMMAND...]
 
-It starts in the job's directory, whose `_bot_order.json` says what to do. All jobs of a build share
+A job starts in its directory, whose `_bot_order.json` says what to do. All jobs of a build share
 STAGING, which no easyconfig can see. tools/builder/staging.py describes its files, and copies the
 modules of scripts/job/common in beside these.
 """
 
 import errno
+import json
 import os
 import signal
 import sys
@@ -18,8 +20,11 @@ from typing import Callable, Dict, List
 
 import planning
 import scratch
-from files import Json, Problem, read_json, write_json
+import shell
+from files import Json, Problem, read_json, say, write_json
 from installation import Installation
+from staged import with_needs
+from testing import Tests
 
 LOOK_GAP_S = 0.05
 STAGING = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -29,7 +34,7 @@ class Job:
     def __init__(self, settings: Json, plan: Json, order: Json, scratch: str) -> None:
         self.settings, self.plan, self.order, self.scratch = settings, plan, order, scratch
         self.builds = {each["easyconfig"]: each for each in plan["builds"]}
-        self.cores = int(os.environ.get("SLURM_CPUS_ON_NODE") or len(os.sched_getaffinity(0)))
+        self.cores = cores_of_job()
         self.running: List[Installation] = []
         self.states: Dict[str, str] = {}
 
@@ -69,7 +74,7 @@ class Job:
                     self.settings,
                     self.plan,
                     self.builds[name],
-                    self.below(name),
+                    with_needs(self.plan, needs[name]),
                     self.order["part"],
                 )
                 started.append(name)
@@ -82,14 +87,6 @@ class Job:
         expected, limit = self.order["expected_bytes"], self.order["memory_bytes"]
         names = [name, *(each.build["easyconfig"] for each in self.running)]
         return not (self.running and limit and sum(expected.get(n, 0) for n in names) > limit)
-
-    def below(self, name: str) -> List[Json]:
-        needed, found = set(self.builds[name]["needs"]), []
-        for build in reversed(self.plan["builds"]):
-            if build["easyconfig"] in needed:
-                needed.update(build["needs"])
-                found.insert(0, build)
-        return found
 
     def attempt(self, one: Installation, step: Callable[..., None], *arguments: object) -> None:
         """One easyconfig's trouble must not stop the others."""
@@ -121,9 +118,8 @@ def as_outcome(error: Exception) -> Json:
     return {"problem": (error.strerror or str(error)) + where, "kind": "DISK" * is_full}
 
 
-def say(text: str) -> None:
-    sys.stdout.buffer.write(("eessi-bot: %s\n" % text.strip()).encode(errors="replace"))
-    sys.stdout.buffer.flush()
+def cores_of_job() -> int:
+    return int(os.environ.get("SLURM_CPUS_ON_NODE") or len(os.sched_getaffinity(0)))
 
 
 def run(settings: Json, directory: str) -> bool:
@@ -141,6 +137,12 @@ def run(settings: Json, directory: str) -> bool:
     if "problem" in plan:
         say(plan["problem"])
         return False
+    if order["tests"]:
+        try:
+            return Tests(settings, plan, order, directory, cores_of_job()).run()
+        except (Problem, OSError) as error:
+            write_json("_bot_tests.json", as_outcome(error))
+            return False
     job, everything = (
         Job(settings, plan, order, directory),
         [e["easyconfig"] for e in plan["builds"]],
@@ -149,6 +151,16 @@ def run(settings: Json, directory: str) -> bool:
         return job.build(everything if order["builds_all"] else order["easyconfigs"])
     finally:
         job.stop()
+
+
+def visit(settings: Json, directory: str) -> int:
+    signal.signal(signal.SIGHUP, leave)
+    signal.signal(signal.SIGINT, leave)
+    plan, order = read_json(STAGING + "/plan.json"), json.loads(sys.argv[2])
+    try:
+        return shell.visit(settings, plan, order, sys.argv[3:], directory)
+    except (Problem, OSError) as error:
+        sys.exit("eessi-bot: there is no shell, since " + as_outcome(error)["problem"])
 
 
 def leave(*_: object) -> None:
@@ -162,6 +174,8 @@ def main() -> int:
     local_tmp = os.path.expandvars(settings["local_tmp"]) or tempfile.gettempdir()
     signal.signal(signal.SIGTERM, leave)
     with scratch.directory(local_tmp) as directory:
+        if sys.argv[1:2] == ["--shell"]:
+            return visit(settings, directory)
         succeeded = run(settings, directory)
     with open("_bot_job%s.result" % os.environ["SLURM_JOB_ID"], "w") as result:
         result.write("[RESULT]\nstatus = %s\n" % ("SUCCESS" if succeeded else "FAILURE"))

@@ -9,6 +9,7 @@ import time
 from typing import Dict, List, Optional, Tuple
 
 import copying
+import kept
 import sources
 from changes import Changes
 from eb import Eb
@@ -19,6 +20,7 @@ from questions import without_fetching
 from reuse import relative_to
 from stack import Places, group_name
 from staged import Staged
+from staged_stack import private_modulepath
 from view import View
 from view_sandbox import ViewSandbox
 
@@ -106,18 +108,8 @@ class Installation:
 
     def use_private_prefix(self) -> List[str]:
         """Without a sandbox it can't be built at its final path, so it is only a test."""
-        trees = [each.path_of(self.places.all_modules) for each in self.staged_below.values()][::-1]
-        levels = [
-            full[: -len(short)] for e in (self.build, *self.below) for full, short in e["loads"]
-        ]
-        # In a hierarchy, a compiler's module knows only the levels in its own prefix.
-        paths = [
-            os.path.normpath(os.path.join(tree, level))
-            for level in ("", *levels, *self.build["first_levels"])
-            for tree in (*trees, self.places.all_modules)
-        ]
-        paths += os.environ.get("MODULEPATH", "").split(":")
-        self.eb.environment["MODULEPATH"] = ":".join(filter(os.path.isdir, dict.fromkeys(paths)))
+        builds = [*self.below, self.build]
+        self.eb.environment["MODULEPATH"] = private_modulepath(self.places, builds)
         os.makedirs(self.staged.path_of(self.places.parent))
         self.copy_installed()
         roots = {kind: self.staged.path_of(path) for kind, path in self.plan["roots"].items()}
@@ -161,7 +153,8 @@ class Installation:
         if self.sampler:
             self.sampler.communicate()
         if self.child.returncode:
-            self.free()  # first, because it may have filled the disk
+            kept.keep(self.settings, self.staged, self.places, self.eb.work, self.logs.output)
+            self.free()  # before the rest, because it may have filled the disk
             sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=False)
             self.logs.keep(os.path.join(self.eb.work, "tmp"))
         rests_on, also_used = self.used()

@@ -99,7 +99,7 @@ def refuse_other_group(said: bytes) -> None:
         )
 
 
-def tail(path: str) -> bytes:
+def tail(path: str, most: int = TAIL_BYTES) -> bytes:
     with open(path, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+        file.seek(max(0, os.fstat(file.fileno()).st_size - most))
         return file.read()

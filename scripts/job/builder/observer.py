@@ -1,10 +1,12 @@
 """Runs inside the site's `eb` during a build, and notes what that really uses.
 
 `eb` imports it as if it were a module naming scheme. Unlike a hooks file, that replaces nothing of
-the site's and leaves no trace in the installation. It writes `used.json` beside itself.
+the site's and leaves no trace in the installation. It writes `used.json` and
+`commands.json` beside itself.
 """
 
 import atexit
+import collections
 import contextlib
 import json
 import os
@@ -13,6 +15,7 @@ import sys
 import sysconfig
 from typing import Any, Dict, Iterator
 
+from easybuild.tools import run
 from easybuild.tools.modules import ModulesTool
 
 HERE = os.path.dirname(os.path.realpath(__file__))
@@ -20,7 +23,24 @@ state_of = runpy.run_path(os.path.join(HERE, "live.py"))["state_of"]
 # By path, each with its state when it was first used.
 loaded: Dict[str, str] = {}
 read_by_hooks = set()
-run_module = ModulesTool.run_module
+# One of the last shell commands has made a build fail.
+commands = collections.deque(maxlen=20)
+run_module, run_hook = ModulesTool.run_module, run.run_hook
+
+
+def note_command(*arguments: Any, **options: Any) -> Any:
+    """EasyBuild calls this around each shell command, and a site's hook may return another."""
+    changed = run_hook(*arguments, **options)
+    if options.get("pre_step_hook"):
+        command = changed or options["args"][0]
+        commands.append(
+            {
+                "command": command if isinstance(command, str) else " ".join(map(str, command)),
+                "directory": str(options.get("kwargs", {}).get("work_dir") or ""),
+                "environment": dict(os.environ),
+            }
+        )
+    return changed
 
 
 def run_module_and_note(*arguments: Any, **options: Any) -> Any:
@@ -67,6 +87,8 @@ def save_with_code(pid: int) -> None:
     }
     if os.getpid() == pid:
         save({path: state_of(path) for path in paths})
+        with open(os.path.join(HERE, "commands.json"), "w") as file:
+            json.dump({"commands": list(commands)}, file)
 
 
 def save(read: Dict[str, str]) -> None:
@@ -75,7 +97,7 @@ def save(read: Dict[str, str]) -> None:
     os.replace(file.name, os.path.join(HERE, "used.json"))
 
 
-ModulesTool.run_module = run_module_and_note
+ModulesTool.run_module, run.run_hook = run_module_and_note, note_command
 atexit.register(save_with_code, os.getpid())
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(note_what_hooks_open)

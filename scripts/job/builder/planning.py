@@ -12,6 +12,7 @@ import questions
 import refusals
 import reuse
 import sources
+import testing
 import view_sandbox
 from files import Json, Problem, SiteProblem, lies_in, open_up_below, write_json
 from live import state_of
@@ -24,7 +25,7 @@ KINDS = "software", "modules", "data", "archive", "locks"
 # EasyBuild applies these to the named easyconfig only, and not to its dependencies.
 NOT_FOR_DEPENDENCIES = ["--disable-set-default-module"]
 OF_THE_BUILD = "path inputs software module kind subdir classes levels first_levels hidden loads"
-OF_THE_BUILD += " absent code has_known_inputs group is_alias"
+OF_THE_BUILD += " absent code has_known_inputs group is_alias to_load"
 OF_THE_OPTIONS = "configuration site_code defaults robot_paths naming_schemes elsewhere sourcepaths"
 OF_THE_OPTIONS += " directory_mode has_parallel takes_lock easyblocks"
 
@@ -58,6 +59,7 @@ def make_plan(settings: Json, scratch: str) -> Json:
     connect(settings, scratch, plan, builds)
     plan["builds"] = in_order(builds)
     reuse.mark_reusable(settings, plan)
+    testing.mark_what_needs_tests(settings, plan)
     return plan
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from typing import Optional
+from typing import Iterable, List, Optional
 
 import copying
 from files import Json, read_json, read_text, write_json
@@ -44,3 +44,13 @@ class Staged:
             )
         except (OSError, json.JSONDecodeError):
             return False
+
+
+def with_needs(plan: Json, names: Iterable[str]) -> List[Json]:
+    """These builds of the plan and all that they need, dependencies first."""
+    needed, found = set(names), []
+    for build in reversed(plan["builds"]):
+        if build["easyconfig"] in needed:
+            needed.update(build["needs"])
+            found.append(build)
+    return found[::-1]

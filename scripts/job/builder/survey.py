@@ -217,6 +217,8 @@ class Survey:
         version = ec["versionprefix"] + ec["version"]
         # In a hierarchy, the toolchain's module has to be loaded before the others.
         ordered = sorted(needs, key=lambda each: each["name"] != toolchain["name"])
+        short = parsed["short_mod_name"]
+        opens_its_level = ordered[:1] if label and short != parsed["full_mod_name"] else []
         self.parsed[name] = parsed
         self.builds[name] = {
             "path": self.pins.place_of(path),
@@ -230,6 +232,7 @@ class Survey:
             "first_levels": list(naming.det_init_modulepaths(ec)),
             "hidden": bool(parsed["hidden"]),
             "loads": [[each["full_mod_name"], each["short_mod_name"]] for each in ordered],
+            "to_load": [*(each["short_mod_name"] for each in opens_its_level), short],
             "absent": sorted(e for e in self.missing_among(external) if not self.is_shown(e)),
             "code": inputs["code_of"](facts["easyblock"], ec),
             **{key: facts[key] for key in ("files", "has_known_inputs", "group", "is_alias")},

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 from typing import Any, Dict, List
 
 Json = Dict[str, Any]
@@ -23,6 +24,11 @@ class SiteProblem(Problem):
     """Its text says what an admin has to do."""
 
     kind = "SITE"
+
+
+def say(text: str) -> None:
+    sys.stdout.buffer.write(("eessi-bot: %s\n" % text.strip()).encode(errors="replace"))
+    sys.stdout.buffer.flush()
 
 
 def is_regular(path: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import builder_job
 from tests.support.services import LMOD, require
-from tools.builder.dependents import needing
+from tools.builder.staged import modules_needing as needing
 
 OF_GCC = "{'name': 'GCCcore', 'version': '%s'}"
 # Each has its easyblock, its toolchain and its dependencies.

@@ -1,0 +1,184 @@
+"""When a graph is tested, and what follows. What the jobs would find is written here."""
+
+import json
+
+import pytest
+
+from tests.support.graph_bench import GraphBench
+from tests.tasks.stack.stack_bench import StackBench
+from tools.model import LIVE
+
+
+class WithTests:
+    def write_survey(self, needs, build=None):
+        super().write_survey(needs, build)
+        file = self.build.staging.directory / "plan.json"
+        plan = json.loads(file.read_text())
+        for each in plan["builds"]:
+            each["needs_tests"] = True
+        file.write_text(json.dumps(plan))
+
+    @property
+    def testing(self):
+        jobs = [each for each in self.store.jobs.in_states(*LIVE) if each.work.tests]
+        assert len(jobs) <= 1
+        return jobs[0] if jobs else None
+
+    def end_tests(self, *failed, blocked=()):
+        job, run = self.testing, {"script": "bot/test.sh", "logs": "test-0"}
+        runs = [run | {"status": 3, "passed": False, "blames": [name]} for name in failed]
+        passed = [name for name in job.work.tests if name not in (*failed, *blocked)]
+        runs = runs or [run | {"status": 0, "passed": True, "blames": []}]
+        (job.directory / "_bot_tests.json").write_text(json.dumps({"runs": runs, "passed": passed}))
+        self.end(job, *(["FAILED", "FAILURE"] if failed else []))
+        self.go()
+
+
+class Pull(WithTests, GraphBench):
+    pass
+
+
+class Syncing(WithTests, StackBench):
+    pass
+
+
+@pytest.fixture
+def pull(tmp_path):
+    bench = Pull(tmp_path)
+    bench.survey({"Lib": [], "App": ["Lib"]})
+    bench.finish("Lib")
+    assert bench.testing is None
+    return bench
+
+
+@pytest.fixture
+def sync(tmp_path):
+    return Syncing(tmp_path)
+
+
+def test_a_pull_request_is_tested_once_after_its_last_easyconfig(pull):
+    pull.finish("App")
+
+    assert pull.testing.work.tests == ("Lib", "App")
+    assert "2 built; the tests are under way" in pull.comments[0]
+    pull.end_tests()
+    assert pull.results == ["built"]
+    assert "The site's tests have passed." in pull.comments[0]
+
+
+def test_a_failed_build_is_not_tested(pull):
+    pull.finish("App", "FAILED", App="failed")
+
+    assert (pull.testing, pull.results) == (None, ["failed"])
+
+
+@pytest.mark.parametrize(("is_required", "result"), [(True, "failed"), (False, "built")])
+def test_failed_tests_fail_it_if_they_are_required(pull, is_required, result):
+    pull.configure(deploycfg={"require_tests": is_required})
+    pull.finish("App")
+    pull.end_tests("Lib")
+
+    assert pull.results == [result]
+    assert "Built, but the tests failed" in pull.comments[0]
+    assert "bot/test.sh ended with exit status 3" in pull.comments[0].replace("`", "")
+
+
+def test_a_cancel_during_the_tests_leaves_nothing_to_install(pull):
+    pull.finish("App")
+    pull.comment("bot: cancel")
+    pull.go()
+    pull.settle_cancels()
+
+    assert pull.results == ["cancelled"]
+
+
+@pytest.mark.parametrize("state", ["OUT_OF_MEMORY", "TIMEOUT", "NODE_FAIL", "CANCELLED", "FAILED"])
+def test_tests_that_do_not_come_to_their_end_have_not_passed(pull, state):
+    pull.finish("App")
+    pull.end(pull.testing, state, None, memory_bytes=2**30)
+    pull.go()
+
+    assert pull.results == ["failed"]
+    assert "The tests did not come to their end" in pull.comments[0]
+
+
+def test_with_sizing_they_get_more_memory_and_another_try(pull):
+    pull.configure(sizing={"mode": "apply"})
+    pull.finish("App")
+    pull.end(pull.testing, "OUT_OF_MEMORY", None, memory_bytes=2**30)
+    pull.go()
+
+    assert pull.testing.attempt.number == 2
+    pull.end_tests()
+    assert pull.results == ["built"]
+
+
+def test_a_sync_installs_what_has_passed_as_it_goes(sync):
+    sync.sync({"Lib": [], "App": ["Lib"]})
+    sync.finish("Lib")
+    sync.settle()
+    assert sync.log == []
+
+    sync.end_tests()
+    sync.settle()
+    assert (sync.log, sync.results) == (["install Lib/1"], ["running"])
+    sync.finish("App")
+    sync.end_tests()
+    sync.settle()
+    assert (sync.log[1:], sync.results) == (["install App/1"], ["built"])
+
+
+def test_what_fails_a_round_may_pass_with_the_rest_of_the_sync(sync):
+    sync.sync({"Lib": [], "App": ["Lib"], "Slow": []})
+    sync.finish("Lib")
+    sync.end_tests("Lib")
+    sync.finish("App")
+    sync.settle()
+    assert (sync.testing, sync.log) == (None, [])
+
+    sync.finish("Slow")
+    assert sync.testing.work.tests == ("Lib", "App", "Slow")
+    sync.end_tests()
+    sync.settle()
+    assert (len(sync.log), sync.results) == (3, ["built"])
+    assert not sync.build.report.have_tests_failed
+
+
+def test_what_fails_the_last_round_is_not_installed_nor_what_needs_it(sync):
+    sync.sync({"Lib": [], "App": ["Lib"], "Other": []})
+    sync.finish("Lib")
+    sync.finish("App")
+    sync.finish("Other")
+    sync.end_tests("Lib")
+    sync.end_tests("Lib", blocked=["App"])
+    sync.settle()
+
+    assert sync.stages == {"Lib": "failed", "App": "blocked", "Other": "installed"}
+    assert [each.story for each in sync.build.report.causes] == [
+        "`bot/test.sh` ended with exit status 3 for `Lib`."
+    ]
+
+
+def test_a_stack_that_is_only_read_gets_one_tarball_after_all_tests(sync):
+    sync.configure(easybuild={"install": False})
+    sync.sync({"Lib": [], "Other": []})
+    sync.finish("Lib")
+    sync.end_tests()
+    sync.finish("Other")
+    sync.settle()
+    assert sync.log == []
+
+    sync.end_tests()
+    sync.settle()
+    assert [each.step for each in sync.build.deploys] == ["pack"]
+
+
+def test_without_required_tests_a_sync_installs_and_tells(sync):
+    sync.configure(deploycfg={"require_tests": False})
+    sync.sync({"Lib": []})
+    sync.finish("Lib")
+    sync.end_tests("Lib")
+    sync.settle()
+
+    assert (sync.log, sync.results) == (["install Lib/1"], ["built"])
+    assert sync.build.report.have_tests_failed
