@@ -137,7 +137,7 @@ class Bench:
         for _ in range(rounds):
             for table in ("events", "jobs"):
                 self.store.database.execute(f"UPDATE {table} SET not_before = 0")
-            self.store.database.execute("UPDATE builds SET due_at = 0 WHERE due_at")
+            self.store.database.execute("UPDATE agenda SET due_at = 0 WHERE due_at")
             while any(queue() for queue in (self.advancer, *queues)):
                 pass
 

@@ -227,7 +227,8 @@ class Site:
             SELECT id FROM events WHERE state = 'waiting'
             UNION ALL SELECT id FROM jobs
                 WHERE state IN ('new', 'packing', 'submitting', 'held', 'ended')
-            UNION ALL SELECT id FROM builds WHERE is_open AND due_at <= unixepoch() + 1
+            UNION ALL SELECT id FROM builds JOIN agenda ON build = id
+                WHERE is_open AND due_at <= unixepoch() + 1
             UNION ALL SELECT id FROM posts WHERE wanted > published"""
         self.wait_until(lambda: not self.query(outstanding), "the bot to settle")
 

@@ -76,8 +76,8 @@ class Builds:
     def wake(self, build_id: int) -> None:
         """It has news that is not a job's."""
         self._database.execute(
-            "UPDATE builds SET news = news + 1, due_at = min(coalesce(due_at, ?1), ?1)"
-            " WHERE id = ?2",
+            "UPDATE agenda SET news = news + 1, due_at = min(coalesce(due_at, ?1), ?1)"
+            " WHERE build = ?2",
             *(time.time(), build_id),
         )
 
@@ -106,19 +106,19 @@ class Builds:
     def due(self) -> dict[Origin, int]:
         """For each origin, the open build that has waited longest for its next step."""
         rows = self._database.query(
-            "SELECT repo, pr, branch, id FROM builds WHERE is_open AND due_at <= ?"
-            " ORDER BY due_at DESC, id DESC",
+            "SELECT repo, pr, branch, id FROM builds INDEXED BY builds_open CROSS JOIN agenda"
+            " ON build = id WHERE is_open AND due_at <= ? ORDER BY due_at DESC, id DESC",
             time.time(),
         )
         return dict(reversed({origin_in(row): row["id"] for row in rows}.items()))
 
     def news(self, build_id: int) -> int:
-        return int(self._database.query("SELECT news FROM builds WHERE id = ?", build_id)[0][0])
+        return int(self._database.query("SELECT news FROM agenda WHERE build = ?", build_id)[0][0])
 
     def rest(self, build_id: int, news: int, for_s: float | None) -> None:
         """Until one of its jobs changes, or for so long. Not if there is newer news than `news`."""
         self._database.execute(
-            "UPDATE builds SET due_at = CASE news WHEN ? THEN ? ELSE ? END WHERE id = ?",
+            "UPDATE agenda SET due_at = CASE news WHEN ? THEN ? ELSE ? END WHERE build = ?",
             *(news, for_s and time.time() + for_s, time.time(), build_id),
         )
 

@@ -64,8 +64,8 @@ class Jobs:
             )
             if job.state is before or job.state not in _PASSING:
                 self._database.execute(
-                    "UPDATE builds SET news = news + 1, due_at = min(coalesce(due_at, ?1), ?1)"
-                    " WHERE id = ?2",
+                    "UPDATE agenda SET news = news + 1, due_at = min(coalesce(due_at, ?1), ?1)"
+                    " WHERE build = ?2",
                     *(time.time(), job.build_id),
                 )
             if job.state is JobState.FINISHED and before is not job.state:

@@ -96,7 +96,6 @@ MIGRATIONS: Migrations = [
         "ALTER TABLE builds RENAME TO old_builds",
         "DROP INDEX builds_by_pr",
         # A build has either `pr` or `branch`. `command` is the name of its `event_` directory.
-        # `news` counts the changes of its jobs. Without `due_at`, it waits for the next change.
         """CREATE TABLE builds (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             repo TEXT NOT NULL,
@@ -104,13 +103,20 @@ MIGRATIONS: Migrations = [
             branch TEXT,
             command TEXT NOT NULL,
             is_open INTEGER NOT NULL,
-            news INTEGER NOT NULL DEFAULT 0,
-            due_at REAL DEFAULT 0,
             data TEXT NOT NULL
         )""",
         "CREATE INDEX builds_by_origin ON builds (repo, pr, branch)",
         "CREATE INDEX builds_by_pr ON builds (pr)",
-        "CREATE INDEX builds_open ON builds (due_at) WHERE is_open",
+        "CREATE INDEX builds_open ON builds (id) WHERE is_open",
+        # `news` counts the changes of a build's jobs. Without `due_at`, it waits for the next one.
+        # They change often, and in the build's own row SQLite would write all of that each time.
+        """CREATE TABLE agenda (
+            build INTEGER PRIMARY KEY,
+            news INTEGER NOT NULL DEFAULT 0,
+            due_at REAL DEFAULT 0
+        )""",
+        """CREATE TRIGGER put_on_agenda AFTER INSERT ON builds BEGIN
+            INSERT INTO agenda (build) VALUES (new.id); END""",
         # A job is open until its build has taken in its end.
         """CREATE TABLE jobs (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
