@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tools.model.cores import Slowdowns
 from tools.model.failure import Cause, Kind
 from tools.slurm.ending import Ending
 from tools.slurm.options import Option, Requested
@@ -32,6 +33,7 @@ class EasyconfigUsage:
     last_step: str
     # With a shared page counted for each process, as Slurm does without cgroups.
     summed_rss_bytes: int = 0
+    slowdowns: Slowdowns = ()
     usual: Earlier | None = None
     # The rest is filled in for an installation, since each may have had another job.
     start: float = 0
@@ -67,7 +69,7 @@ class Attempt:
     of: int
     # Plain text.
     reason: str
-    # Its memory and time, which overrule all other sources.
+    # Its memory, time and sized cores, which overrule all other sources.
     options: tuple[Option, ...]
     # What the first attempt would have asked for without sizing.
     unsized: Requested

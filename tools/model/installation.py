@@ -52,6 +52,8 @@ class Installation:
     id: int = 0
     # Those with the same number share a job, and need only lower numbers.
     batch: int = 0
+    # The share by which its job can take longer without delaying the build.
+    slack: float = 0
     stage: Stage = "waiting"
     # Of the job that has it now, or that built it or failed at it.
     job_id: int = 0

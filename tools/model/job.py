@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from tools.model.cores import TOLERATED_DELAY, FewerCores, slowdown_on
 from tools.model.estimate import Estimate
 from tools.model.failure import Problem
 from tools.model.final_report import Attempt, FinalReport
@@ -61,6 +62,7 @@ class Sizing:
     evidence: tuple[str, ...]
     # What the job would ask for without it.
     otherwise: Requested
+    cores: FewerCores | None = None
 
 
 @dataclass
@@ -193,6 +195,16 @@ class Job:
     def is_announced(self) -> bool:
         """Whether it has reached the queue, from when on its build has a comment."""
         return self.ref is not None and self.state is not JobState.HELD
+
+    @property
+    def needed_more_cores(self) -> bool:
+        """Than sizing had suggested before the job, going by the job's own profile."""
+        fewer = self.setup.sizing and self.setup.sizing.cores
+        used = [each for each in self.report.easyconfigs if each.slowdowns] if self.report else []
+        if not fewer:
+            return False
+        slower_s = sum(each.duration_s * slowdown_on(each.slowdowns, fewer.count) for each in used)
+        return slower_s > (fewer.slowdown + TOLERATED_DELAY) * sum(each.duration_s for each in used)
 
     @property
     def succeeded(self) -> bool:
