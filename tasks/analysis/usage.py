@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 from tools.common import units
 from tools.model import EasyconfigUsage
+from tools.model.cores import Slowdowns
 from tools.profile.model import Profile
 from tools.profile.phases import SerialStretch
+from tools.profile.slowdowns import slowdowns
 from tools.slurm.ending import Ending, had_memory_kill
 from tools.slurm.gathering import Gathering
 from tools.slurm.record import JobRecord
@@ -26,6 +28,7 @@ class Measured:
     is_exact: bool = False
     # Where Slurm holds a larger figure against the job's limit, that figure.
     limited_bytes: int | None = None
+    slowdowns: Slowdowns = ()
     # The rest is known only for builds.
     easyconfigs: tuple[EasyconfigUsage, ...] = ()
     serial: SerialStretch | None = None
@@ -96,7 +99,8 @@ def _corrected(
             " This cluster counts shared memory for each process. It compares the result,"
             f" {units.size(limited)}, with the job's limit."
         )
-    return Measured(usage, note, profile.peak_cores, bool(profile.memory_from), limited)
+    shape = slowdowns(profile, profile.spans)
+    return Measured(usage, note, profile.peak_cores, bool(profile.memory_from), limited, shape)
 
 
 def _peak(

@@ -11,6 +11,7 @@ from typing import cast
 from tools.model import EasyconfigUsage, Outcome
 from tools.profile.model import Mark, Profile, Sample
 from tools.profile.samples_file import read_latest_marks
+from tools.profile.slowdowns import slowdowns
 
 # The step of an easyconfig for which EasyBuild has named none yet.
 STARTING = "starting"
@@ -105,15 +106,17 @@ def by_easyconfig(profile: Profile) -> list[EasyconfigUsage]:
             inside = _clear_of_neighbours(inside, times, built, index)
         # The sample after the end covers the last moments.
         touching = spans[bisect_right(times, one.start_s) : bisect_left(times, one.end_s) + 1]
+        shares = [(_overlap_s(one, s.at_s - span_s, s.at_s), s) for span_s, s in touching]
         usages.append(
             EasyconfigUsage(
                 easyconfig=one.easyconfig,
                 duration_s=round(one.end_s - one.start_s, 3),
-                cores=_mean_cores(touching, one) if inside else None,
+                cores=_mean_cores(shares) if inside else None,
                 peak_rss_bytes=max((spans[n][1].rss_bytes for n in inside), default=0) or None,
                 outcome=one.outcome,
                 last_step=one.steps[-1].name,
                 summed_rss_bytes=max((spans[n][1].summed_rss_bytes for n in inside), default=0),
+                slowdowns=slowdowns(profile, shares),
             )
         )
     return usages
@@ -131,10 +134,9 @@ def _clear_of_neighbours(
     return range(first, stop)
 
 
-def _mean_cores(spans: list[tuple[float, Sample]], one: Section) -> float | None:
-    shares = [(_overlap_s(one, s.at_s - span_s, s.at_s), s.cores) for span_s, s in spans]
+def _mean_cores(shares: list[tuple[float, Sample]]) -> float | None:
     covered_s = sum(share_s for share_s, _ in shares)
-    return sum(share_s * cores for share_s, cores in shares) / covered_s if covered_s else None
+    return sum(share_s * s.cores for share_s, s in shares) / covered_s if covered_s else None
 
 
 def _overlap_s(part: Section | Step, start_s: float, end_s: float) -> float:
