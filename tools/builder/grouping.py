@@ -1,5 +1,9 @@
-"""Which easyconfigs share a job. Each job that follows another costs a wait in the queue."""
+"""Which easyconfigs share a job, and which jobs have time to spare.
 
+Each job that follows another costs a wait in the queue.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -11,6 +15,8 @@ GUESSED_S = 300
 # More jobs are sized better, and fail or are retried alone, so they may take this much longer.
 _TOLERANCE = 1.1
 _BANDS = (32, 16, 8, 6, 4, 3, 2, 1)
+# The rest is kept for builds that take longer than they did before.
+_SLACK_USED = 0.5
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,28 @@ def makespan(work: Work, jobs: Sequence[Sequence[str]], wait_s: float) -> float:
         ready = max((ends.get(need, 0) for name in job for need in work.needs[name]), default=0)
         ends |= dict.fromkeys(job, ready + wait_s + sum(work.durations_s[name] for name in job))
     return max(ends.values(), default=0)
+
+
+def slack_of(work: Work, jobs: Sequence[Sequence[str]], wait_s: float, at_once: int) -> list[float]:
+    """For each job, the share by which it can take longer. All of them may do so together.
+
+    A job gets what the longest chain through it lacks to the critical path. An easyconfig
+    without a duration may take any time: it gives no slack to others, and its chains have none.
+    """
+    job_of = {name: str(number) for number, job in enumerate(jobs) for name in job}
+    needs, least_s, most_s = {}, {}, {}
+    for number, job in enumerate(jobs):
+        key, known = str(number), [name for name in job if name in work.durations_s]
+        needed = {job_of.get(need, key) for name in job for need in work.needs[name]}
+        needs[key] = list(needed - {key})
+        least_s[key] = wait_s + sum(work.durations_s[name] for name in known)
+        most_s[key] = least_s[key] if len(known) == len(job) else math.inf
+    critical_s = max(_until_the_end(Work(needs, least_s)).values(), default=0)
+    before_s, after_s = _earliest_starts(Work(needs, most_s)), _until_the_end(Work(needs, most_s))
+    # Where jobs have to take turns, a slower one holds up the next, even if that does not need it.
+    in_turns_s = sum(least_s.values()) / at_once if len(jobs) > at_once else 0
+    chains_s = (max(before_s[key] + after_s[key], in_turns_s) for key in needs)
+    return [_SLACK_USED * max(0, critical_s / each - 1) if each else 0 for each in chains_s]
 
 
 def _earliest_starts(work: Work) -> dict[str, float]:

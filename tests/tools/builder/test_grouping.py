@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.builder.grouping import Work, groups, is_one_job_sooner, makespan
+from tools.builder.grouping import Work, groups, is_one_job_sooner, makespan, slack_of
 
 
 @st.composite
@@ -33,3 +33,25 @@ def test_brief_ones_share_a_job_only_where_the_queue_is_slow():
     assert groups(work, 900) == [["m4", "bison", "flex"], ["llvm"], ["rust"]]
     assert not is_one_job_sooner(work, 900)
     assert is_one_job_sooner(work, 36_000)
+
+
+@given(graphs(), st.sampled_from([0, 300]))
+def test_all_jobs_together_can_use_their_slack(work, wait_s):
+    jobs = groups(work, wait_s)
+
+    shares = slack_of(work, jobs, wait_s, at_once=50)
+
+    slower = {
+        name: work.durations_s[name] * (1 + share)
+        for job, share in zip(jobs, shares, strict=True)
+        for name in job
+    }
+    assert makespan(Work(work.needs, slower), jobs, wait_s) <= makespan(work, jobs, wait_s) + 1e-6
+
+
+def test_slack_needs_known_times_and_room_for_all_jobs():
+    needs = {"llvm": [], "zlib": [], "m4": [], "new": ["m4"]}
+    work, jobs = Work(needs, {"llvm": 900, "zlib": 300, "m4": 300}), [[name] for name in needs]
+
+    assert slack_of(work, jobs, 0, at_once=4) == [0, 1, 0, 0]
+    assert slack_of(work, jobs, 0, at_once=1) == [0, 0, 0, 0]
