@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tools.model import Software
+from tools.model.cores import Slowdowns
 
 BUILDS_PER_GROUP = 20
 BUILDS_PER_SITE = 200
@@ -34,6 +35,11 @@ class Measurement:
     # Its peak counts each page once and includes shared memory, which other methods get wrong.
     is_exact: bool = False
     used_cores: float | None = None
+    slowdowns: Slowdowns = ()
+    # Sizing had taken some of the node type's cores away.
+    had_fewer_cores: bool = False
+    # Other easyconfigs were built beside it, so it had only a part of `cores`.
+    shared_cores: bool = False
 
     @property
     def complete(self) -> bool:

@@ -13,7 +13,7 @@ from tools.sizing.measurements import (
     MeasurementIndex,
     without_outdated,
 )
-from tools.sizing.similar import Similar, memory_factor, similar, unfinished
+from tools.sizing.similar import Similar, memory_factor, memory_factors, similar, unfinished
 
 MIN_MEMORY = 256 * MIB
 _STEPS = ((4 * GIB, 128 * MIB), (16 * GIB, 256 * MIB), (32 * GIB, 512 * MIB), (math.inf, GIB))
@@ -112,13 +112,14 @@ def _common(history: MeasurementIndex) -> float:
 def _from_similar(
     history: MeasurementIndex, software: Software, node_type: str, cores: int | None, found: Similar
 ) -> Need:
-    peaks = [(build.peak_bytes or 0) * memory_factor(build.cores, cores) for build in found.builds]
+    factors = memory_factors(found.builds, cores)
+    peaks = [(e.peak_bytes or 0) * factor for e, factor in zip(found.builds, factors, strict=True)]
     peak = _without_spikes(peaks) if found.same_version else max(peaks)
     top = found.builds[peaks.index(peak)]
     own = peak * _margin(len(peaks)) * (1 if found.same_version else _OTHER_VERSION)
     who = f"`{software.label}`" if found.same_version else f"Other versions of `{software.name}`"
     sentence = f"{who} peaked at {size(top.peak_bytes or 0)} in {found.described(node_type)}"
-    if memory_factor(top.cores, cores) > 1:
+    if factors[peaks.index(peak)] > 1:
         sentence += f", on {count(top.cores or 0, 'core')} where this job has {cores}"
     if spikes := sum(other > peak for other in peaks):
         sentence += f", apart from {spikes} of up to {size(max(peaks))}; those need a retry"

@@ -7,7 +7,7 @@ from statistics import median
 from tools.model import Software
 from tools.sizing.measurements import MeasurementIndex, without_outdated
 from tools.sizing.memory import memory_for, more_memory
-from tools.sizing.similar import memory_factor, similar, time_factor
+from tools.sizing.similar import memory_factors, similar, time_factor
 from tools.sizing.trend import comparison, regression
 from tools.sizing.walltime import more_time, time_for
 
@@ -29,10 +29,12 @@ def predict(
     node_type: str,
     cores: int | None,
     is_complete: bool = False,
+    fewer_cores: int | None = None,
 ) -> Prediction | None:
     """The request for a job that builds these one after the other. None without any history.
 
-    Unless the list `is_complete`, the time has room for unknown dependencies.
+    Unless the list `is_complete`, the time has room for unknown dependencies. The time is
+    for `fewer_cores`, but not the memory, since a fixed `parallel` starts as many compilers anyway.
     """
     if not history:
         return None
@@ -43,7 +45,8 @@ def predict(
     known = [need for need in needs if need]
     # What is enough for one easyconfig says nothing about another that has no estimate.
     largest = max(known, key=lambda need: need.size_bytes) if len(known) == len(needs) else None
-    time_s, time_evidence = time_for(history, distinct, node_type, cores, is_complete) or (None, ())
+    timed = time_for(history, distinct, node_type, fewer_cores or cores, is_complete)
+    time_s, time_evidence = timed or (None, ())
     if largest is None:
         unknown = "Earlier builds do not show how much memory this needs."
         return Prediction(None, time_s, (unknown, *time_evidence))
@@ -57,9 +60,8 @@ def expected(
     found = similar(history, software, node_type, lambda build: build.complete)
     if found is None:
         return None, None
-    times = (each.duration_s * time_factor(each.cores, cores) for each in found.builds)
-    peaks = (
-        (each.reliable_peak or 0) * memory_factor(each.cores, cores)
-        for each in without_outdated(found.builds)
-    )
+    times = (each.duration_s * time_factor(each, cores) for each in found.builds)
+    recent = without_outdated(found.builds)
+    factors = memory_factors(recent, cores)
+    peaks = ((each.reliable_peak or 0) * its for each, its in zip(recent, factors, strict=True))
     return median(times), round(max(peaks)) or None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tools.common.units import count
 from tools.model import Software
+from tools.model.cores import slowdown_on
 from tools.sizing.measurements import Measurement, MeasurementIndex
 
 _ENOUGH = 3
@@ -70,9 +71,21 @@ def memory_factor(then: int | None, now: int | None) -> float:
     return math.sqrt(_parallel_gain(then, now))
 
 
-def time_factor(then: int | None, now: int | None) -> float:
-    """Fewer cores may slow a build in proportion. More may not help at all."""
-    return _parallel_gain(now, then)
+def memory_factors(builds: Sequence[Measurement], cores: int | None) -> list[float]:
+    """One that sizing gave fewer cores needs no guess, if another has had all of them."""
+    factors = [memory_factor(build.cores, cores) for build in builds]
+    measured = {each.software for each, its in zip(builds, factors, strict=True) if its == 1}
+    return [
+        1 if build.had_fewer_cores and build.software in measured else factor
+        for build, factor in zip(builds, factors, strict=True)
+    ]
+
+
+def time_factor(build: Measurement, cores: int | None) -> float:
+    """Fewer cores slow a build as its profile says, or else in proportion. More may not help."""
+    if not (build.slowdowns and cores and build.cores and cores < build.cores):
+        return _parallel_gain(cores, build.cores)
+    return min(slowdown_on(build.slowdowns, cores), build.cores / cores)
 
 
 def _any_version(

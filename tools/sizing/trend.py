@@ -33,7 +33,7 @@ def regression(history: MeasurementIndex, measurement: Measurement) -> str | Non
         return None
     cores = measurement.cores
     findings = []
-    durations = [build.duration_s * time_factor(build.cores, cores) for build in earlier]
+    durations = [build.duration_s * time_factor(build, cores) for build in earlier]
     if _stands_out(measurement.duration_s, durations, _NOTICEABLE_S):
         usual = median(build.duration_s for build in earlier)
         findings.append(f"took {duration(measurement.duration_s)} instead of {duration(usual)}")

@@ -34,6 +34,7 @@ def time_for(
     if not site:
         return None
     expected = allowed = 0.0
+    is_scaled = False
     unknown: list[Software] = []
     cut_short: list[Measurement] = []
     for software in easyconfigs:
@@ -42,6 +43,7 @@ def time_for(
             longest = max(_scaled(build, cores) for build in found.builds)
             own = longest * (_MARGIN + _MARGIN_OVER_BUILDS / len(found.builds))
             expected += longest
+            is_scaled |= longest > max(build.duration_s for build in found.builds)
         else:
             unknown.append(software)
         bounds = unfinished(history, software, node_type, _complete)
@@ -54,7 +56,11 @@ def time_for(
     parts = []
     if known := len(easyconfigs) - len(unknown):
         what = "Earlier builds" if known == 1 else f"Earlier builds of {known} easyconfigs"
-        parts.append(f"{what} took up to {duration(expected)}{' in all' if known > 1 else ''}")
+        verb = "would take" if is_scaled else "took"
+        parts.append(
+            f"{what} {verb} up to {duration(expected)}{' in all' * (known > 1)}"
+            + f" on {count(cores or 0, 'core')}" * is_scaled
+        )
     if unknown:
         guess = _guess([_scaled(build, cores) for build in site], len(unknown))
         allowed += guess
@@ -84,7 +90,7 @@ def _complete(build: Measurement) -> bool:
 
 
 def _scaled(build: Measurement, cores: int | None) -> float:
-    return build.duration_s * time_factor(build.cores, cores)
+    return build.duration_s * time_factor(build, cores)
 
 
 def _guess(site_durations: Sequence[float], easyconfigs: int) -> float:
