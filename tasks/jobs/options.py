@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tasks.bot import Bot
+from tasks.jobs.cores import decides_cores, without_sized_cores
 from tasks.jobs.sizing import size, with_expectations
 from tasks.site.changes import robot_paths_for, search_of
 from tasks.site.overrides import override_options
@@ -55,7 +56,7 @@ def resources_before_hook(
     ruled = matching_options(config.submit_rules, job.work.easyconfigs or job.work.tests, name)
     # A rule may choose another partition, or other cores.
     ruled_context = merge(context, largest_win(ruled, context))
-    sizing = None if job.attempt else size(bot, job, name, ruled_context)
+    sizing = None if job.attempt else size(bot, build, job, ruled_context)
     is_applied = config.sizing.mode == "apply" and not job.setup.is_unsized
     sized = sizing.options if sizing and is_applied else ()
     if job.work.only_surveys:
@@ -90,7 +91,10 @@ def after_hook(
     if result is None:
         return options
     log.info("%s: the %s's hook printed %r", build, result.origin, result.output[-2000:])
-    return adopt(options, result.options, Layer.HOOK)
+    adopted = adopt(options, result.options, Layer.HOOK)
+    if decides_cores([each for each in adopted if each.source == Layer.HOOK]):
+        return without_sized_cores(merge(adopted), of_node_type(config, build.target.node_type))
+    return adopted
 
 
 def all_options(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tools.comments.markdown import folded, html, html_table, prose
 from tools.model import Sizing
+from tools.slurm.cores import CORE_OPTIONS
 from tools.slurm.options import Option, as_text
 
 
@@ -20,5 +21,8 @@ def sizing_note(sizing: Sizing, options: Sequence[Option], *, is_open: bool = Fa
         for verb, which in (("chose", in_effect), ("suggests", overruled))
         if which
     ]
-    evidence = "\n".join(f"- {prose(line)}" for line in sizing.evidence)
+    lines = list(sizing.evidence)
+    if sizing.cores and any(each.name in CORE_OPTIONS for each in sizing.options):
+        lines.append(sizing.cores.evidence)
+    evidence = "\n".join(f"- {prose(line)}" for line in lines)
     return folded(f"Sizing {' and '.join(told)}", evidence, is_open=is_open)
