@@ -17,7 +17,7 @@ def add_jobs(bot: Bot, build: Build) -> None:
     if not store.installations.free_batches(build.id, 1):
         return
     with store.transaction():
-        room = _room(bot, build)
+        room = room_for_jobs(bot, build)
         if room <= 0 or store.builds.get(build.id).cancel:
             return
         if max_jobs(bot) == 1:
@@ -55,7 +55,7 @@ def _next_batches(bot: Bot, build: Build, room: int) -> list[int]:
     return ready + [each for each in free if each not in ready][: max(0, ahead)]
 
 
-def _room(bot: Bot, build: Build) -> int:
+def room_for_jobs(bot: Bot, build: Build) -> int:
     """The builds of a comment, and of a pull request, share its limit evenly. Each gets one job."""
     limits, own = bot.config().bot_control, len(bot.store.jobs.open_ids(build.id))
     room = max_jobs(bot) - own

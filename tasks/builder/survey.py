@@ -8,10 +8,12 @@ from dataclasses import replace
 from tasks.bot import Bot
 from tasks.builder.blocking import block_dependents
 from tasks.builder.comparison import keep_comparison
+from tasks.builder.schedule import room_for_jobs
 from tools.builder import grouping
 from tools.builder.staging import read_survey
 from tools.easybuild.software import split
 from tools.model import Build, Estimate, Installation, Job
+from tools.sizing.cores import time_on_all_cores
 from tools.sizing.policy import expected
 from tools.slurm.options import requested
 
@@ -25,7 +27,9 @@ def take_survey(bot: Bot, build: Build, job: Job) -> Build:
         return build
     staging, installations = found
     waiting = [each for each in installations if each.stage == "waiting"]
-    for number, batch in enumerate(_batches(bot, build, waiting)):
+    batches = _batches(bot, build, waiting)
+    _note_slack(bot, build, batches)
+    for number, batch in enumerate(batches):
         for each in batch:
             each.batch, each.job_id = number, job.id if job.work.builds_all else 0
     with bot.store.transaction():
@@ -65,3 +69,21 @@ def _batches(bot: Bot, build: Build, waiting: Sequence[Installation]) -> list[li
     work = grouping.Work({name: each.needs for name, each in by_name.items()}, times)
     groups = grouping.groups(work, queue_wait_s(bot, build))
     return [[by_name[name] for name in group] for group in groups]
+
+
+def _note_slack(bot: Bot, build: Build, batches: Sequence[Sequence[Installation]]) -> None:
+    assert build.staging
+    node_type, cores = build.target.node_type, requested(build.staging.options).cpus or 1
+    needs, times = {}, {}
+    with bot.store.measurements.history() as history:
+        for each in (each for batch in batches for each in batch):
+            needs[each.easyconfig], software = each.needs, each.software or split(each.easyconfig)
+            if time_s := time_on_all_cores(history, software, node_type, cores):
+                times[each.easyconfig] = time_s
+    jobs = [[each.easyconfig for each in batch] for batch in batches]
+    work, wait_s = grouping.Work(needs, times), queue_wait_s(bot, build)
+    # The first job is about to leave its place.
+    shares = grouping.slack_of(work, jobs, wait_s, max(0, room_for_jobs(bot, build)) + 1)
+    for batch, slack in zip(batches, shares, strict=True):
+        for each in batch:
+            each.slack = slack
