@@ -129,6 +129,9 @@ def _stopped(
         waiting = [e.easyconfig for e in own if e.is_open and e.easyconfig not in ended]
         return set(waiting[:1] if job.report and job.report.retry else waiting)
     stopped = {name for name in outcomes if outcomes[name].state == "building"}
+    if job.report and job.report.retry and not job.report.ending:
+        # It may have failed because sizing gave it too few cores.
+        return stopped | {name for name in outcomes if outcomes[name].state == "failed"}
     if not (job.report and job.report.ending is Ending.OUT_OF_MEMORY):
         return stopped
     # The kernel may have killed a compiler, and the job went on. A plain error is not its work.
