@@ -15,6 +15,7 @@ from tools.comments.tested import lines_of
 from tools.common import units
 from tools.config.model import Config
 from tools.model import Build, Cause, Estimate, Excerpt, Job, JobState, Kind, Records, Sizing
+from tools.slurm.cores import CORE_OPTIONS
 from tools.slurm.ending import Ending
 from tools.slurm.options import Layer, Option, as_text
 
@@ -205,6 +206,7 @@ def _undisputed(job: Job) -> Sizing | None:
     if sizing and report:
         ran_out = report.ending in (Ending.OUT_OF_MEMORY, Ending.TIME_LIMIT)
         advised = {each.option.partition("=")[0] for each in report.advice}
+        advised |= {f"--{name}" for name in CORE_OPTIONS if job.needed_more_cores}
         kept = [
             each
             for each in sizing.options
