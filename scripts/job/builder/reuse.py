@@ -11,7 +11,7 @@ from files import Json, files_by_name, is_regular, lies_in, sha256_of
 from staged import Staged
 
 # These name places that differ for each build, or change nothing in what is installed.
-NOT_IN_KEY = "--tmpdir", "--buildpath", "--robot", "--rebuild"
+NOT_IN_KEY = "--tmpdir", "--buildpath", "--robot", "--rebuild", "--parallel="
 state_of = functools.lru_cache(maxsize=None)(live.state_of)
 checksum_of = functools.lru_cache(maxsize=None)(sha256_of)
 
