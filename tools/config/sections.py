@@ -383,7 +383,7 @@ class History(Section):
 
 class Sizing(Section):
     mode: Annotated[Literal["off", "suggest", "apply"], AnyCase] = "suggest"
-    """`suggest` shows memory and time from earlier builds. `apply` requests them. Or `off`."""
+    """`suggest` shows the resources that earlier builds needed. `apply` requests them. Or `off`."""
     max_mem: Size | None = None
     """The most memory for sizing and retries, such as `256G`. By default the partition's limit."""
     max_time: Annotated[int | None, from_text(parse_time_limit)] = None
