@@ -7,7 +7,7 @@ from tasks.jobs.cancel import cancel_jobs
 from tools.jobdir.job_links import event_directory
 from tools.model import BEFORE_QUEUE, Build, Cancel, Job, JobState
 
-_SHARE_AHEAD = 5
+_SHARE_AHEAD, _LEAST_AHEAD = 5, 3
 
 
 def add_jobs(bot: Bot, build: Build) -> None:
@@ -39,7 +39,7 @@ def _add_tests(bot: Bot, build: Build) -> None:
     """They go first, since a sync installs nothing until they have passed."""
     if bot.store.installations.has_tests(build.id, "due", "held"):
         with bot.store.transaction():
-            if _room(bot, build) > 0 and not bot.store.builds.get(build.id).cancel:
+            if room_for_jobs(bot, build) > 0 and not bot.store.builds.get(build.id).cancel:
                 testing.add_job_if_due(bot, build)
 
 
@@ -51,7 +51,8 @@ def _next_batches(bot: Bot, build: Build, room: int) -> list[int]:
     if len(free) <= room:
         return free
     ready = bot.store.installations.ready_batches(build.id, room)
-    ahead = max_jobs(bot) // _SHARE_AHEAD - len(bot.store.jobs.open_ids(build.id)) - len(ready)
+    most = max(max_jobs(bot) // _SHARE_AHEAD, _LEAST_AHEAD)
+    ahead = most - len(bot.store.jobs.open_ids(build.id)) - len(ready)
     return ready + [each for each in free if each not in ready][: max(0, ahead)]
 
 

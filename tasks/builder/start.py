@@ -100,7 +100,8 @@ def _reusable(bot: Bot, build: Build) -> list[Installation]:
             found = [] if each.overrides.is_fresh else found
             # What has only failed a sync's tests need not be built again.
             stages: tuple[Stage, ...] = "built", "reused", "failed", "blocked"
-            found += [one for one in bot.store.installations.of(each.id, *stages) if one.digest]
+            its = bot.store.installations.of(each.id, *stages)
+            found += [one for one in its if one.is_staged or one.digest]
     return found
 
 
