@@ -145,7 +145,7 @@ def test_a_graphs_totals_are_those_of_sacct(site):
     for job in listed["jobs"]:
         fields = ["sacct", "-nP", "-o", "CPUTimeRAW,TotalCPU,State", "-j", job]
         core_s, cpu, state = site.slurm.run(*fields).splitlines()[0].split("|")
-        minutes, seconds = cpu.split(":")
+        *_, minutes, seconds = cpu.split(":")
         held[job], used = int(core_s), used + int(minutes) * 60 + float(seconds)
         failed += [job] * (state == "FAILED")
     assert (listed["state"], totals.builds, totals.passed, len(held)) == ("failed", 1, 0, 3)

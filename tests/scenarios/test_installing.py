@@ -41,9 +41,8 @@ def test_the_label_installs_and_a_rebuild_replaces(site, live):
     assert [path.name for path in live.glob("software/Base/1.0/???") if path.is_file()] == ["new"]
 
     assert "What it was built against has changed since: `Base/1.0`" in site.deploy(on_top)
-    assert not (live / "software/App").exists()
-    assert results(site.build(on_top, "bot: retry")) == {"App-1.0": "built"}
-    assert site.deploy(on_top) == ""
+    again = site.wait_for(site.job_comments(on_top)[1], "|installed|")
+    assert results(again) == {"App-1.0": "built"}
     assert as_a_user(live / "modules/all", "App", "App").stdout == "Base\nLib\nApp\n"
 
 

@@ -131,7 +131,7 @@ def test_a_job_that_can_never_start_is_not_left_in_the_queue(graph):
 
 def test_a_rejected_job_fails_alone(graph):
     graph.configure(easybuild={"max_jobs": 2})
-    graph.survey({"A": [], "B": [], "C": [], "D": ["C"]})
+    graph.survey({"A": [], "B": [], "C": ["A"], "D": ["C"]})
     graph.scheduler.errors["submit"] = [BotError("Slurm rejected the job.", detail="No such QOS")]
     graph.finish("A")
     graph.finish("B")
