@@ -43,6 +43,10 @@ def read_dump(
     found = _FIRST_DELIMITER.match(header)
     delimiter = found[1] if found else "|"
     rows: Iterator[str] = chain(top[at:], lines)
+    if f"{delimiter} " in header or f" {delimiter}" in header:
+        padded = re.compile(f"(?<! ) *{re.escape(delimiter)} *")
+        plain = delimiter.replace("\\", r"\\")
+        rows = (padded.sub(plain, row.rstrip("\r\n").strip(" ")) for row in rows)
     if delimiter in (",", ";", "\t") or header.startswith('"'):
         rows, delimiter = _unquoted(rows, delimiter, at + 1, on_problem), DELIMITER
     return parse_sacct(chain([""] * at, rows), delimiter=delimiter, on_problem=on_problem)

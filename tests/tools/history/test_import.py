@@ -104,8 +104,16 @@ def test_an_arrays_waiting_range_shrinks_and_never_comes_back(history):
         DUMP.replace("\n", "|\n"),
         f"$ sacct -P -o JobID,State\n{DUMP}",
         DUMP.replace("cpu=2,mem=1G", '"cpu=2,mem=1G"').replace("|", ","),
+        DUMP.replace("|", "| "),
+        DUMP.replace("|", "  | "),
+        DUMP.replace("cpu=2,mem=1G", '"cpu=2,mem=1G"').replace("|", ", "),
+        DUMP.replace("|", ",").replace(",", ", "),
+        DUMP.replace("|", "; "),
     ],
-    ids=["gzip", "utf-16", "bom", "delimiter", "trailing", "session", "spreadsheet"],
+    ids=[
+        *("gzip", "utf-16", "bom", "delimiter", "trailing", "session", "spreadsheet"),
+        *("space after", "spaces around", "spaced spreadsheet", "spaced commas", "semicolons"),
+    ],
 )
 def test_each_way_to_save_a_dump(history, content):
     assert not history.load(content).stderr
