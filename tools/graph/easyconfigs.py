@@ -11,8 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tools.common import units
 from tools.common.text import clipped
 from tools.easybuild.easystack.changes import read_blobs
+from tools.easybuild.easystack.document import MAX_BYTES
 from tools.easybuild.trees import RobotPaths
 from tools.graph.cache import Cache
 from tools.graph.parser import MAX_NAME, Answer, NoAnswerError, Parser
@@ -21,6 +23,10 @@ from tools.model import Software
 from tools.sandbox.bubblewrap import sandbox_command, sandbox_problem
 
 MISSING = "no such easyconfig was found"
+# Of a checkout's file that is so large, the bot has only the start, or filler.
+_TOO_LARGE = Answer(
+    problem=f"it is larger than {units.size(MAX_BYTES)}, so only the build job reads it"
+)
 # The bot waits two minutes for the collection and both commits, and then loses what was learned.
 _COLLECTION_S, _CHECKOUT_S = 50, 25
 
@@ -120,6 +126,8 @@ class Easyconfigs:
         except OSError as error:
             self._site.has_lost_answers = True
             return Answer(problem=f"its file can't be read: {error.strerror}")
+        if not isinstance(file, SiteFile) and len(content) > MAX_BYTES:
+            return _TOO_LARGE
         key = (content if isinstance(content, str) else _digest(content)) + ("/" * bool(toolchain))
         own_key = key if isinstance(file, SiteFile) else key + self._company
         if known := cache.get(key) or cache.get(own_key):
@@ -128,6 +136,8 @@ class Easyconfigs:
             parser, path = (
                 (self._site.parser, file.path) if isinstance(file, SiteFile) else self._own(name)
             )
+            if isinstance(content, str) and _size_of(path) > MAX_BYTES:
+                return _TOO_LARGE
             question = {"toolchain": toolchain} if toolchain else {"file": path}
             answer = parser.ask(question)
         except NoAnswerError as error:
@@ -171,6 +181,11 @@ def _walk(directory: str) -> Iterator[tuple[str, SiteFile]]:
                 yield entry.name, SiteFile(entry.path)
             elif entry.is_dir(follow_symlinks=False) and entry.name not in ("__archive__", ".git"):
                 yield from _walk(entry.path)
+
+
+def _size_of(path: str) -> int:
+    """The parser says why a file is not there."""
+    return Path(path).stat().st_size if os.path.lexists(path) else 0
 
 
 def _digest(content: bytes) -> str:

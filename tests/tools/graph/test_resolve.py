@@ -193,6 +193,16 @@ def test_a_checkouts_easyconfig_runs_only_where_a_hook_would(
     assert ((tmp_path / "ran").exists(), not found["GCC"].problem) == (has_run, is_read)
 
 
+@pytest.mark.parametrize("is_changed", [True, False])
+def test_a_huge_easyconfig_is_called_too_large_and_not_broken(builds, is_changed):
+    huge = {"easyconfigs/Huge-1.eb": easyconfig("Huge", more=f"notes = '{'x' * 5 * 2**20}'")}
+    listed = {"a.yml": stack("Huge-1")}
+
+    found = builds({}, huge | listed) if is_changed else builds(huge, listed)
+
+    assert found["Huge"].problem.startswith("it is larger than 4 MiB")
+
+
 def test_a_file_is_parsed_once_until_its_content_changes(builds, tmp_path):
     site = collection(tmp_path / "site", Counted="")
     file, count = site / "Counted/Counted-1.eb", tmp_path / "count"
