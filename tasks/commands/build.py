@@ -1,5 +1,6 @@
 """`bot: build`: from a command to new builds in the store, each with its first job."""
 
+import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from tasks.bot import Bot
 from tasks.builds.standing import goal_of, standing_of
 from tasks.commands.cancel import is_cancelled_already
+from tasks.commands.choosing import refuse_node_names
 from tasks.commands.pinning import pinned_source
 from tasks.commands.request import Commit, Request, command
 from tasks.site.changes import changes_by_repository, robot_paths_for, with_what_was_built
@@ -20,6 +22,7 @@ from tools.comments.markdown import code
 from tools.comments.standing import needs_building
 from tools.common import units
 from tools.common.errors import BotError
+from tools.common.text import clipped
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.graph.changes import Changes
@@ -29,6 +32,7 @@ from tools.store.outbox import Urgency
 
 Wanted = Sequence[tuple[Target, Overrides]]
 NOTHING_MISSING = "Nothing is missing: each of these targets is built, under way or not concerned."
+_LIKE_A_TARGET = re.compile(r"(?=.*[A-Za-z]).*[\d/=].*")
 
 
 @command("build", example="bot: build for:arch=x86_64/amd/zen4", needs_build_permission=True)
@@ -42,6 +46,11 @@ def wanted_builds(bot: Bot, request: Request) -> Wanted | Outcome:
     """What the command asks for, or else the answer that says why that is nothing."""
     config, arguments = bot.config(), request.arguments
     if not arguments.build_for:
+        refuse_node_names(config, arguments, request.line)
+        unknown = [each for each in arguments.plain_words if _LIKE_A_TARGET.fullmatch(each)]
+        if unknown and not arguments.build_on:
+            lead = f"No node type here is called {code(clipped(unknown[0], 100))}."
+            return Outcome("refused", _choices(lead, config))
         refuse_stray_values(arguments)
     if arguments.only_missing and not (arguments.build_for or config.default_targets):
         # With no default, the targets are those that the pull request was built for.

@@ -5,19 +5,58 @@ from dataclasses import replace
 
 from tasks.bot import Bot
 from tasks.commands.request import Request
-from tasks.site.targets import passes_filters
-from tools.comments.commands import Arguments, refuse_stray_values
+from tasks.site.targets import native_command, passes_filters
+from tools.comments.commands import Arguments, CommandLine, refuse_stray_values
 from tools.comments.easyconfigs import names
 from tools.common.errors import BotError
 from tools.common.text import clipped, did_you_mean
+from tools.config.model import Config
+from tools.config.repos import read_repositories
+from tools.config.sections import NodeType
 from tools.easybuild.software import split
 from tools.model import PASSED, Build, Result
 
 _MAX_NAMED = 10
+_MAX_SUGGESTED = 6
+
+
+def refuse_node_names(
+    config: Config, arguments: Arguments, line: CommandLine | None = None
+) -> None:
+    """`zen4` is not a target, and nor is `for:arch=zen4`. With a `line`, the hint is all of it."""
+    for word in arguments.plain_words:
+        others = [each for each in line.words if each != word] if line else []
+        lead = ["bot:", line.name] if line else []
+        hints = dict.fromkeys(
+            " ".join([*lead, native_command(node).removeprefix("bot: build "), *others])
+            for node in _nodes_called(config, word)
+        )
+        if hints and not arguments.build_on:
+            meant = " or ".join(f"`{each}`" for each in list(hints)[:_MAX_SUGGESTED])
+            raise BotError(
+                f"Write `for:` to choose a target, not only `{word}`.", f"Did you mean {meant}?"
+            )
+
+
+def _nodes_called(config: Config, word: str) -> list[NodeType]:
+    """By its name in app.cfg, or else by a part of its CPU's or accelerator's name."""
+    name = word.casefold().rpartition("=")[2].strip("/,")
+    is_used = read_repositories(config).built_on
+    nodes = {key: node for key, node in config.node_types.items() if is_used(node)}
+    if named := [node for key, node in nodes.items() if key.casefold() == name]:
+        return named
+    return [
+        node
+        for node in nodes.values()
+        if any(
+            f"/{name}/" in f"/{each}/".casefold() for each in (node.cpu_subdir, node.accel) if each
+        )
+    ]
 
 
 def chosen_builds(bot: Bot, builds: Iterable[Build], arguments: Arguments) -> list[Build]:
     """The id of any one job stands for its build."""
+    refuse_node_names(bot.config(), arguments)
     refuse_stray_values(arguments)
     named = {job.build_id for name in arguments.jobid for job in bot.store.jobs.named(name)}
     return [
