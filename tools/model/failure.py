@@ -34,6 +34,15 @@ class Kind(Enum):
     SITE = "site"
     REPLACED = "replaced"
     NO_JOB = "no_job"
+    NETWORK = "network"
+    MANUAL_DOWNLOAD = "manual_download"
+    LICENCE = "licence"
+    OS_PACKAGE = "os_package"
+    PROGRAM = "program"
+    CONTAINER = "container"
+    NODE = "node"
+    CPU = "cpu"
+    MPI_SLOTS = "mpi_slots"
 
     def __str__(self) -> str:
         return _WORDS[self]
@@ -58,6 +67,15 @@ _WORDS = {
     Kind.SITE: "the site's set-up is in the way",
     Kind.REPLACED: "a dependency was replaced",
     Kind.NO_JOB: "the job could not start",
+    Kind.NETWORK: "no network connection",
+    Kind.MANUAL_DOWNLOAD: "a file must be downloaded by hand",
+    Kind.LICENCE: "no licence available",
+    Kind.OS_PACKAGE: "missing package of the operating system",
+    Kind.PROGRAM: "missing program",
+    Kind.CONTAINER: "the container did not start",
+    Kind.NODE: "a problem with the node",
+    Kind.CPU: "code built for another CPU",
+    Kind.MPI_SLOTS: "too few slots for MPI",
 }
 
 
@@ -81,6 +99,8 @@ class Cause:
     # Plain text: the whole story, where there is more to say than `words`; and what to do.
     story: str = ""
     next_step: str = ""
+    # Those of the easyconfig's extensions that failed.
+    extensions: tuple[str, ...] = ()
 
     @property
     def words(self) -> str:

@@ -118,6 +118,8 @@ class Progress:
     needs_admin: bool = False
     # It runs, but has done nothing for a long time.
     is_stalled: bool = False
+    # Of a job that can never start: what it asked for, and where that came from.
+    request: str = ""
 
 
 @dataclass
