@@ -157,6 +157,7 @@ class Installation:
             self.free()  # before the rest, because it may have filled the disk
             sources.keep(self.settings, self.build["files"], self.downloads, is_unpacked=False)
             self.logs.keep(os.path.join(self.eb.work, "tmp"))
+            self.logs.keep_tool_logs(os.path.join(self.eb.work, "build"))
         rests_on, also_used = self.used()
         replaced = [path for path in sorted(rests_on) if state_of(path) != rests_on[path]]
         if replaced:

@@ -23,6 +23,9 @@ OTHER_GROUP = re.compile(
 # Python's words, so it was EasyBuild or a hook, and not a command of the easyconfig.
 READ_ONLY = re.compile(rb"\[Errno 30\] Read-only file system: (?:'[^']*' -> )?'([^']*)'")
 TAIL_BYTES = 2**12
+# A build tool that fails points to these. `tools/easybuild/logs/tool_logs.py` reads them.
+TOOL_LOGS = {"config.log", "test-suite.log", "LastTest.log", "testlog.txt"}
+TOOL_LOG_BYTES = 2**21
 
 
 class Logs:
@@ -72,6 +75,21 @@ class Logs:
                 new.write(line.replace(os.fsencode(tmp), os.fsencode(self.directory)))
         os.replace(new.name, self.output)
 
+    def keep_tool_logs(self, build_directory: str) -> None:
+        """The end of the newest of each name, beside the copy of EasyBuild's log."""
+        paths = [
+            os.path.join(directory, name)
+            for directory, _, names in os.walk(build_directory)
+            for name in TOOL_LOGS.intersection(names)
+        ]
+        paths = [path for path in paths if is_regular(path) and os.path.realpath(path) == path]
+        newest = {os.path.basename(path): path for path in sorted(paths, key=os.path.getmtime)}
+        for log in glob.glob(glob.escape(self.directory) + "/*/easybuild-*.log"):
+            for name, path in newest.items():
+                copy = os.path.join(os.path.dirname(log), name)
+                with contextlib.suppress(OSError), open(copy, "wb") as file:
+                    file.write(tail(path, TOOL_LOG_BYTES))
+
     def explain(self) -> None:
         """Raises for a failure that plain `eb` would not have had."""
         outputs = glob.glob(glob.escape(self.directory) + "/eb-*/run-shell-cmd-output/*/out.txt")
@@ -99,7 +117,7 @@ def refuse_other_group(said: bytes) -> None:
         )
 
 
-def tail(path: str, most: int = TAIL_BYTES) -> bytes:
+def tail(path: str, most_bytes: int = TAIL_BYTES) -> bytes:
     with open(path, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - most))
+        file.seek(max(0, os.fstat(file.fileno()).st_size - most_bytes))
         return file.read()
