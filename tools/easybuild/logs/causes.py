@@ -1,7 +1,6 @@
 """Why a job failed, from its output: for each easyconfig that failed, and for its test step."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +10,9 @@ from tools.common.text import clipped, visible
 from tools.common.units import KIB, MIB
 from tools.easybuild.logs import diagnostics, locate, messages, reading
 from tools.easybuild.logs.diagnostics import MAX_LINES, Weight
+from tools.easybuild.logs.failure import of_easyconfig
 from tools.easybuild.logs.locate import Places
+from tools.easybuild.logs.output import read
 from tools.model import Cause, Excerpt, Kind
 
 MAX_CAUSES = 5
@@ -23,8 +24,6 @@ _SCRIPT_BYTES = MIB
 _BUILD_ENDED = b"eessi-bot: bot/build.sh ended", b"bot/build.sh finished"
 _TEST_BEGAN = b"eessi-bot: running bot/test.sh", b"bot/test.sh script found"
 _TEST_ENDED = b"eessi-bot: bot/test.sh ended", b"bot/test.sh finished"
-_COMMAND_SUMMARY = re.compile(r"ERROR: Shell| +(full command|exit code) +->")
-_RESOURCES = Kind.MEMORY, Kind.DISK, Kind.RATE_LIMIT
 
 
 def causes(log: Path, places: Places, *, was_killed: bool = False) -> list[Cause]:
@@ -61,9 +60,9 @@ def test_cause(log: Path, places: Places) -> list[Cause]:
         lines = reading.lines(
             file, max(start + 1, end - _SCRIPT_BYTES) if start else end - _SCRIPT_BYTES, end
         )
-    found = diagnostics.find(lines)
-    excerpts = _excerpts(places, ("The test step's output", diagnostics.excerpt(lines, found)))
-    line = _shown(places, diagnostics.key_line(lines, found)) if found else ""
+    found = read(lines, is_test=True)
+    excerpts = _excerpts(places, ("The test step's output", found.excerpt))
+    line = _shown(places, found.line)
     return [Cause("", Kind.TEST_STEP, line, excerpts)] if excerpts else []
 
 
@@ -106,69 +105,39 @@ def _of_easyconfig(file: BinaryIO, at: int, end: int, places: Places) -> Cause:
     message = messages.message(after)
     after = after[: len(message) + 12]
     after = list(itertools.takewhile(lambda line: not line.startswith("== processing E"), after))
-    text = messages.plain(message[0])
-    log = locate.easybuild_log(places, [*before, *after], text)
-    kind = messages.kind_of(text)
-
-    # 5.x also prints this summary for a command whose failure it then explains itself.
-    summary = [line for line in before if _COMMAND_SUMMARY.match(line)][-3:]
-    is_command = bool(summary) or re.search(
-        r"shell command|cmd .*(exit code|$)|[Tt]ests? fail", text
+    log = locate.easybuild_log(places, [*before, *after], messages.plain(message[0]))
+    found = of_easyconfig(places, before, message, log)
+    return Cause(
+        messages.easyconfig(before, after),
+        found.kind,
+        "\n".join(_shown(places, each) for each in found.lines),
+        _excerpts(places, *found.excerpts),
+        log,
+        extensions=found.extensions,
     )
-    is_explained = kind not in (None, Kind.PATCH)
-    output = locate.command_output(places, before, log) if is_command and not is_explained else []
-    # A sanity check's message, and that of 4.9, has the output itself.
-    searched = output or message[1:]
-    found = diagnostics.find(searched)
-    line = diagnostics.key_line(searched, found) if found and found.weight else text
-    if found and found.kind in _RESOURCES:
-        kind = found.kind
-    elif re.search(r"exit code 137 in (build|extensions) step", text):
-        kind = Kind.MEMORY
-    kind = kind or messages.kind_of_step(before, text) or (found.kind if found else None)
-    wants_details = kind in (Kind.DOWNLOAD, Kind.CHECKSUM)
-    details = messages.details(
-        kind, text, [*before, *locate.tail(log)] if log and wants_details else before
-    )
-    if kind is Kind.DOWNLOAD and any(messages.kind_of(each) is Kind.RATE_LIMIT for each in details):
-        kind = Kind.RATE_LIMIT
-    if kind is Kind.PATCH and "patch file" in text:
-        line = text
-    if kind is Kind.SANITY and line != text and not (found and found.weight >= Weight.CAUSE):
-        line = text
-    own = [*summary, re.sub(r"\.* Paths attempted.*", "", message[0]), *details]
-    if message[1:] and not output:
-        own += diagnostics.excerpt(message[1:], found)[len(own) - MAX_LINES :]
-    excerpts = _excerpts(
-        places,
-        ("The failed command's output", diagnostics.excerpt(output, found) if output else []),
-        ("EasyBuild's message", own),
-    )
-    line = "\n".join(_shown(places, each) for each in [line, *details[:2]])
-    return Cause(messages.easyconfig(before, after), kind, line, excerpts, log)
 
 
 def _of_output(places: Places, lines: list[str], *, is_searched: bool = True) -> Iterator[Cause]:
     """Without a `== FAILED` line: EasyBuild stopped before a build, or was not used."""
     lines = messages.unwrapped(lines) if any(line.startswith("== ") for line in lines) else lines
-    found = diagnostics.find(lines) if is_searched else None
-    kind = found.kind if found else None
-    # What a script says after EasyBuild has given up is only a consequence.
-    ours = [n for n, line in enumerate(lines) if line.startswith("== ")] if is_searched else []
-    for index in range(ours[-1] + 1, min(len(lines), ours[-1] + 20)) if ours else ():
-        if lines[index].startswith("ERROR: ") and not lines[ours[-1]].startswith(
-            ("== Temporary log file(s)", "== Temporary dir")
-        ):
+    found = read(lines, _easybuilds_error(lines)) if is_searched else None
+    if found and found.weight >= Weight.VAGUE:
+        excerpts = _excerpts(places, ("The error in the build's output", found.excerpt))
+        yield Cause("", found.kind, _shown(places, found.line), excerpts)
+    elif end := diagnostics.excerpt(lines, None):
+        yield Cause("", None, "", _excerpts(places, ("The end of the build's output", end)))
+
+
+def _easybuilds_error(lines: Sequence[str]) -> diagnostics.Diagnostic | None:
+    """What a script says after EasyBuild has given up is only a consequence."""
+    last = max((n for n, line in enumerate(lines) if line.startswith("== ")), default=None)
+    if last is None or lines[last].startswith(("== Temporary log file(s)", "== Temporary dir")):
+        return None
+    for index in range(last + 1, min(len(lines), last + 20)):
+        if lines[index].startswith("ERROR: "):
             kind = messages.kind_of(" ".join(lines[index : index + 3]))
-            found = diagnostics.Diagnostic(index, Weight.CAUSE, kind)
-            break
-    is_named = found is not None and found.weight >= Weight.VAGUE
-    title = "The error in the build's output" if is_named else "The end of the build's output"
-    if excerpts := _excerpts(
-        places, (title, diagnostics.excerpt(lines, found if is_named else None))
-    ):
-        line = _shown(places, diagnostics.key_line(lines, found)) if found and is_named else ""
-        yield Cause("", kind, line, excerpts)
+            return diagnostics.Diagnostic(index, Weight.CAUSE, kind)
+    return None
 
 
 def _shown(places: Places, line: str) -> str:

@@ -48,7 +48,8 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
         Weight.CAUSE,
         Kind.DEPENDENCY,
         r"Missing (modules for )?dependencies|ERROR: dependenc\w+ .* not available"
-        r"|No matching distribution found|Failed to determine minimal toolchain",
+        r"|No matching distribution found|Failed to determine minimal toolchain"
+        r"|no matching package named|in offline mode and the artifact|but --offline was specified",
     ),
     (Weight.CAUSE, Kind.PATCH, r"Hunk #\d+ FAILED|can't find file to patch|patch does not apply"),
     (
@@ -62,7 +63,7 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
     (
         Weight.CAUSE,
         Kind.CONFIGURE,
-        r"^configure: error: |^CMake Error(?!.*cmake_install)|^ERROR: configuration failed"
+        r"^configure(:\d+)?: error: |^CMake Error(?!.*cmake_install)|^ERROR: configuration failed"
         r"|meson(\.build|_options\.txt):\d+:\d+: ERROR",
     ),
     (
@@ -141,7 +142,7 @@ class Diagnostic:
 
 
 def find(lines: Sequence[str]) -> Diagnostic | None:
-    start, end, target = _range(lines)
+    start, end, target = failed_part(lines)
     found = _classified(lines, start, end)
     resources = [
         each for each in _classified(lines, start, len(lines)) if each.weight is Weight.RESOURCE
@@ -190,7 +191,11 @@ def excerpt(lines: Sequence[str], found: Diagnostic | None) -> list[str]:
     return [*before, lines[found.index], *after]
 
 
-def _range(lines: Sequence[str]) -> tuple[int, int, str]:
+def is_progress(line: str) -> bool:
+    return _NOISE.match(line) is not None
+
+
+def failed_part(lines: Sequence[str]) -> tuple[int, int, str]:
     """The lines in which the cause lies, and the target that make gave up on."""
     end, target, depth = len(lines), "", -1
     # With -j or -k, other targets may still succeed after the failure.

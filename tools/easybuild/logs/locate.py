@@ -28,7 +28,7 @@ _NAMED_LOG = re.compile(
 _EASYBUILDS_OWN = re.compile(
     r"/eb-\w+/(run-shell-cmd-output/[^/]+/(out|err)\.txt|easybuild-[^/]+\.log)$"
 )
-_RECORD = re.compile(r"== \d{4}-\d\d-\d\d [\d:,]+ \S+ [A-Z]+ ")
+RECORD = re.compile(r"== \d{4}-\d\d-\d\d [\d:,]+ \S+ [A-Z]+ ")
 _WITH_OUTPUT = re.compile(
     r"Shell command FAILED|Output of '.*' shell command|exited with exit code"
 )
@@ -52,7 +52,7 @@ def command_output(places: Places, said: Sequence[str], log: Path | None) -> lis
     is_split = len(names) > 1 and names[-1].endswith("err.txt")
     for name in reversed(names[-1 - is_split :]):
         copies = (p for p in _files(places) if p.parts[-2:] == Path(name).parts[-2:])
-        for path in itertools.chain(_readable(places, name), copies):
+        for path in itertools.chain(readable(places, name), copies):
             if found := tail(path):
                 return found
     return _output_in(log, names[-1] if names else "") if log else []
@@ -61,7 +61,7 @@ def command_output(places: Places, said: Sequence[str], log: Path | None) -> lis
 def easybuild_log(places: Places, said: Sequence[str], message: str) -> Path | None:
     """A copy may have any name, so it is known by the temporary directory that it mentions."""
     names = _NAMED_LOG.findall("".join(said))[-1:]
-    for path in (path for name in names for path in _readable(places, name)):
+    for path in (path for name in names for path in readable(places, name)):
         if path.is_file():
             return path
     signs = [*re.findall(r"\beb-\w{8}\b", "".join(names)), *filter(None, [message[:80]])]
@@ -79,7 +79,7 @@ def tail(path: Path) -> list[str]:
         return reading.lines_before(file, reading.size_of(file), _OUTPUT_BYTES)
 
 
-def _readable(places: Places, name: str) -> Iterator[Path]:
+def readable(places: Places, name: str) -> Iterator[Path]:
     path = places.job_directory / name.strip()[:4000]
     real = Path(os.path.realpath(path))
     if path.is_relative_to(places.job_directory):
@@ -121,7 +121,7 @@ def _is_log(path: Path) -> bool:
     if file is None:
         return False
     with file:
-        return _RECORD.match(file.read(200).decode(errors="replace")) is not None
+        return RECORD.match(file.read(200).decode(errors="replace")) is not None
 
 
 def _output_in(log: Path, output_name: str) -> list[str]:
@@ -136,10 +136,11 @@ def _output_in(log: Path, output_name: str) -> list[str]:
             ends = reading.places(file, b" INFO Closing log for ", size)
             end = min(itertools.takewhile(began.__lt__, ends), default=size)
         lines = reading.lines_before(file, end, 2 * _OUTPUT_BYTES)
-    starts = [at for at, line in enumerate(lines) if _RECORD.match(line)]
+    starts = [at for at, line in enumerate(lines) if RECORD.match(line)]
     for start, stop in reversed(list(itertools.pairwise([*starts, len(lines)]))):
         is_cut = "first 300 chars" in lines[start]
         if _WITH_OUTPUT.search(lines[start]) and stop - start > 1 and not is_cut:
-            return [line for line in lines[start + 1 : stop] if not line.startswith("Output (std")]
+            left_out = "Output (std", " (at easybuild/"
+            return [line for line in lines[start + 1 : stop] if not line.startswith(left_out)]
     # Its record is longer than what was read.
     return lines[: starts[0]] if starts else lines

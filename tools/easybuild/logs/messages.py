@@ -9,14 +9,19 @@ FAILED = "== FAILED: "
 # Rich breaks lines here when the output is no terminal.
 _WIDTH = 80
 _STARTS = re.compile(r"== |ERROR: | +>> | {4}[a-z][a-z ()+/]+ ->| +\* \[")
+_OWN_LINE = re.compile(
+    r"WARNING: |Download instructions:|Traceback \(|(extensions|failing) sanity check f"
+)
 _KINDS = {
     Kind.DISK: r"No space left on device|[Dd]isk quota exceeded",
     Kind.RATE_LIMIT: r"(?i:rate limit|(HTTP Error|status code:?|response code) 429)",
     Kind.SANITY: r"Sanity check failed",
+    Kind.MANUAL_DOWNLOAD: r"follow the download instructions",
+    Kind.OS_PACKAGE: r"OS dependencies were not found",
     Kind.DOWNLOAD: r"Couldn't find file .* anywhere|Failed to download|Failed to fetch",
     Kind.CHECKSUM: r"Checksum verification for|Missing checksum for",
     Kind.DEPENDENCY: r"Missing (modules for )?dependencies|Failed to determine minimal toolchain"
-    r"|OS dependencies were not found|Irresolvable dependencies",
+    r"|Irresolvable dependencies",
     Kind.PATCH: r"(Couldn't|Failed to) apply patch|Can't determine patch level",
     Kind.LOCK: r"Lock \S+ already exists|waiting time for lock",
 }
@@ -41,7 +46,7 @@ def unwrapped(lines: Sequence[str]) -> list[str]:
             is_message
             and (is_full or (word and did_not_fit))
             and not _STARTS.match(line)
-            and not line.startswith("WARNING: ")
+            and not _OWN_LINE.match(line)
         ):
             # Only what is longer than a line is broken in its middle, and that is a path.
             is_in_word = is_full and re.search(r"/\S*$|\w{30}$", before) is not None
@@ -94,6 +99,29 @@ def easyconfig(before: Sequence[str], after: Sequence[str]) -> str:
     )
     found = next(filter(None, started), said)
     return found[1] if found else ""
+
+
+def extensions(before: Sequence[str], message: Sequence[str]) -> tuple[str, ...]:
+    """Those that failed their sanity check, or the one that was being installed."""
+    name = r"[\w.:+-]{1,100}"
+    listed = rf"sanity check failed for \d+ extensions: ({name}(?:, {name})*)"
+    if checked := re.search(listed, "\n".join(message)):
+        return tuple(checked[1].split(", "))
+    started: list[str] = []
+    for line in before:
+        if alone := re.match(rf"== installing extension ({name}) ", line):
+            started = [alone[1]]
+        elif parallel := re.match(rf"== starting installation of extension ({name}) ", line):
+            started.append(parallel[1])
+        elif re.match(r"== [a-z ]+\.\.\.$", line):
+            started = []
+    if not started[1:]:
+        return tuple(started)
+    # Of several that ran at once, the failed command names its own in a path.
+    command = [line for line in before if re.match(" +(full command|working directory) +->", line)]
+    said = " ".join([*command[-2:], *message[:1]])
+    named = (e for e in started if re.search(rf"[/ ]{re.escape(e)}([/!]|[_-]\d| |$)", said))
+    return tuple(named)[-1:]
 
 
 def details(kind: Kind | None, text: str, lines: Sequence[str]) -> list[str]:
