@@ -12,6 +12,7 @@ from tools.profile.phases import position
 from tools.profile.samples_file import read_samples
 from tools.scheduler.base import Observation
 from tools.slurm import reasons
+from tools.slurm.options import with_sources
 
 _LONGEST_GAP_S = 1800
 # Waiting is not free: EasyBuild polls its command, and the sampler runs.
@@ -46,7 +47,9 @@ def progress_of(config: Config, job: Job, seen: Observation) -> Progress:
         reasons.needs_admin(seen.reason),
     )
     if needs_admin or seen.too_large or reasons.can_never_start(seen.reason):
-        return Progress(text, now, hopeless=True, needs_admin=needs_admin)
+        asked = reasons.options_behind(seen.reason, job.pack.options if job.pack else job.options)
+        request = f"It asked for {with_sources(asked)}." if asked and not needs_admin else ""
+        return Progress(text, now, hopeless=True, needs_admin=needs_admin, request=request)
     if seen.expected_start and seen.expected_start > now:
         start = -(-seen.expected_start // _ESTIMATE_STEP_S) * _ESTIMATE_STEP_S
         text += time.strftime("; Slurm expects it to start by %b %d %H:%M UTC", time.gmtime(start))

@@ -17,7 +17,7 @@ from tools.common.errors import BotError, TemporaryError
 from tools.jobdir import job_links
 from tools.model import UNFINISHED, Build, Job, JobRef, JobState, Pack
 from tools.slurm.client import BusyError
-from tools.slurm.options import Layer, Option, as_text, merge
+from tools.slurm.options import Layer, Option, merge, with_sources
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +130,7 @@ def _after_rejection(bot: Bot, jobs: list[Job], error: BotError) -> None:
         return
     is_sized = any(option.source == Layer.SIZING for option in first.options) and not first.attempt
     if (not first.pack and not is_sized) or _NOT_ABOUT_SIZE.search(error.detail):
-        asked = as_text(first.options).replace("`", "'")
-        hint = f"The options were `{asked}`."
+        hint = f"The options were {with_sources(first.options)}."
         if first.attempt:
             hint += " With `[sizing] max_mem` and `max_time` an admin can keep retries below that."
         for job in jobs:

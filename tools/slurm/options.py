@@ -78,6 +78,15 @@ def as_text(options: Sequence[Option]) -> str:
     return " ".join(option.written for option in options)
 
 
+def with_sources(options: Sequence[Option]) -> str:
+    """Plain text, in which backticks mark code."""
+    sources = dict.fromkeys(each.source for each in options)
+    written = {s: as_text([each for each in options if each.source == s]) for s in sources}
+    return ", ".join(
+        "`{}` (from {})".format(text.replace("`", "'"), source) for source, text in written.items()
+    )
+
+
 def merge(*layers: Sequence[Option]) -> list[Option]:
     """The options that remain in effect when each one overrules those before it."""
     merged: list[Option] = []

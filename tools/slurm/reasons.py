@@ -1,6 +1,7 @@
 """Why a job waits, in words for people who don't know Slurm."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tools.slurm.client import Client
@@ -20,6 +21,21 @@ _NEEDS_ADMIN = {
     "ReservationDeleted": "its reservation was deleted",
     "JobHeldAdmin": "an admin has put it on hold",
 }
+# A part of a reason, and the options that it can be about.
+_OPTIONS_BY_REASON = {
+    "Time|Wall": "time",
+    "Mem": "mem|exclusive",
+    "Cpu": "cpus|ntasks|mincpus|exclusive",
+    "Node(Limit|Per)": "nodes|ntasks",
+    "GRES": "gres|gpus",
+    "^(Invalid)?Account": "account",
+    "^InvalidQOS|^QOSNotAllowed": "qos",
+}
+_RESOURCES = (
+    "time$|mem|cpus|ntasks|mincpus|nodes|gres|gpus|exclu|constraint|nodelist|tmp|licenses"
+    "|reservation|sockets|cores|threads"
+)
+_LIMITED_BY = "partition|qos|account|clusters"
 _SHARED_LIMIT = re.compile(r"(QOS|Assoc)?(Max|Grp)(Mem|Cpu)(ory)?(Limit|Per(User|Account)\w*)")
 _MEANINGS = {
     **_NEEDS_ADMIN,
@@ -63,6 +79,15 @@ def is_too_large(client: Client, cluster: str, job: JobRecord, reason: str) -> b
     most = replace(client, user=job.user).qos_limits(options)
     pairs = (job.memory_bytes, most.memory_bytes), (job.cpus, most.cpus)
     return any(asked and limit and asked > limit for asked, limit in pairs)
+
+
+def options_behind(reason: str, options: Sequence[Option]) -> list[Option]:
+    """Those that the reason is about, and those that choose whose limits apply."""
+    named = [names for part, names in _OPTIONS_BY_REASON.items() if re.search(part, reason)]
+    concerned = [o for o in options if named and re.match("|".join(named), o.name)]
+    concerned = concerned or [o for o in options if re.match(_RESOURCES, o.name)]
+    placing = [o for o in options if re.match(_LIMITED_BY, o.name) and o not in concerned]
+    return [*concerned, *placing]
 
 
 def explain(reason: str, too_large: bool = False) -> str:
