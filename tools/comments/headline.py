@@ -119,14 +119,16 @@ def _while_under_way(records: Records) -> str:
         if progress.needs_admin:
             return "Release it, or stop the sync with `eessi-bot stack cancel`."
         is_stuck = progress.hopeless or (progress.is_stalled and not job.report)
-        return "`eessi-bot stack cancel` stops the sync." if is_stuck else ""
+        stop = "`eessi-bot stack cancel` stops the sync." if is_stuck else ""
+        return f"{stop} {progress.request}".strip()
     if progress and progress.is_stalled and not job.report:
         return f"`bot: log {named}` shows the end of its log, and `bot: cancel {named}` stops it."
     if progress and progress.needs_admin:
         stop = f"stop it with `bot: cancel {named}` and send `bot: retry`"
         return f"Ask an admin to release it, or {stop}."
     if progress and progress.hopeless:
-        return f"Stop it with `bot: cancel {named}`, and ask for less or ask an admin."
+        stop = f"Stop it with `bot: cancel {named}`, and ask for less or ask an admin."
+        return f"{stop} {progress.request}".strip()
     return ""
 
 

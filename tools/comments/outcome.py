@@ -4,11 +4,13 @@ import time
 from dataclasses import dataclass
 
 from tools.common import units
-from tools.model import BEFORE_QUEUE, Cancel, CancelReason, FinalReport, Job, JobState
+from tools.common.text import first_of
+from tools.model import BEFORE_QUEUE, Cancel, CancelReason, Cause, FinalReport, Job, JobState
 from tools.profile.phases import STARTING
 from tools.slurm.ending import Ending
 from tools.slurm.record import JobRecord
 
+_MAX_EXTENSIONS = 5
 _REASONS: dict[CancelReason, str] = {
     "push": "a new commit was pushed",
     "new_base": "the base branch was changed",
@@ -77,6 +79,12 @@ def stuck(why: str, needs_admin: bool) -> Headline:
 def doing(easyconfig: str, step: str) -> str:
     detail = f" ({step})" if step not in (STARTING, "building") else ""
     return f"building `{easyconfig.removesuffix('.eb')}`{detail}"
+
+
+def in_extensions(cause: Cause) -> str:
+    """It continues a sentence."""
+    named = first_of([f"`{each}`" for each in cause.extensions], _MAX_EXTENSIONS)
+    return named and f" in the extension{'s' * bool(cause.extensions[1:])} {named}"
 
 
 def usage_rows(usage: JobRecord) -> list[list[str]]:
@@ -181,6 +189,7 @@ def _ended(job: Job, report: FinalReport, have_tests_failed: bool) -> Headline:
     kind = f": {cause.kind}" if cause and cause.kind else ""
     if cause and cause.easyconfig and (kind or not at):
         during = f" while {doing(cause.easyconfig, STARTING)}"
+    kind += in_extensions(cause) if cause else ""
     if report.verdict == "FAILURE" and during:
         return Headline("❌", "Failed", f"{during}{kind}{after and f',{after}'}")
     if report.verdict == "FAILURE":

@@ -179,14 +179,16 @@ def _failures(config: Config, causes: Sequence[Cause], names_each: bool) -> list
             f"`{short_name(cause.easyconfig) or 'Another easyconfig'}`",
             cause.kind is Kind.TEST_STEP,
         )
-        line = f"{name} failed{'' if names_each else ' too'}{_how(cause)}."
+        how = _how(cause) + outcome.in_extensions(cause)
+        line = f"{name} failed{'' if names_each else ' too'}{how}."
         has_line = (names_each and cause.easyconfig) or (number and not is_test)
         if cause.is_of_tests and cause.story:
             line, has_line, is_test = cause.story, True, False
         # Tests that ran after a failed build say little.
         is_wanted = not cause.ending and not (number and is_test) and number < _MAX_OPEN_FAILURES
+        is_repeated = any(each.next_step == cause.next_step for each in causes[:number])
         failure = Failure(
-            f"{line if has_line else ''} {cause.next_step}".strip(),
+            f"{line if has_line else ''} {'' if is_repeated else cause.next_step}".strip(),
             cause.excerpts if config.reports.log_excerpts else (),
             is_wanted,
         )
