@@ -5,6 +5,7 @@ import time
 from tasks import failures
 from tasks.bot import Bot
 from tasks.jobs.refusal import refuse
+from tools.comments.commands import command_to_repeat
 from tools.comments.markdown import problem
 from tools.common.errors import BotError
 from tools.model import Job, JobState, Wait
@@ -17,7 +18,8 @@ def wait_in_line(bot: Bot, jobs: list[Job], error: BotError) -> None:
     with bot.store.transaction():
         if policy.gives_up(first.failed_tries, first.wait.since if first.wait else time.time()):
             for job in jobs:
-                hint = "The build has waited for a week. Try `bot: retry` later."
+                again = command_to_repeat(bot.store.builds.get(job.build_id))
+                hint = f"The build has waited for a week. Try `{again}` later."
                 refuse(bot, job, BotError(error.message, hint, error.detail))
         else:
             _wait(bot, jobs, problem(error), policy.wait_s(first.failed_tries), tries=1)

@@ -45,8 +45,8 @@ def step(name: Step) -> Iterator[None]:
 def _refuse_bad_name(error: GitError) -> None:
     if re.search("invalid path|File name too long|beyond a symbolic link", error.detail, re.I):
         raise BotError(
-            "A file of this pull request has a name that git can't check out here.",
-            "Rename or remove it, push, and send the command again.",
+            "A file of this commit has a name that git can't check out here.",
+            "Rename or remove it in a new commit, and try again.",
             error.detail,
         ) from error
 

@@ -180,7 +180,7 @@ def _use_sandbox(mode: SandboxMode, origin: Origin) -> bool:
     if problem and (origin == "repository" or mode == "required"):
         raise HookError(
             f"The hook `det_submit_opts` runs only in a sandbox, but on the bot's host {problem}.",
-            f"This pull request is not at fault. {WAYS_ON}",
+            WAYS_ON,
         )
     if problem:
         _warn_once(problem)
