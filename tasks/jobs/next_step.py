@@ -9,6 +9,7 @@ from contextlib import suppress
 from tasks.analysis.advice import advise, doubled
 from tasks.analysis.usage import Measured
 from tasks.jobs.ending import why_refused
+from tasks.jobs.remedies import AFTER_FIX, remedy_for
 from tasks.site.overrides import check_overrides
 from tools import container
 from tools.comments.commands import command_to_repeat
@@ -22,33 +23,6 @@ from tools.slurm.options import Layer, as_text, parse_options, requested, value_
 from tools.slurm.sinfo import Limits
 
 _PLACEMENT = ("clusters", "account", "partition", "constraint", "gres", "gpus", "gpus-per-node")
-_PUSHED = "After you have pushed a fix,"
-_FIX_IT = "", _PUSHED
-# What to know, and the words that lead to the command.
-STEPS_BY_KIND: dict[Kind | None, tuple[str, str]] = {
-    Kind.DOWNLOAD: (
-        "If the address is wrong, correct it. The server may also be down.",
-        "To try again,",
-    ),
-    Kind.CHECKSUM: ("Find out why the file differs before you change `checksums`.", _PUSHED),
-    Kind.DEPENDENCY: ("Add what is missing, or correct its version.", _PUSHED),
-    Kind.PATCH: ("Update the patch for this version of the source.", _PUSHED),
-    Kind.CONFIGURE: ("Check the dependencies and `configopts`.", _PUSHED),
-    Kind.COMPILE: _FIX_IT,
-    Kind.LINK: ("A library may be missing from the dependencies.", _PUSHED),
-    Kind.TESTS: (
-        "Fix or exclude the tests that failed.",
-        "After that, or if they fail only at times,",
-    ),
-    Kind.SANITY: ("It was built, but something is missing or does not run.", _PUSHED),
-    Kind.DISK: ("This pull request is not at fault. An admin has to free space.", "After that,"),
-    Kind.LOCK: (
-        "Another build may be installing it. If none is, an admin has to remove the lock.",
-        "After that,",
-    ),
-    Kind.REPLACED: ("This pull request is not at fault.", "Now"),
-    Kind.RATE_LIMIT: ("This pull request is not at fault.", "In an hour or so,"),
-}
 
 
 def _after_compiler_kill(
@@ -126,8 +100,8 @@ def next_step(
         )
     if why := why_refused(job):
         return (
-            f"Nothing was run, since a build needs a sandbox, and {why}. This pull request is not "
-            f"at fault. {sandbox.WAYS_ON} After that, {again}"
+            f"Nothing was run, since a build needs a sandbox, and {why}. "
+            f"{sandbox.WAYS_ON} After that, {again}"
         )
     if report.verdict == "UNKNOWN" and not os.path.lexists(job.directory):
         return f"Its directory is gone. {again}"
@@ -139,19 +113,20 @@ def next_step(
     if report.ending is None and report.cause and report.cause.kind is Kind.MEMORY:
         return _after_compiler_kill(config, build, job, report, most)
     if report.ending is None:
-        lead, then = STEPS_BY_KIND.get(report.cause.kind if report.cause else None, _FIX_IT)
-        return f"{lead} {then} {again}".strip()
+        text, then = remedy_for(report.cause.kind if report.cause else None)
+        then = "After a fix is merged," if build.sync and then == AFTER_FIX else then
+        return " ".join(filter(None, [text, then, again]))
     if report.ending in (Ending.NODE_FAILURE, Ending.PREEMPTED, Ending.ALLOCATION_ENDED):
-        return f"This pull request did not cause the failure. {again}"
+        return f"The cluster stopped the job, and the software needs no fix. {again}"
     if not usage or not doubled(usage, report.ending):
         return again
     option = doubled(usage, report.ending, most())
     if not option:
         key = "max_mem" if report.ending is Ending.OUT_OF_MEMORY else "max_time"
-        return (
-            f"It had the most that `[sizing] {key}` or the partition allows. Split the pull "
-            "request, build on another node type, or ask an admin."
-        )
+        had = f"It had the most that `[sizing] {key}` or the partition allows."
+        if build.sync:
+            return f"{had} An admin has to raise that limit."
+        return f"{had} Split the pull request, build on another node type, or ask an admin."
     name = report.stopped_at.easyconfig if report.stopped_at else None
     causes = {option: _named(job, report, name)}
     return f"It needs more. {how_to_ask(config, build, job, causes, retry)}"
