@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from tasks.bot import Bot
+from tasks.jobs.ending import why_refused
 from tasks.jobs.logs import as_allowed
-from tasks.jobs.next_step import STEPS_BY_KIND
+from tasks.jobs.remedies import remedy_for
 from tools.builder import staging
 from tools.comments.outcome import job_headline
 from tools.common.text import clipped
@@ -16,9 +17,8 @@ from tools.model import Cause, FinalReport, Installation, Job, Kind
 def cause_of_job(job: Job, easyconfig: str = "") -> Cause:
     """For a job that was stopped, or that failed before EasyBuild began."""
     if job.progress and job.progress.hopeless and job.cancel:
-        return Cause(
-            easyconfig, Kind.NO_JOB, story=f"its job could never start: {job.progress.text}"
-        )
+        story = f"its job could never start: {job.progress.text}"
+        return Cause(easyconfig, Kind.NO_JOB, story=story, next_step=job.progress.request)
     if job.problem:
         return Cause(easyconfig, Kind.NO_JOB, story=clipped(job.problem.text, 400).rstrip("."))
     if job.succeeded:
@@ -27,12 +27,16 @@ def cause_of_job(job: Job, easyconfig: str = "") -> Cause:
     report = job.report or FinalReport("FAILURE")
     # The easyconfig is named before this.
     told = job_headline(replace(job, report=replace(report, stopped_at=None, causes=())))
+    cause = report.cause or Cause("", Kind.DISK if report.disk_was_full else None)
+    has_own_advice = report.ending or report.disk_was_full or why_refused(job)
     return replace(
-        report.cause or Cause("", Kind.DISK if report.disk_was_full else None),
+        cause,
         easyconfig=easyconfig,
         ending=report.ending,
         story=told.title[0].lower() + told.title[1:] + told.rest,
-        next_step=report.next_step if report.ending or report.disk_was_full else "",
+        next_step=report.next_step
+        if has_own_advice
+        else remedy_for(cause.kind).text * bool(cause.kind),
     )
 
 
@@ -50,7 +54,7 @@ def cause_in_log(
     if was_stopped:
         return replace(cause_of_job(job, name), kind=kind, line=cause.line, excerpts=cause.excerpts)
     used = job.report.easyconfigs if job.report else ()
-    hint = STEPS_BY_KIND.get(kind, ("",))[0]
+    hint = "" if outcome.problem and not kind else remedy_for(kind).text
     if kind is Kind.MEMORY and job.report and not job.report.ending:
         hint = job.report.next_step
     if installation.group and not outcome.problem:

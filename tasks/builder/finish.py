@@ -13,6 +13,7 @@ from tasks.bot import Bot
 from tasks.builder.advice import advice_on_graph
 from tasks.jobs.measure import profile_files
 from tasks.jobs.next_step import how_to_reproduce
+from tasks.jobs.remedies import AFTER_FIX, remedy_for
 from tasks.jobs.report import MAX_REGRESSIONS
 from tools.builder import plots
 from tools.builder.kept import KEPT_DAYS
@@ -28,9 +29,6 @@ from tools.slurm.ending import Ending
 
 log = logging.getLogger(__name__)
 
-# No push would help with these.
-_NO_FAULT = {Kind.DOWNLOAD, Kind.MEMORY, Kind.DISK, Kind.LOCK, Kind.RATE_LIMIT}
-_NO_FAULT |= {Kind.SITE, Kind.REPLACED, Kind.NO_JOB}
 _MAX_WITH_EXCERPTS = 12
 _MAX_NOTES = 10
 # Each takes a screen.
@@ -157,10 +155,10 @@ def _next_step(
     again = f"`{command_for(build.target, 'retry')}` builds {what}."
     if _needs_admin(build):
         return f"After that, {again}"
-    needs_fix = any(e.easyconfig and not e.ending and e.kind not in _NO_FAULT for e in causes)
-    return (
-        f"After you have pushed a fix, {again}" if needs_fix and result is Result.FAILED else again
+    needs_fix = any(
+        e.easyconfig and not e.ending and remedy_for(e.kind).then == AFTER_FIX for e in causes
     )
+    return f"{AFTER_FIX} {again}" if needs_fix and result is Result.FAILED else again
 
 
 def _notes(jobs: Sequence[Job]) -> Iterator[str]:
