@@ -22,6 +22,7 @@ _REMEDIES: dict[Kind | None, Remedy] = {
     Kind.DEPENDENCY: Remedy("Add what is missing, or correct its version.", AFTER_FIX),
     Kind.PATCH: Remedy("Update the patch for this version of the source.", AFTER_FIX),
     Kind.CONFIGURE: Remedy("Check the dependencies and `configopts`.", AFTER_FIX),
+    Kind.EASYCONFIG: Remedy("", AFTER_FIX),
     Kind.COMPILE: Remedy("", AFTER_FIX),
     Kind.LINK: Remedy("A library may be missing from the dependencies.", AFTER_FIX),
     Kind.SANITY: Remedy("It was built, but something is missing or does not run.", AFTER_FIX),

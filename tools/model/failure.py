@@ -34,6 +34,7 @@ class Kind(Enum):
     SITE = "site"
     REPLACED = "replaced"
     NO_JOB = "no_job"
+    EASYCONFIG = "easyconfig"
     NETWORK = "network"
     MANUAL_DOWNLOAD = "manual_download"
     LICENCE = "licence"
@@ -67,6 +68,7 @@ _WORDS = {
     Kind.SITE: "the site's set-up is in the way",
     Kind.REPLACED: "a dependency was replaced",
     Kind.NO_JOB: "the job could not start",
+    Kind.EASYCONFIG: "error in the easyconfig",
     Kind.NETWORK: "no network connection",
     Kind.MANUAL_DOWNLOAD: "a file must be downloaded by hand",
     Kind.LICENCE: "no licence available",
