@@ -87,20 +87,22 @@ _SHAPES: list[tuple[Weight, Kind | None, str]] = [
         r"^\s*(E +)?([a-z_]\w*\.)*[A-Z]\w*(Error|Exception)(: |$)|^Error in .*:|No rule to make"
         r"|error while loading shared libraries|Segmentation fault|Illegal instruction"
         r"|\*\*\* .*\.  Stop\.$|^CMake Error"
+        r'|^Exception in thread "'
         r"|panicked at |^Can't locate \S+ in @INC|^ninja: error: ",
     ),
     (
         Weight.VAGUE,
         None,
         r"(?i:(^|[\s:\]])(fatal )?error( #\d+)?: |^\W*(error|fatal)\b)|: (command )?not found$"
-        r"|Permission denied|No such file or directory",
+        r"|Permission denied|No such file or directory|^npm (error|ERR!) ",
     ),
 ]
 _PATTERNS = [(weight, kind, re.compile(pattern)) for weight, kind, pattern in _SHAPES]
 # Most lines have none of these, and are spared the patterns.
 _SUSPECT = re.compile(
-    r"error|fail|kill|memory|signal|space left|quota|limit|many req|missing|depend|matching|patch"
+    r"err(or|!)|fail|kill|memory|signal|space left|quota|limit|many req|missing|depend|patch"
     r"|undefined|cannot|can't|multiple def|relocation|fatal|exception|no rule|fault|illegal|panick"
+    r"|matching|offline"
     r"|stop\.|unrecognized|not found|denied|no such|timeout|nvfortran|\.pyx:|^\s*\d+ - "
 )
 # A probe is meant to fail at times, and a warning or a quoted line of source stops nothing.

@@ -46,6 +46,7 @@ def whole_message(log: Sequence[str], text: str) -> list[str]:
     at = _error_at(records, text)
     said = None if at is None else _ERROR.match(records[at][0])
     lines = [said[1], *records[at][1:]] if said and at is not None else []
+    lines = list(itertools.takewhile(lambda line: line != "Callstack:", lines))
     return list(filter(None, (_RAISED_AT.sub("", line) for line in lines)))
 
 

@@ -69,7 +69,8 @@ def of_easyconfig(
     kind = _kind_of_download(details) if kind is Kind.DOWNLOAD else kind
     own = [*summary, re.sub(r"\.* Paths attempted.*", "", message[0]), *details]
     if message[1:] and not has_output:
-        rest = [line for line in found.excerpt if line != text]
+        fits = len(own) + len(message[1:]) <= MAX_LINES
+        rest = message[1:] if fits else [line for line in found.excerpt if line != text]
         own += rest[len(own) - MAX_LINES :]
     shown = found.excerpt if has_output else read(output).excerpt
     excerpts = [(title, shown)]
@@ -77,7 +78,9 @@ def of_easyconfig(
         part = parts[0]
         part = part if len(part) <= MAX_LINES else [part[0], *in_parts[0].excerpt[1 - MAX_LINES :]]
         has_the_cause = found.is_of_surroundings and found.line not in "\n".join(shown)
-        excerpts.insert(0 if has_the_cause else 1, (f"From {name}", part))
+        # Some test runners print only the names of the tests that failed.
+        has_more = is_test and len(set(part) - set(output)) > len(part) / 2
+        excerpts.insert(0 if has_the_cause or has_more else 1, (f"From {name}", part))
     if above:
         # Only the first is open, and a warning makes little sense without the message.
         excerpts.insert(0, ("EasyBuild's message", [*above[: max(5, MAX_LINES - len(own))], *own]))

@@ -23,6 +23,8 @@ _KINDS = {
     Kind.DEPENDENCY: r"Missing (modules for )?dependencies|Failed to determine minimal toolchain"
     r"|Irresolvable dependencies",
     Kind.PATCH: r"(Couldn't|Failed to) apply patch|Can't determine patch level",
+    Kind.EASYCONFIG: r"Parsing easyconfig file failed|mandatory parameters not provided"
+    r"|typos in your easyconfig|unknown easyconfig parameter|Failed to obtain class for",
     Kind.LOCK: r"Lock \S+ already exists|waiting time for lock",
 }
 _STEPS = {

@@ -22,6 +22,8 @@ _RUNNERS = [
         (r"_+ (?!summary)[^_ ].* _+$", r"_+ [^_ ].* _+$|=+ .* =+$"),
         # unittest
         (r"(FAIL|ERROR): \w+ \([\w.]+\)", r"={20}|Ran \d+ test"),
+        # GoogleTest
+        (r"\S+:\d+: Failure$", r"\[ +(FAILED|RUN) +\] "),
         # Cargo
         (r"---- \S.* stdout ----", r"---- \S.* stdout ----|failures:"),
     )

@@ -15,6 +15,7 @@ _NO_NETWORK = (
     r"(?i:could(n't| not) resolve (host|proxy)|unable to resolve host|name or service not known"
     r"|temporary failure (in name resolution|resolving)|network is unreachable|no route to host"
     r"|unknown ?host(:|exception)|no such host|failed to lookup address|dns error|server misbehav"
+    r"|failed to resolve address|name does not resolve|nodename nor servname"
     r"|tunnel (connection )?failed|(connect|connecting) to proxy|from proxy after connect"
     r"|proxyconnect tcp|proxy authentication required|proxy tunneling failed|bad hostname)"
     r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|NameResolutionError)\b"
@@ -23,6 +24,7 @@ _NO_NETWORK = (
 _NO_CONNECTION = (
     r"(?i:connection (refused|reset|timed out)|(connect|read|operation) timed out|i/o timeout"
     r"|(could(n't| not)|failed to|unable to|can't) connect to|failed to establish a new connection"
+    r"|HTTP 000 connection failed"
     r"|timeout was reached|handshake timeout|unable to access index for repository)"
     r"|\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ConnectTimeoutError|ReadTimeoutError)\b"
 )
@@ -36,6 +38,7 @@ _SIGNS = {
     r"|pyxis: (couldn't|container) start|\b(apptainer|singularity): (command )?not found",
     Kind.LICENCE: rf"(?i:\bflex(lm|net) (licensing )?error|check ?out (a |the )?(\w+ )?{_LICENCE}\b"
     rf"|{_LICENCE} (checkout|check.?out|manager|server|daemon)\b.*(fail|error|down|not |unreach)"
+    rf"|{_LICENCE} manager problem|error with (the )?{_LICENCE} server|no \w+ {_LICENCE} found"
     rf"|(cannot|can't|could not|unable to|failed to) (connect to|contact|reach|obtain|get|acquire)"
     rf" (\S+ ){{0,2}}{_LICENCE}\b(?!\.\w| file| text)"
     rf"|{_LICENCE} (for .* )?(has |is )?expired"
@@ -54,13 +57,16 @@ _SIGNS = {
     r"|CUDA driver version is insufficient|uncorrectable ECC|communicate with the NVIDIA driver"
     r"|^(srun|slurmstepd\S*): error: .*(?i:launch.* fail|node failure|prolog|spank|confirm alloc)",
     Kind.OS_PACKAGE: r"(gnu/stubs-\w+|linux/(limits|errno)|bits/libc-header-start)\.h: No such file"
-    r"|cannot find S?crt[1in]\.o|bad ELF interpreter",
+    r"|cannot find S?crt[1in]\.o|bad ELF interpreter"
+    # Distributions pack these parts of Perl apart.
+    r"|Can't locate (FindBin|IPC/Cmd|Data/Dumper|ExtUtils/MakeMaker|Thread/Queue|Time/Piece|bigint"
+    r"|File/(Compare|Copy)|Pod/\w+|lib|open)\.pm in @INC .*(contains|checked): /(usr|etc)/",
     # The server has answered, so the network works.
     Kind.DOWNLOAD: r"(?i:(error|returned|status( code)?|response( code)?|got|was|code):? '?E?"
     r"(40[134]|410|50[0234])\b(?!.*(proxy|tunnel))|\b404:? \(?not found|certificate verify failed"
     r"|repository ('\S+' )?not found|SSL certificate problem|remote branch \S+ not found)",
     Kind.NETWORK: f"{_NO_NETWORK}|{_NO_CONNECTION}",
-    Kind.PROGRAM: r"[\w+]: ([Cc]ommand )?not found$|env: \S+: No such file"
+    Kind.PROGRAM: r"[\w+]: [Cc]ommand not found$|: \d+: \S+: not found$|env: \S+: No such file"
     r"|^g?make(\[\d+\])?: [\w+.-]+: No such file or directory$|: Cannot exec: No such file",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _SIGNS.items()}
@@ -69,9 +75,11 @@ _FETCHING = re.compile(
     r"(?i:https?://|download|fetch|clon(e|ing)|registry|/simple/|curl|wget|urlopen|dial tcp|ssh: "
     r"|npm |proxy|\.(org|com|io|net)\b)"
 )
+_FETCH = "download|fetch|clon(e|ing)|populat|registr"
 _FETCH_FAILED = re.compile(
-    r"(?i:download|fetch|clon(e|ing)|populat|registr|failed to (get|load source|update)|urlopen"
-    r"|no matching distribution|could not find a version|is not available|are not available"
+    rf"(?i:(fail|error|unable|could ?n|cannot).{{0,80}}({_FETCH})|({_FETCH}).{{0,200}}(fail|error)"
+    r"|(failed to|could not) (get|load source|update)|no matching distribution|urlopen"
+    r"|could not find a version|packages? .*(is|are) not available|there is no package called"
     r"|(not|failed to) (be )?(resolve|transfer|retrieve)|non-resolvable|unable to access"
     r"|cannot open (URL|the connection)|could not install packages|remote repository"
     r"|suitable distribution|RequestError|ConnectionError|URLError|build step for \S+ failed)"
@@ -88,7 +96,7 @@ _EXACT = Kind.COMPILE, Kind.LINK, Kind.PATCH, Kind.TESTS
 _DOWNLOADS = Kind.NETWORK, Kind.DOWNLOAD
 # In lines: directly before the error, in the same message, and in the same attempt.
 _NEXT_TO, _NEAR, _FAR = 4, 25, 150
-_MAX_TEST_LINES = 20_000
+_MAX_TESTS = 100
 
 
 def find(lines: Sequence[str], error: Diagnostic | None, *, is_test: bool) -> Diagnostic | None:
@@ -181,16 +189,16 @@ def _has_built(lines: Sequence[str], sign: Diagnostic, until: int) -> bool:
 def _of_tests(lines: Sequence[str], error: Diagnostic, start: int) -> Diagnostic | None:
     """Only a fault that explains every failed test: one of another kind still needs a fix."""
     sections = runners.failures(lines)
-    if sum(map(len, sections)) > _MAX_TEST_LINES:
-        return None
     if not sections:
         near = range(max(start, error.index - _FAR), min(len(lines), error.index + _FAR))
         signs = [e for e in _signs_in_test(lines, near) if e.kind is not Kind.NETWORK]
         failed = {line.split(" (")[0] for line in lines if line.startswith("FAIL: ")}
         return signs[0] if len(signs) >= max(1, len(failed)) else None
-    found = [_signs_in_test(lines, each) for each in sections]
-    shared = (s for s in found[0] if all(s.kind in {e.kind for e in its} for its in found))
-    return next(shared, None)
+    shared = _signs_in_test(lines, sections[0])
+    for section in sections[1:_MAX_TESTS]:
+        kinds = {each.kind for each in _signs_in_test(lines, section)} if shared else set()
+        shared = [each for each in shared if each.kind in kinds]
+    return next(iter(shared), None)
 
 
 def _signs_in_test(lines: Sequence[str], section: range) -> list[Diagnostic]:
@@ -198,7 +206,7 @@ def _signs_in_test(lines: Sequence[str], section: range) -> list[Diagnostic]:
     raised = [at for at in section if lines[at].startswith("E ")]
     return [
         sign
-        for sign in _signs(lines, section)
+        for sign in _signs(lines, sorted({*section[:_FAR], *section[-_FAR:]}))
         for line in [lines[sign.index]]
         if sign.kind is Kind.MPI_SLOTS or not raised or sign.index in raised
         if sign.kind not in (Kind.DOWNLOAD, Kind.PROGRAM) and "assert" not in line.lower()

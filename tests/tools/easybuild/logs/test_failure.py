@@ -33,14 +33,14 @@ def test_the_end_of_a_sanity_check_that_4_9_has_cut_comes_from_the_log(cause):
     whole += "loading a plugin\n" * 40 + "ImportError: libz.so.9: cannot open\n)"
     crashed = "ERROR EasyBuild crashed with an error (at a.py:1 in f): "
     log = (
-        f"{crashed}{whole} (at b.py:2 in g)",
+        f"{crashed}{whole} (at b.py:2 in g)\nCallstack:\n\tmain.py:1 in main",
         f"{crashed}build failed (first 300 chars): {whole[:300]}",
     )
 
     found = cause(f"{CUT}{whole[:300]} (took 1 secs)", log=log)
 
     assert (found.kind, found.line) == (Kind.SANITY, "ImportError: libz.so.9: cannot open")
-    assert found.line in found.excerpts[0].text
+    assert found.excerpts[0].text.endswith(f"{found.line}\n)")
 
 
 def test_the_warning_of_the_failed_step_is_shown_and_not_an_earlier_one(cause):
@@ -166,4 +166,11 @@ def test_ctests_own_log_says_why_its_tests_failed(cause, second, kind):
     )
 
     assert found.kind is kind
-    assert any("not enough slots" in each.text for each in found.excerpts)
+    assert "not enough slots" in found.excerpts[0].text
+
+
+def test_an_easyconfig_that_cannot_be_parsed_is_called_that(tmp_path):
+    error = "ERROR: Failed to process easyconfig A.eb: Parsing easyconfig file failed: bad syntax"
+    (tmp_path / "log").write_text(f"== Temporary log file in case of crash /a.log\n{error}\n")
+
+    assert causes(tmp_path / "log", Places(tmp_path))[0].kind is Kind.EASYCONFIG

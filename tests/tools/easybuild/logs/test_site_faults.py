@@ -65,6 +65,15 @@ Stacktrace:
         "maven": """[INFO] BUILD FAILURE
 >> [ERROR] Plugin a:b:3 could not be resolved: transfer failed for https://example.org: Connect timed out
 [ERROR] Re-run Maven using the -X switch to enable full debug logging.""",
+        "npm with a stack": ">> npm ERR! FetchError: request to http://a failed: ECONNREFUSED"
+        + "\nnpm ERR!   at emit (node:events)" * 15,
+        "java": 'Downloading https://example.org/a.zip\n>> Exception in thread "main" '
+        + "java.net.ConnectException: Connection timed out"
+        + "\n\tat java.net.Socket.connect" * 30,
+        "meson": """>> <urlopen error [Errno -2] Name or service not known>
+meson.build:12:0: ERROR: could not get https://example.org/z.tgz is the internet available?""",
+        "R's index": """>> Warning: unable to access index for repository https://example.org/src:
+Error in library(cli) : there is no package called 'cli'""",
         "a proxy's refusal": """>> curl: (56) CONNECT tunnel failed, response 403
 make: *** [Makefile:3: data.tgz] Error 56""",
         "tests that all need it": pytests(f">> E   {NO_DNS}", f"E   {NO_DNS}"),
@@ -74,12 +83,18 @@ make: *** [Makefile:3: data.tgz] Error 56""",
 Cannot connect to license server system.
 FlexNet Licensing error:-15,570.  System Error: 115 "Operation now in progress"
 make: *** [Makefile:9: mex] Error 1""",
+        "in a check of CMake": """CMake Error at CMakeTestFortranCompiler.cmake:61 (message):
+  It fails with the following output:
+>>     pgf90: LICENSE MANAGER PROBLEM: No such feature exists.""",
+        "RLM": ">> Error: Communications error with license server (-17)",
+        "in a test": pytests(">> E   solver.Error: No Solver license found (host n1)"),
         "expired": """>> Error: Your licence for the Fortran compiler has expired
 make: *** [a.o] Error 2""",
     },
     Kind.OS_PACKAGE: {
+        "Perl": ">> Can't locate FindBin.pm in @INC (you may need it) (@INC contains: /usr/lib64/perl5)",
         "C library": """>> /usr/include/gnu/stubs.h:7:11: fatal error: gnu/stubs-32.h: No such file or directory
-make: *** [a.o] Error 1"""
+make: *** [a.o] Error 1""",
     },
     Kind.PROGRAM: {
         "shell": ">> /bin/sh: line 1: bison: command not found\nmake: *** [parse.c] Error 127"
@@ -150,6 +165,18 @@ make: *** [install] Error 1""",
     ),
     "a test that prints it": (Kind.TESTS, pytests(f">> E   assert 1 == 2\n{NO_DNS}")),
     "another test fails too": (Kind.TESTS, ctest(">> expected 3, got 4", SLOTS)),
+    "a Perl module": (None, ">> Can't locate XML/Parser.pm in @INC (@INC contains: /usr/lib)"),
+    "GoogleTest": (
+        Kind.TESTS,
+        f"a.cc:8: Failure\n>> Which is: 63\n[  FAILED  ] A.b (1 ms)\n{PASSES}\n>> [  FAILED  ] A.b",
+    ),
+    "advice to download": (
+        Kind.CONFIGURE,
+        """fatal: unable to access 'https://example.org/': Could not resolve host: example.org
+>> CMake Error at CMakeLists.txt:3 (message):
+  Boost is not available, please download it""",
+    ),
+    "a check's result": (None, ">> Python module foo: not found\nmake: *** [all] Error 1"),
     "a crash": (None, ">> ./run: line 3: 99 Segmentation fault ./unit\nmake: *** Error 139"),
 }
 CASES = {
