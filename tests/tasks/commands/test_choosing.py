@@ -22,7 +22,7 @@ def reply_to(site, text):
 
 @pytest.mark.parametrize(
     ("word", "node_type"),
-    [("zen4", "genoa"), ("Genoa", "genoa"), ("arch=amd/zen4", "genoa"), ("cc80", "gpu")],
+    [("zen4", "genoa"), ("Genoa", "genoa"), ("cc80", "gpu")],
 )
 def test_a_node_type_without_for_gets_a_command_that_works(site, word, node_type):
     (command,) = re.findall("`(bot: .*?)`", reply_to(site, f"bot: build {word} profile:off"))

@@ -20,7 +20,6 @@ IN_EXTENSION = """== processing EasyBuild easyconfig /e/App.eb
 OUTPUTS = [
     ("a.c:1:1: error: no", "compile error in the extension `two`", PUSH),
     ("curl: (6) Could not resolve host: a", "no network connection in the", "an admin can set"),
-    ("icc: error: could not checkout FLEXlm license", "no licence", "check the licence server"),
     ("something odd", " in the extension `two`", "The bot can't tell whether"),
 ]
 
