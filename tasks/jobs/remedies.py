@@ -29,14 +29,12 @@ _REMEDIES: dict[Kind | None, Remedy] = {
     Kind.TESTS: Remedy(
         "Fix or exclude the tests that failed.", "After that, or if they fail only sometimes,"
     ),
-    Kind.DOWNLOAD: Remedy(
-        "If the address is wrong, correct it. The server may also be down.", "To try again,"
-    ),
+    Kind.DOWNLOAD: Remedy("If the address is wrong, correct it. The server may also be down.", ""),
     Kind.NETWORK: Remedy(
         "The build could not reach a server. Check the address, and try again later. If the nodes "
         "have no internet access, an admin can set a proxy or put the files into EasyBuild's "
         "source path. For that, the easyconfig must list each file in `sources`.",
-        "To try again,",
+        "",
     ),
     Kind.MANUAL_DOWNLOAD: Remedy(
         "EasyBuild can't download this file. Someone has to follow the download instructions, and "
@@ -45,7 +43,7 @@ _REMEDIES: dict[Kind | None, Remedy] = {
     Kind.LICENCE: Remedy(
         "A program did not get its licence. All licences may be in use, so try again later. If it "
         "fails again, an admin has to check the licence server and the licence file.",
-        "To try again,",
+        "",
     ),
     Kind.OS_PACKAGE: Remedy(
         "An admin has to install this package on the build nodes, or in their container. If it is "
@@ -59,7 +57,7 @@ _REMEDIES: dict[Kind | None, Remedy] = {
     Kind.NODE: Remedy(
         "The node, its GPU or a file system did not work. Another node may work. If it fails "
         "again, an admin has to check the node.",
-        "To try again,",
+        "",
     ),
     Kind.CPU: Remedy(
         "A program uses instructions that this node's CPU does not have. If a dependency was built "
