@@ -51,7 +51,8 @@ def _may_have_lacked_cores(job: Job, report: FinalReport) -> bool:
     """A test may need a slot for each MPI process, or have a time limit of its own."""
     if report.ending or report.verdict != "FAILURE":
         return report.ending is Ending.TIME_LIMIT
-    is_test = report.cause is not None and report.cause.kind in (Kind.TESTS, Kind.SANITY)
+    kinds = Kind.TESTS, Kind.SANITY, Kind.MPI_SLOTS
+    is_test = report.cause is not None and report.cause.kind in kinds
     return is_test or mentions(job.log_file(), b"not enough slots available")
 
 

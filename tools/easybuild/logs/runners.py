@@ -31,6 +31,7 @@ _RUNNERS = [
 _REASON = re.compile(
     r"^E  |(?i:assert|expected|mismatch|differ|toleran|error\b|fail|abort|fault|exception|panick)"
 )
+_REFRAME_FACT = re.compile(r" +\* (?!Reason:)|--- \S+ ---$|-{20}|Log file\(s\) saved")
 _SHOWN, _BEFORE_REASON = 14, 3
 
 
@@ -50,6 +51,8 @@ def failures(lines: Sequence[str]) -> list[range]:
 
 def excerpt(lines: Sequence[str], summary: Diagnostic, reason: Diagnostic | None) -> list[str]:
     """Why the first test failed, and then which did. `reason` is known for a fault of the site."""
+    if not reason and (told := _of_reframe(lines, summary)):
+        return told
     section = next((each for each in failures(lines) if len(each) > 1), range(0))
     at = reason.index if reason else _reason_in(lines, section)
     if at is None or at >= summary.index or (not reason and summary.index in section):
@@ -64,6 +67,18 @@ def excerpt(lines: Sequence[str], summary: Diagnostic, reason: Diagnostic | None
     rest = lines[summary.index :]
     room = MAX_LINES - len(above)
     return [*above, *(rest if len(rest) <= room else [*rest[: room - 3], "…", *rest[-2:]])]
+
+
+def _of_reframe(lines: Sequence[str], summary: Diagnostic) -> list[str]:
+    """Its reasons come after the list of tests, each below a dozen facts that do not matter."""
+    start = next(
+        (at for at, line in enumerate(lines) if line.startswith("FAILURE INFO for ")), None
+    )
+    if start is None:
+        return []
+    told = [lines[summary.index]] if summary.index < start else []
+    told += [line for line in lines[start:] if not _REFRAME_FACT.match(line)]
+    return told if len(told) <= MAX_LINES else [*told[: MAX_LINES - 1], "…"]
 
 
 def _reason_in(lines: Sequence[str], section: range) -> int | None:

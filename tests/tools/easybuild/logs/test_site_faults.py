@@ -170,6 +170,12 @@ make: *** [install] Error 1""",
         Kind.TESTS,
         f"a.cc:8: Failure\n>> Which is: 63\n[  FAILED  ] A.b (1 ms)\n{PASSES}\n>> [  FAILED  ] A.b",
     ),
+    "ReFrame": (
+        Kind.TESTS,
+        f"[     FAIL ] (1/9) counts\n{PASSES}\n>> FAILURE INFO for counts (run: 1/1)\n"
+        + "  * Environment: builtin\n" * 30
+        + ">>   * Reason: sanity error: 5 != 4\n--- rfm_job.out (last 10 lines) ---\n>> 5 bases",
+    ),
     "advice to download": (
         Kind.CONFIGURE,
         """fatal: unable to access 'https://example.org/': Could not resolve host: example.org
