@@ -34,6 +34,7 @@ class GitHub:
         self.tls = tls
         # What github.com does at times.
         self.token_lag_s = self.comment_lag_s = 0
+        self.graphql_error = ""
         # How far the bot's clock is ahead. Unlike with `advance`, JWTs and tokens feel it.
         self.skew_s = 0
         # By owner: until when its installation is limited, and the headers that say so.

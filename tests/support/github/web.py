@@ -148,6 +148,8 @@ class WebServer:
             self.github.authority.check_api(request, ["issues"], None)
         except Refusal as refusal:
             return _json(refusal.status, refusal.body, refusal.headers)
+        if self.github.graphql_error:
+            return _json(200, {"errors": [{"type": self.github.graphql_error}]})
         asked = json.loads(request.get_data())
         assert "... on IssueComment { lastEditedAt }" in asked["query"]
         for repo in list(self.github.repos.values()):

@@ -10,6 +10,7 @@ from tools.config.sections import GitHub as Settings
 from tools.forge import pauses
 from tools.forge.base import CredentialsError, FinalRefusalError, RateLimitError, Repository
 from tools.forge.github.api import GitHubApi
+from tools.forge.github.polling import GitHubPolling
 from tools.store.store import Store
 
 COMMENTS = "/issues/1/comments"
@@ -85,6 +86,13 @@ def test_a_pause_is_shared_grows_and_is_for_one_installation(github, tmp_path, m
         "POST", COMMENTS, errors=[{"code": "x", "message": "was submitted too quickly"}]
     )
     assert wait_s(api) == 60
+
+
+@pytest.mark.parametrize("kind", ["RATE_LIMIT", "RATE_LIMITED"])
+def test_the_limit_of_graphql_is_known_by_both_its_names(github, kind):
+    github.graphql_error = kind
+    with pytest.raises(RateLimitError):
+        GitHubPolling(api_of(github)).was_edited("centre/stack", "N_1")
 
 
 def test_a_422_shows_its_reason(github):

@@ -72,7 +72,7 @@ class Http:
         if status >= 300 and status != 304:
             raise _FAILURES.of_reply(request, status, answer, text)
         errors = (content or {}).get("errors", ()) if path == GRAPHQL else ()
-        if any(each.get("type") == "RATE_LIMITED" for each in errors):
+        if any(each.get("type") in ("RATE_LIMIT", "RATE_LIMITED") for each in errors):
             raise rate_limit("GitHub's rate limit for GraphQL is reached.", answer)
         return Reply(status, answer, content)
 
