@@ -13,7 +13,8 @@ from pydantic_core import ErrorDetails
 from tools.common.errors import BotError
 from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
-from tools.config.model import RULES, SECTIONS, Config
+from tools.config.model import FORGES, RULES, SECTIONS, Config
+from tools.config.sections import Git
 from tools.config.stacks import mixed_stack
 from tools.config.values import UnsetVariableError
 from tools.config.warnings import find_warnings, written_map
@@ -22,13 +23,10 @@ from tools.slurm.rules import split_rule
 log = logging.getLogger(__name__)
 
 REQUIRED = (
-    ("github", "app_id"),
-    ("github", "private_key"),
-    ("gitea", "url"),
+    *((name, key) for name, model in FORGES.items() for key in model.required_keys),
     ("bot_control", "command_permission"),
     ("buildenv", "jobs_base_dir"),
 )
-_FORGES = {"github", "gitea"}
 # Here an empty value means "none". Everywhere else it means the default.
 _EMPTY_MEANS_NONE = {"command_permission", "build_permission", "default_targets"}
 
@@ -56,10 +54,8 @@ def check_config(path: Path, *, any_host: bool = False) -> Checked:
         }
         for section in SECTIONS
     }
-    if _forge(values) == "gitea":
-        values["profiling"].setdefault("plots", "image")
-        if name := values["gitea"].get("app_name"):
-            values["github"]["app_name"] = name
+    if forge := FORGES.get(_forge(values)):
+        values["profiling"].setdefault("plots", forge.default_plots)
     # Less the keys that configparser copies in from [DEFAULT].
     rules = ini.values.get(RULES, {})
     values[RULES] = {key: value for key, value in rules.items() if (RULES, key) in ini.lines}
@@ -156,12 +152,12 @@ def _unreadable(ini: Ini) -> Iterator[Problem]:
 
 
 def _forge(values: dict[str, dict[str, str]]) -> str:
-    return values["git"].get("hosting_platform", "github").lower()
+    return values["git"].get("hosting_platform", Git().hosting_platform).lower()
 
 
 def _missing(ini: Ini, values: dict[str, dict[str, str]]) -> Iterator[Problem]:
     for section, key in REQUIRED:
-        if section in _FORGES - {_forge(values)}:
+        if section in FORGES.keys() - {_forge(values)}:
             continue
         if key not in values[section] and (section, key) not in ini.unreadable:
             yield Problem(ini.line(section, key), f"[{section}] {key}: this key needs a value")

@@ -56,6 +56,15 @@ class Config(Section):
         return self.path.parent if self.path else Path.cwd()
 
     @property
+    def instance_name(self) -> str:
+        if "instance_name" in self.bot_control.model_fields_set:
+            return self.bot_control.instance_name
+        forge = getattr(self, self.git.hosting_platform)
+        # Earlier releases took `[github] app_name` on every forge.
+        written: str = getattr(forge, forge.name_key) or self.github.app_name
+        return written or self.bot_control.instance_name
+
+    @property
     def slurm(self) -> Client:
         build, manager = self.buildenv, self.job_manager
         # sbatch starts in the job directory, where a relative path would be the pull request's.
@@ -153,4 +162,7 @@ SECTIONS: dict[str, type[Section]] = {
     name: field.annotation
     for name, field in Config.model_fields.items()
     if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
+}
+FORGES = {
+    name: model for name, model in SECTIONS.items() if issubclass(model, sections.ForgeSection)
 }

@@ -2,7 +2,7 @@
 
 import re
 from enum import IntEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -45,15 +45,27 @@ class ChatLevel(IntEnum):
         return cls[name.upper()]
 
 
-class GitHub(Section):
+class ForgeSection(Section):
+    """Its name in app.cfg is the value of `hosting_platform` that selects it."""
+
+    required_keys: ClassVar[tuple[str, ...]]
+    # The key that names the instance in an app.cfg without `[bot_control] instance_name`.
+    name_key: ClassVar[str] = "app_name"
+    default_plots: ClassVar[str] = "image"
+
+
+class GitHub(ForgeSection):
+    required_keys = "app_id", "private_key"
+    default_plots = "mermaid"
+
     app_id: Annotated[str, shaped(r"[\w.]+", "the number on the App's settings page")] = ""
     """The GitHub App's id."""
     private_key: HostPath | None = None
     """The App's private key, a PEM file."""
     installation_id: int | None = None
     """The App's installation id. By default the bot looks it up for each repository."""
-    app_name: str = "eessi-bot"
-    """This instance's name in comments, in the `instance:` filter and in signatures."""
+    app_name: str = ""
+    """Used if `[bot_control] instance_name` is not set."""
     api_url: Url = "https://api.github.com"
     """The API's URL. For Enterprise Server, use `https://HOST/api/v3`."""
     api_timeout: Seconds = 15
@@ -62,13 +74,15 @@ class GitHub(Section):
     """Stay within github.com's rate limits for writes. Turn off for a server without limits."""
 
 
-class Gitea(Section):
+class Gitea(ForgeSection):
+    required_keys = ("url",)
+
     url: Url = ""
     """The URL of the Gitea or Forgejo server, such as `https://git.example.org`."""
     token_file: HostPath | None = None
     """A file with the bot's access token. By default the token comes from `GITEA_TOKEN`."""
     app_name: str = ""
-    """This instance's name. The default is `[github] app_name`."""
+    """Used if `[bot_control] instance_name` is not set."""
     other_bots: Words = ()
     """The logins of other bot instances. `bot: status` also lists their jobs."""
     api_timeout: Seconds = 15
@@ -81,6 +95,8 @@ class Git(Section):
 
 
 class BotControl(Section):
+    instance_name: str = "eessi-bot"
+    """This instance's name in comments, in the `instance:` filter and in signatures."""
     command_permission: Words = ()
     """Logins that may send commands. Empty means nobody."""
     chatlevel: Annotated[ChatLevel, from_text(ChatLevel.named)] = ChatLevel.BASIC

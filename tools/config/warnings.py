@@ -12,8 +12,8 @@ from typing import Any
 from tools.common.text import did_you_mean
 from tools.config.easybuild import NodeEasyBuild
 from tools.config.ini import Ini, Problem
-from tools.config.model import RULES, SECTIONS
-from tools.config.sections import NodeType, Signing
+from tools.config.model import FORGES, RULES, SECTIONS
+from tools.config.sections import Git, NodeType, Signing
 
 _SECTIONS_WITH_ANY_KEYS = {"default", "gitlab", RULES}
 _NODE_TYPES = "architecturetargets", "node_type_map"
@@ -23,11 +23,7 @@ _LOGIN = re.compile(r"[\w.-]+(\[bot\])?")
 
 def find_warnings(ini: Ini) -> Iterator[Problem]:
     yield from _unknown_names(ini)
-    if ini.values.get("gitea", {}).get("url") and not ini.values.get("git", {}).get(
-        "hosting_platform"
-    ):
-        ignored = "[gitea] is ignored without `hosting_platform = gitea` in [git]"
-        yield Problem(ini.line("gitea", "url"), ignored)
+    yield from _ignored_forges(ini)
     for (section, key), lines in ini.value_lines.items():
         if section in SECTIONS and key in SECTIONS[section].model_fields:
             for line, text in lines:
@@ -48,6 +44,16 @@ def written_map(ini: Ini, section: str, key: str) -> dict[str, Any]:
     except (KeyError, ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def _ignored_forges(ini: Ini) -> Iterator[Problem]:
+    if ini.values.get("git", {}).get("hosting_platform"):
+        return
+    for name, model in FORGES.items():
+        key = model.required_keys[0]
+        if name != Git().hosting_platform and ini.values.get(name, {}).get(key):
+            ignored = f"[{name}] is ignored without `hosting_platform = {name}` in [git]"
+            yield Problem(ini.line(name, key), ignored)
 
 
 def _unknown_names(ini: Ini) -> Iterator[Problem]:
