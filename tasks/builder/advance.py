@@ -67,7 +67,7 @@ def _take_in(bot: Bot, build: Build, job: Job) -> bool:
         bot.store.jobs.close(job)
         if is_not_needed and not job.cancel:
             with bot.store.jobs.edit(job.id) as job:
-                job.cancel = Cancel(bot.config().github.app_name, "not_needed")
+                job.cancel = Cancel(bot.config().instance_name, "not_needed")
         if not lets_others_start(job):
             schedule.withdraw_after(bot, build, job)
         if job.work.surveys and is_wanted:

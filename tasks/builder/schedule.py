@@ -73,7 +73,7 @@ def withdraw_hopeless(bot: Bot, build: Build) -> None:
         assert job.progress
         if not (job.progress.needs_admin or job.pending_reason.startswith("Dependency")):
             with bot.store.transaction():
-                cancel_jobs(bot, [job], Cancel(bot.config().github.app_name, "never_starts"))
+                cancel_jobs(bot, [job], Cancel(bot.config().instance_name, "never_starts"))
                 withdraw_after(bot, build, job)
 
 
@@ -84,4 +84,4 @@ def withdraw_after(bot: Bot, build: Build, failed: Job) -> None:
         if doomed & set(job.work.after):
             doomed.add(job.id)
             jobs.append(job)
-    cancel_jobs(bot, jobs, Cancel(bot.config().github.app_name, "not_needed"))
+    cancel_jobs(bot, jobs, Cancel(bot.config().instance_name, "not_needed"))

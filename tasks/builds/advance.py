@@ -88,6 +88,6 @@ def _give_up(bot: Bot, build: Build, job: Job, error: BotError) -> None:
     if not job.is_announced:
         report = Report(Result.NOT_SUBMITTED, time.time(), problem_of(bot, error))
     with bot.store.transaction():
-        cancel = Cancel(bot.config().github.app_name, "bot_failed")
+        cancel = Cancel(bot.config().instance_name, "bot_failed")
         cancel_jobs(bot, bot.store.jobs.open_of(build.id), cancel)
         conclude(bot, build, report)

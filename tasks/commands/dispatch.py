@@ -74,7 +74,7 @@ def run_cancels(bot: Bot, received: Received, comment: Commented) -> None:
 
 def answer_review(bot: Bot, review: Reviewed) -> None:
     """A review has no reactions, and may have been written long before it was sent."""
-    name = bot.config().github.app_name
+    name = bot.config().instance_name
     lines = find_commands(review.body)[:MAX_COMMANDS] if _may_command(bot, review.sender) else []
     if ours := [line for line in lines if all_match(instance_patterns(line), name)]:
         notice = "Commands in a review are not run. Send them as a comment in the conversation:"
@@ -123,7 +123,7 @@ def _decide(
     bot: Bot, received: Received, comment: Commented, line: CommandLine, known: dict[object, Any]
 ) -> Outcome | Commit:
     config = bot.config()
-    if not all_match(instance_patterns(line), config.github.app_name):
+    if not all_match(instance_patterns(line), config.instance_name):
         return Outcome("not for us", "This is meant for another instance.")
     declared = COMMANDS.get(line.name)
     if declared is None:
@@ -166,7 +166,7 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
     ]
     config = bot.config()
     receipt = config.bot_control.command_response_fmt.format(
-        app_name=config.github.app_name,
+        app_name=config.instance_name,
         comment_response="\n".join(
             f"- {_quoted(line)} from {code(comment.sender)}" for line, _ in results
         )
@@ -178,7 +178,7 @@ def _respond(bot: Bot, comment: Commented, results: list[tuple[CommandLine, Outc
 
 def _turn_away(bot: Bot, received: Received, comment: Commented, lines: list[CommandLine]) -> None:
     log.info("%s: %s may not send commands", comment.pr, comment.sender)
-    name = bot.config().github.app_name
+    name = bot.config().instance_name
     # Only plain names here: a stranger's patterns are not worth running.
     ours = [line for line in lines if all(each in name for each in instance_patterns(line))]
     if ours and not comment.sender.endswith("[bot]"):

@@ -21,7 +21,7 @@ def show_help(bot: Bot, request: Request) -> Outcome:
     commands = [f"- {code(each.example)}: {each.summary}" for each in COMMANDS.values()]
     arguments = [f"- {code(form)}: {meaning}" for form, meaning in ARGUMENT_HELP.items()]
     lines = [
-        f"Commands for {code(bot.config().github.app_name)}, each on a line of its own:\n",
+        f"Commands for {code(bot.config().instance_name)}, each on a line of its own:\n",
         *commands,
         "\nArguments, where P and Q are regular expressions that may match any part of a name:\n",
         *arguments,

@@ -76,7 +76,7 @@ def _newest_first(bot: Bot, pull: PullRequest) -> list[tuple[int, HeadArrived]]:
 
 def _note(bot: Bot, pull: PullRequest) -> None:
     """Its webhook may be lost. Earlier builds are to be marked, and the next comment to count."""
-    sender = bot.config().github.app_name
+    sender = bot.config().instance_name
     seen = HeadArrived(
         pull.ref, sender, pull.head_sha, pull.updated_at, False, True, pull.base_branch
     )

@@ -17,7 +17,7 @@ def show_config(bot: Bot, request: Request) -> Outcome:
 
 def describe_site(config: Config) -> str:
     repositories = read_repositories(config)
-    lines = [f"The instance {code(config.github.app_name)} has these node types:", ""]
+    lines = [f"The instance {code(config.instance_name)} has these node types:", ""]
     for name, node in config.node_types.items():
         repo_ids = repositories.built_on(node)
         facts = [f"OS {code(node.os)}", f"CPU {code(node.cpu_subdir)}"]

@@ -185,7 +185,7 @@ def _answer(bot: Bot, received: Received, remarks: Sequence[str]) -> None:
     if any(build.staging for build in builds):
         how_many = f"{verb}ed {units.count(installed, 'build') if installed else 'nothing'}"
         lead = f"{how_many} and {lead}" if uploaded else how_many
-    body = "\n\n".join([f"{code(bot.config().github.app_name)} {lead}.", *remarks])
+    body = "\n\n".join([f"{code(bot.config().instance_name)} {lead}.", *remarks])
     has_failed = any(e.event == received.id and e.problem for b in builds for e in b.deploys)
     if has_failed or not done:
         outcome = Outcome("refused" if builds else "no match", body)

@@ -63,7 +63,7 @@ def _order(
         replace(build.pr, repo=repo_name),
         # The original bot's value for a job without a comment.
         comment_id=build.comment.id or -1,
-        instance=config.github.app_name,
+        instance=config.instance_name,
         endpoint_url=settings.endpoint_url or "",
         bucket=_value_for(repo_id, "bucket_name", settings.bucket_name),
         artefact_prefix=_value_for(repo_id, "artefact_prefix", settings.artefact_prefix),

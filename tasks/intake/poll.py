@@ -172,7 +172,7 @@ class Poller:
                 yield set_by.at + 0.1, labelling_found(pull.pr, pull.head_sha, set_by)
         if pull.closed_at is not None and pull.closed_at >= start:
             # The list doesn't say who closed it.
-            closed = Closed(pull.pr, self._bot.config().github.app_name)
+            closed = Closed(pull.pr, self._bot.config().instance_name)
             yield pull.closed_at + 0.2, (_name(pull.pr, "closed", pull.closed_at), closed)
 
 

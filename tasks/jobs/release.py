@@ -66,7 +66,7 @@ def _enter_queue(bot: Bot, jobs: list[Job], still_held_because: str = "") -> Non
             job.problem, job.times.queued = None, time.time()
             if still_held_because:
                 job.warn(still_held_because)
-                job.cancel = job.cancel or Cancel(bot.config().github.app_name, "held")
+                job.cancel = job.cancel or Cancel(bot.config().instance_name, "held")
             else:
                 job.times.released = job.times.queued
 

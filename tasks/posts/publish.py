@@ -144,7 +144,7 @@ class Publisher:
             raise NotYetError("More is to come.")
         pull, shown = bot.forge.pull_request(pr), [listed(config, each) for each in builds]
         text = summary_of(bot, builds, shown, pull, builds[-1].change.unconcerned)
-        writer.keep(pr, f"{text} <sub>Summary by {code(config.github.app_name)}.</sub>")
+        writer.keep(pr, f"{text} <sub>Summary by {code(config.instance_name)}.</sub>")
         _remember(self._written_at, waiting.key, time.time())
 
     def _set(self, waiting: Waiting, status: Status) -> None:
@@ -155,7 +155,7 @@ class Publisher:
         elif self._bot.forge.set_status(
             status.repo,
             status.sha,
-            context=f"{self._bot.config().github.app_name}/{status.name}",
+            context=f"{self._bot.config().instance_name}/{status.name}",
             state=status.state,
             description=status.text,
             url=status.url,

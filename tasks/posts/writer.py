@@ -25,7 +25,7 @@ class Writer:
 
     def keep(self, pr: PullRef, body: str) -> None:
         """Have one comment with this text for the post's key."""
-        instance = self.bot.config().github.app_name
+        instance = self.bot.config().instance_name
         name = hashlib.sha256(f"{instance} {self.waiting.key}".encode()).hexdigest()[:16]
         body = f"{marker(name)}\n{clipped(body, MAX_CHARACTERS)}"
         if (posted := self.created_earlier(pr, name)) is None:

@@ -24,7 +24,7 @@ def placeholders(config: Config, build: Build, job: Job) -> dict[str, str]:
 
     target = build.target
     return {
-        "app_name": config.github.app_name,
+        "app_name": config.instance_name,
         "repo_id": target.repo_id,
         "on_arch": node_label(target.node_arch),
         "on_accelerator": accelerator(target.node_accelerator),

@@ -49,7 +49,7 @@ def create_app(
     def instance() -> dict[str, object]:
         if not g.get("is_admitted"):
             return {}
-        return {"instance": config().github.app_name, "condition": condition(state_dir)}
+        return {"instance": config().instance_name, "condition": condition(state_dir)}
 
     @app.before_request
     def admit() -> BaseResponse | tuple[str, int] | None:

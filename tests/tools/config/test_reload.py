@@ -18,7 +18,7 @@ def test_a_bad_edit_keeps_the_last_good_version_and_is_logged_once(write, caplog
     path.unlink()
     assert config() is good
     write(github="app_name = fixed")
-    assert config().github.app_name == "fixed"
+    assert config().instance_name == "fixed"
 
 
 def test_a_change_that_needs_a_restart_says_so(write, caplog):
