@@ -7,7 +7,6 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
 from eessi_bot.commands.serve import DebugOption, HostOption, PortOption
-from tools.common.environment import take_webhook_secret
 from tools.common.errors import BotError
 
 
@@ -37,12 +36,11 @@ def event_handler(
     from eessi_bot.service import serve as webhook_server
 
     logs.start_logging(debug)
-    secret = take_webhook_secret()
     bot = wiring.open_bot(config, profile)
     logs.also_log_to(bot.config().event_handler.log_path)
     if file:
         once.handle_event_file(bot, file)
     else:
-        webhook_server.check_secret(bot, secret)
+        webhook_server.check_secret(bot)
         steps = wiring.event_handler_steps(bot) | wiring.shared_steps(bot)
-        webhook_server.run(bot, secret, host, port, steps)
+        webhook_server.run(bot, host, port, steps)

@@ -42,31 +42,29 @@ def init(
     ] = "",
 ) -> None:
     """Write a short app.cfg from sinfo, `eb` and the repository. On a terminal it asks the rest."""
-    from tasks.admin.init import Answers, refuse_to_overwrite, write_first_config
+    from tasks.admin.init import Answers, platform_for, refuse_to_overwrite, write_first_config
+    from tools.config.model import FORGES
+    from tools.forge.connect import PLATFORMS
 
     refuse_to_overwrite(config)
-    given = {"--app-id": app_id, "--private-key": private_key, "--users": users}
-    if (app_id or private_key or api_url) if gitea_url else token_file:
-        raise BotError(
-            "These flags are for different forges.",
-            "GitHub takes `--app-id`, `--private-key` and `--api-url`; "
-            "Gitea takes `--gitea-url` and `--token-file`.",
-        )
-    needed = ["--users"] if gitea_url else list(given)
-    missing = [flag for flag in needed if not given[flag].strip()]
+    flags = {"--app-id": app_id, "--private-key": private_key, "--api-url": api_url}
+    flags |= {"--gitea-url": gitea_url, "--token-file": token_file}
+    name = platform_for([flag for flag, value in flags.items() if value.strip()])
+    platform, given = PLATFORMS[name], flags | {"--users": users}
+    needed = [flag for flag, key in platform.init_flags if key in FORGES[name].required_keys]
+    missing = [flag for flag in (*needed, "--users") if not given[flag].strip()]
     # With all that it needs given as flags, it asks nothing.
     if missing and not sys.stdin.isatty():
         raise BotError(f"Missing: `{'`, `'.join(missing)}`.", "Add that, or run it on a terminal.")
     given |= {flag: typer.prompt(_QUESTIONS[flag]).strip() for flag in missing}
     if missing and not jobs_dir:
         jobs_dir = typer.prompt(_QUESTIONS["--jobs-dir"], default=_DEFAULT_JOBS_DIR).strip()
-    app_id, private_key, users = given.values()
-    answers = Answers(
-        users, jobs_dir or _DEFAULT_JOBS_DIR, app_id, private_key, api_url, gitea_url, token_file
-    )
+    keys = {key: given[flag] for flag, key in platform.init_flags if given[flag]}
+    answers = Answers(given["--users"], jobs_dir or _DEFAULT_JOBS_DIR, name, keys)
     notes = write_first_config(config, answers, repo)
 
     print(f"Wrote {config}. Check these points in it:")
     print("\n".join(f"- {note}" for note in notes))
     print("`srun --partition=NAME lscpu` shows a node's real CPU.")
-    print("Then set GITHUB_APP_SECRET_TOKEN or `source = poll`, and run `eessi-bot doctor`.")
+    secret = platform.webhooks.secret_variable
+    print(f"Then set {secret} or `source = poll`, and run `eessi-bot doctor`.")

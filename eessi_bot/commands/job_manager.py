@@ -9,7 +9,6 @@ import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption
 from eessi_bot.commands.serve import DebugOption
-from tools.common.environment import take_webhook_secret
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ def job_manager(
     from eessi_bot.service.health import WatchedWorkers
 
     logs.start_logging(debug)
-    take_webhook_secret()
     bot = wiring.open_bot(config)
     logs.also_log_to(bot.config().job_manager.log_path)
     wiring.stop_gently_on_sigterm(bot.store)

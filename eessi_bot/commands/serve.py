@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from eessi_bot.commands.options import DEFAULT_CONFIG, ConfigOption, ProfileOption
-from tools.common.environment import take_webhook_secret
 
 HostOption = Annotated[
     str | None,
@@ -29,9 +28,8 @@ def serve(
     from eessi_bot.service import serve as webhook_server
 
     logs.start_logging(debug)
-    secret = take_webhook_secret()
     bot = wiring.open_bot(config, profile)
-    webhook_server.check_secret(bot, secret)
+    webhook_server.check_secret(bot)
     logs.also_log_to(bot.config().event_handler.log_path)
     steps = wiring.event_handler_steps(bot) | wiring.job_manager_steps(bot)
-    webhook_server.run(bot, secret, host, port, steps | wiring.shared_steps(bot))
+    webhook_server.run(bot, host, port, steps | wiring.shared_steps(bot))

@@ -15,6 +15,8 @@ from tasks.bot import Bot
 from tasks.jobs.history import Historian
 from tasks.jobs.watch import Watcher
 from tools.common.errors import BotError
+from tools.forge.connect import platform_of
+from tools.forge.events import Closed
 from tools.model import BEFORE_QUEUE, JobState
 from tools.store.store import Store
 
@@ -22,23 +24,23 @@ log = logging.getLogger(__name__)
 
 
 def handle_event_file(bot: Bot, path: Path) -> None:
+    webhooks = platform_of(bot.config()).webhooks
     try:
         saved = json.loads(path.read_bytes())
         headers = {name.lower(): str(value) for name, value in saved["headers"].items()}
-        action, body = saved["json"].get("action"), json.dumps(saved["json"]).encode()
+        body = json.dumps({**saved["json"]}).encode()
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise BotError(
             f"`{path}` holds no event: {error}.",
-            'It must be JSON like `{"headers": {"X-GitHub-Event": ...}, "json": {...}}`.',
+            f'It must be JSON like `{{"headers": {{"{webhooks.event_header}": ...}}, '
+            '"json": {...}}`.',
         ) from error
     steps = wiring.event_handler_steps(bot) | wiring.shared_steps(bot)
-    if action == "closed":
+    store = bot.store
+    if isinstance(store_webhook(store.inbox, webhooks, headers, body), Closed):
         # Clean-up waits for cancelled jobs, which takes a job manager, unless one is running.
         with contextlib.suppress(BotError):
             steps |= wiring.job_manager_steps(bot)
-    store = bot.store
-    name, delivery = headers.get("x-github-event", ""), headers.get("x-github-delivery", "")
-    store_webhook(store.inbox, name, delivery, body)
     wiring.stop_gently_on_sigterm(bot.store)
     with Workers(store.database, steps):
         _finish(bot, lambda: store.inbox.waiting() or _is_submitting(store))

@@ -11,21 +11,22 @@ from eessi_bot.service.workers import Step
 from eessi_bot.web.webhook import MAX_BODY_BYTES, create_app
 from tasks.bot import Bot
 from tasks.intake.poll import Poller
-from tools.common.environment import WEBHOOK_SECRET
 from tools.common.errors import BotError
+from tools.forge.connect import platform_of
 
 log = logging.getLogger(__name__)
 
 
-def check_secret(bot: Bot, secret: str) -> None:
-    if not secret and bot.config().event_handler.source == "webhook":
+def check_secret(bot: Bot) -> None:
+    webhooks = platform_of(bot.config()).webhooks
+    if not webhooks.secret() and bot.config().event_handler.source == "webhook":
         raise BotError(
-            f"`{WEBHOOK_SECRET}` is not set, so webhooks could not be verified.",
+            f"`{webhooks.secret_variable}` is not set, so webhooks could not be verified.",
             "Set it to the webhook's secret, or use `[event_handler] source = poll`.",
         )
 
 
-def run(bot: Bot, secret: str, host: str | None, port: int, steps: dict[str, Step]) -> None:
+def run(bot: Bot, host: str | None, port: int, steps: dict[str, Step]) -> None:
     if bot.polling:
         steps = steps | {"poller": Poller(bot, bot.polling).step}
     # A bot that polls has nothing but /healthz to offer.
@@ -33,7 +34,7 @@ def run(bot: Bot, secret: str, host: str | None, port: int, steps: dict[str, Ste
     workers = WatchedWorkers(bot.config, bot.store, steps)
     try:
         server = create_server(
-            create_app(bot.store.inbox, secret, workers.stalled),
+            create_app(bot.store.inbox, platform_of(bot.config()).webhooks, workers.stalled),
             host=host,
             port=port,
             ident="eessi-bot",

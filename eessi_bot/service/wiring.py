@@ -27,10 +27,10 @@ from tasks.posts.publish import Publisher
 from tasks.stack.install import install_queue
 from tasks.stack.start import answer_request
 from tools.builder import kept
-from tools.common.environment import drop_relative_search_paths
+from tools.common.environment import drop_relative_search_paths, take_forge_secrets
 from tools.common.errors import BotError
 from tools.config.load import ConfigFile
-from tools.forge.connect import check_credentials, open_forge, pace_for
+from tools.forge.connect import open_forge, platform_of
 from tools.git.run import check_git_version
 from tools.scheduler.slurm import Slurm
 from tools.store.locks import LEASE_S, HostLease, RoleLock
@@ -45,10 +45,11 @@ _EXPIRY_GAP_S = 3600
 
 
 def open_bot(config_path: Path, profile: bool | None = None) -> Bot:
+    take_forge_secrets()
     drop_relative_search_paths()
     config = ConfigFile(config_path)
     check_git_version()
-    check_credentials(config())
+    platform_of(config()).check_credentials(config())
     store = Store(config().state_dir)
     forge, polling = open_forge(config, store.repositories)
     scheduler = Slurm(lambda: config().slurm)
@@ -98,7 +99,7 @@ def shared_steps(bot: Bot) -> dict[str, Step]:
     """Either half can do these, so that one alone is of use, but only one at a time does."""
     lock, builds = RoleLock(bot.store.directory, "publisher"), build_queue(bot)
     builds_lock = RoleLock(bot.store.directory, "builds")
-    publisher = Publisher(bot, pace_for(bot.config()))
+    publisher = Publisher(bot, platform_of(bot.config()).pace(bot.config()))
     bot.store.lease.renew()
     atexit.register(_save_last_meters, bot.store)
     return {

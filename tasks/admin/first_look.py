@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tasks.admin.doctor import builder
 from tasks.admin.doctor.alike import all_targets
-from tasks.admin.doctor.branch import Remote, default_branch
+from tasks.admin.doctor.branch import default_branch
 from tasks.admin.doctor.examine import forge_findings
-from tasks.admin.doctor.finding import Finding, finding_for
 from tasks.admin.doctor.repository import Repository
 from tools.common.errors import BotError
+from tools.common.finding import Finding, finding_for
 from tools.config.model import Config
+from tools.forge.checks import GitAccess
 
 
 def first_look(
@@ -45,8 +46,8 @@ def _unwritable_stack(config: Config) -> str:
     return next(filter(None, (builder.why_not_writable(str(each)) for each in paths)), "")
 
 
-def _first_readable(config: Config, repo: str) -> Remote:
-    readable: list[Remote] = []
+def _first_readable(config: Config, repo: str) -> GitAccess:
+    readable: list[GitAccess] = []
     why = ""
     for finding in forge_findings(config, [repo] if repo else [], readable):
         if readable:

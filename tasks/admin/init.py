@@ -7,6 +7,7 @@ import platform
 import shlex
 import shutil
 import tempfile
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,13 +17,15 @@ from tools.builder import site_eb
 from tools.common.errors import BotError
 from tools.config.load import check_config
 from tools.config.model import Config
+from tools.forge.connect import PLATFORMS
 from tools.slurm.client import Client
 
 # Always, since Slurm may not reveal that CPUs differ, and a command can name any target.
 _PER_TARGET = "/{arch}/{accelerator}"
+_PATH_KEYS = "private_key", "token_file"
 _TEMPLATE = """\
 # eessi-bot's configuration. `eessi-bot check-config` finds mistakes, `eessi-bot doctor` tries it.
-# The webhook secret is not kept here: set GITHUB_APP_SECRET_TOKEN in the bot's environment.
+# The webhook secret is not kept here: set {secret} in the bot's environment.
 
 {forge}
 [bot_control]
@@ -58,11 +61,20 @@ node_type_map = {{
 class Answers:
     users: str
     jobs_dir: str
-    app_id: str = ""
-    private_key: str = ""
-    api_url: str = ""
-    gitea_url: str = ""
-    token_file: str = ""
+    platform: str
+    # The keys of that platform's section.
+    forge_keys: Mapping[str, str]
+
+
+def platform_for(flags: Collection[str]) -> str:
+    """The one that these flags of `init` are for. Without any, the default."""
+    taken = {name: dict(each.init_flags) for name, each in PLATFORMS.items()}
+    fitting = [name for name in taken if taken[name].keys() >= set(flags)]
+    if flags and len(fitting) != 1:
+        ways = (f"{PLATFORMS[name].title} takes `{'`, `'.join(taken[name])}`" for name in taken)
+        fault = "do not say which forge it is" if fitting else "are for different forges"
+        raise BotError(f"These flags {fault}.", f"{'; '.join(ways)}.")
+    return fitting[0]
 
 
 def refuse_to_overwrite(path: Path) -> None:
@@ -136,6 +148,7 @@ def _render(answers: Answers, proposal: Proposal, easybuild: str) -> str:
     entries = [f'    "{name}": {json.dumps(node)}' for name, node in proposal.node_types.items()]
     text = _TEMPLATE.format(
         forge=_forge_sections(answers),
+        secret=PLATFORMS[answers.platform].webhooks.secret_variable,
         users=" ".join(answers.users.replace(",", " ").replace("@", "").split()),
         jobs_dir=_anchored(answers.jobs_dir),
         default_target=next(iter(proposal.node_types)),
@@ -147,14 +160,13 @@ def _render(answers: Answers, proposal: Proposal, easybuild: str) -> str:
 
 
 def _forge_sections(answers: Answers) -> str:
-    if answers.gitea_url:
-        token = "# Without a token_file, the token comes from GITEA_TOKEN."
-        if answers.token_file:
-            token = f"token_file = {_anchored(answers.token_file)}"
-        return f"[git]\nhosting_platform = gitea\n\n[gitea]\nurl = {answers.gitea_url}\n{token}\n"
-    api_url = f"api_url = {answers.api_url}\n" if answers.api_url else ""
-    key = _anchored(answers.private_key)
-    return f"[github]\napp_id = {answers.app_id}\nprivate_key = {key}\n{api_url}"
+    name, keys = answers.platform, answers.forge_keys
+    lines = [] if name == platform_for(()) else ["[git]", f"hosting_platform = {name}", ""]
+    lines += [f"[{name}]"]
+    lines += [f"{k} = {_anchored(v) if k in _PATH_KEYS else v}" for k, v in keys.items()]
+    if (variable := PLATFORMS[name].token_variable) and "token_file" not in keys:
+        lines.append(f"# Without a token_file, the token comes from {variable}.")
+    return "\n".join(lines) + "\n"
 
 
 def _anchored(path: str) -> str:

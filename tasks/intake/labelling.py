@@ -1,4 +1,4 @@
-"""Gitea's webhook says that labels changed, but not which. The timeline does."""
+"""Some forges' webhooks don't say which label was set, or when. The forge's history does."""
 
 from dataclasses import replace
 

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 CATCH_UP_INTERVAL_S = 600
 _RETRY_S = 30
 # A forge's lists can lag behind, so that something turns up with a time that has been passed.
-_OVERLAP_S, _SETTLES_S = 120, 3
+_OVERLAP_S = 120
 _LISTING, _FIRST_START = "the list of repositories", "the first start"
 
 # A name for its directory that is the same whenever it is found, and the event.
@@ -144,8 +144,7 @@ class Poller:
                 store.cursors.advance(f"{repo} {name}", newest or since(name) + _OVERLAP_S)
         if failure:
             raise failure
-        # Times have whole seconds, so a second change in the same second gets no new time.
-        settled = time.time() + self._forge.clock_offset_s() - _SETTLES_S
+        settled = time.time() + self._forge.clock_offset_s() - self._forge.settles_s
         self._reviewed[repo] = [pull for pull in pulls if pull.updated_at < settled]
 
     def _reviews_of(self, pull: PolledPull, since: float) -> Iterator[tuple[float, Found]]:

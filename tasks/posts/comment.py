@@ -16,6 +16,7 @@ from tools.common import meters, safe_files
 from tools.common.errors import BotError, TemporaryError
 from tools.common.units import MIB
 from tools.forge.base import LOG, PLOT, FinalRefusalError, NotFoundError
+from tools.forge.connect import platform_of
 from tools.jobdir import job_links
 from tools.model import Build, Job, Posted
 from tools.store.outbox import Urgency
@@ -114,7 +115,7 @@ def _attach(
             cause = f". {error.message} {error.hint}".rstrip()
         what = "The picture" if PLOT in files else "The log"
         note = f"{what} could not be stored in `{repo}`{cause}"
-        if config.git.hosting_platform == "gitea":
+        if platform_of(config).attaches_files:
             note = f"{what} could not be attached."
     with bot.store.builds.edit(build.id) as build:
         plot_url, log_url = urls.get(PLOT, ""), urls.get(LOG, "")

@@ -153,7 +153,7 @@ class Publisher:
         if last and (last == status or (is_minor and last.state == status.state)):
             status = last
         elif self._bot.forge.set_status(
-            status.repo,
+            status.pr,
             status.sha,
             context=f"{self._bot.config().instance_name}/{status.name}",
             state=status.state,

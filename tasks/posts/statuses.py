@@ -7,7 +7,7 @@ from tasks.builds.standing import goal_of, listed, standing_of
 from tools.comments.headline import status_text
 from tools.comments.standing import deciding, tally
 from tools.forge.base import StatusState
-from tools.model import UNDER_WAY, Build
+from tools.model import UNDER_WAY, Build, PullRef
 from tools.store.outbox import OverallStatus
 
 # A target's status has at least two parts after the instance's name, so none can be called this.
@@ -16,7 +16,7 @@ ALL_TARGETS = "all"
 
 @dataclass(frozen=True)
 class Status:
-    repo: str
+    pr: PullRef
     sha: str
     name: str
     state: StatusState
@@ -37,7 +37,7 @@ def status_of_target(bot: Bot, build: Build) -> Status:
         build, state, text = builds[decider.build_id], decider.state, "Queued or building."
         if build.report or build.cancel:
             text = status_text(bot.store.records(build), config.deploycfg.require_tests)
-    return Status(build.pr.repo, sha, str(build.target), state, text, build.comment.url)
+    return Status(build.pr, sha, str(build.target), state, text, build.comment.url)
 
 
 def status_of_all(bot: Bot, post: OverallStatus) -> Status:
@@ -46,7 +46,7 @@ def status_of_all(bot: Bot, post: OverallStatus) -> Status:
     whole, known = tally(standing.found, standing.expected), standing.found.values()
     worst = min(known, key=lambda each: each.rank, default=None)
     return Status(
-        *(post.pr.repo, post.head_sha, ALL_TARGETS, whole.state, f"{whole.text}."),
+        *(post.pr, post.head_sha, ALL_TARGETS, whole.state, f"{whole.text}."),
         url=worst.url if worst and worst.state == "failure" else "",
         is_interim=any(each.result in UNDER_WAY for each in known),
     )

@@ -35,7 +35,7 @@ from tools.easybuild.easystack.parse import parse
 from tools.easybuild.logs.diagnostics import MAX_LINES
 from tools.forge.base import Comment
 from tools.forge.events import may_hold_command
-from tools.forge.webhooks import parse_webhook
+from tools.forge.rest_webhooks import RestWebhooks
 from tools.jobdir.result_file import read_result, read_section
 from tools.profile.hdf5 import read_hdf5
 from tools.slurm import queue
@@ -289,7 +289,7 @@ def test_a_webhook_gives_an_event_that_can_be_stored_or_is_refused(action, chang
         payload.setdefault(outer, {})[inner] = value
     name = "issue_comment" if action == "created" else "pull_request"
     try:
-        event = parse_webhook(name, json.dumps(payload).encode())
+        event = RestWebhooks().parse(name, json.dumps(payload).encode(), lambda each: each.name)
     except BotError:
         assert changes
         return

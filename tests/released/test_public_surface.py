@@ -62,7 +62,7 @@ def python_api():
 
 
 def present():
-    routes = create_app(None, "", list).url_map.iter_rules()
+    routes = create_app(None, None, list).url_map.iter_rules()
     return {
         *program(typer.main.get_command(cli.program()), "eessi-bot"),
         *python_api(),

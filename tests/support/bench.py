@@ -194,7 +194,7 @@ class Bench:
         """Each post with a new publisher, which has no reason to wait between two edits."""
         self.run(lambda: Publisher(self.bot, Pace.unlimited()).step())
 
-    def _set_status(self, repo, sha, *, context, state, description, url):
+    def _set_status(self, pr, sha, *, context, state, description, url):
         self._statuses[context.removeprefix("eessi-bot/")] = state, description
         return True
 

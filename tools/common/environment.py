@@ -2,14 +2,27 @@
 
 import os
 import re
-from functools import cache
+from enum import StrEnum
 
-WEBHOOK_SECRET = "GITHUB_APP_SECRET_TOKEN"
-GITEA_TOKEN = "GITEA_TOKEN"
+
+class ForgeSecret(StrEnum):
+    """A forge gets a secret from the environment only through these, and no job inherits one."""
+
+    GITHUB_APP_SECRET_TOKEN = "GITHUB_APP_SECRET_TOKEN"
+    # The original bot asks for it.
+    GITHUB_TOKEN = "GITHUB_TOKEN"
+    GITEA_TOKEN = "GITEA_TOKEN"
+
+    def take(self) -> str:
+        """Out of the environment, so that no child process inherits it."""
+        if (value := os.environ.pop(self.value, None)) is not None:
+            _taken[self] = value
+        return _taken.get(self, "")
+
+
+_taken: dict[ForgeSecret, str] = {}
 _SECRETS = {
-    GITEA_TOKEN,
-    WEBHOOK_SECRET,
-    "GITHUB_TOKEN",
+    *ForgeSecret,
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -24,17 +37,10 @@ _OF_ANOTHER_JOB = re.compile(
 )
 
 
-def take_webhook_secret() -> str:
-    """Out of the environment, so that no child process inherits it."""
-    os.environ.pop("GITHUB_TOKEN", None)
-    secret = os.environ.pop(WEBHOOK_SECRET, "")
-    return secret if secret.strip() else ""
-
-
-@cache
-def take_gitea_token() -> str:
-    """Out of the environment, so that no child process inherits it."""
-    return os.environ.pop(GITEA_TOKEN, "")
+def take_forge_secrets() -> None:
+    """Also those of the forges that the site does not use."""
+    for secret in ForgeSecret:
+        secret.take()
 
 
 def drop_relative_search_paths() -> None:

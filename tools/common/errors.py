@@ -10,6 +10,9 @@ class BotError(Exception):
     own output.
     """
 
+    # The hint is for the readers of a pull request, and `doctor` has a better one of its own.
+    hints_at_doctor = False
+
     def __init__(self, message: str, hint: str = "", detail: str = "") -> None:
         super().__init__(message, hint, detail)
         self.message = message

@@ -74,19 +74,24 @@ class GitHub(ForgeSection):
     """Stay within github.com's rate limits for writes. Turn off for a server without limits."""
 
 
-class Gitea(ForgeSection):
-    required_keys = ("url",)
+class TokenForgeSection(ForgeSection):
+    """For a forge on which the bot is an ordinary account."""
 
-    url: Url = ""
-    """The URL of the Gitea or Forgejo server, such as `https://git.example.org`."""
     token_file: HostPath | None = None
-    """A file with the bot's access token. By default the token comes from `GITEA_TOKEN`."""
-    app_name: str = ""
-    """Used if `[bot_control] instance_name` is not set."""
+    """A file with the bot's access token. By default the token comes from the environment."""
     other_bots: Words = ()
     """The logins of other bot instances. `bot: status` also lists their jobs."""
     api_timeout: Seconds = 15
     """The timeout for one API request, in seconds."""
+
+
+class Gitea(TokenForgeSection):
+    required_keys = ("url",)
+
+    url: Url = ""
+    """The URL of the Gitea or Forgejo server, such as `https://git.example.org`."""
+    app_name: str = ""
+    """Used if `[bot_control] instance_name` is not set."""
 
 
 class Git(Section):

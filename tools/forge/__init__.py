@@ -1,1 +1,1 @@
-"""Where pull requests live: GitHub, or a local branch."""
+"""Where pull requests live: one package for each forge, and a local branch."""

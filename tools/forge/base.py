@@ -17,6 +17,8 @@ StatusState = Literal["pending", "success", "failure", "error"]
 class RefusedError(BotError):
     """The forge refused a request. `eessi-bot doctor` can usually find out why."""
 
+    hints_at_doctor = True
+
 
 class FinalRefusalError(RefusedError):
     """Asking again won't help, and GitHub may suspend an App that keeps asking."""
@@ -125,6 +127,9 @@ class PolledForge(Protocol):
     """What it takes to do without webhooks. All times are the forge's. Asking the same again
     while nothing has changed should cost next to nothing."""
 
+    # For this long after a pull request's `updated_at`, a further change may not move that time.
+    settles_s: float
+
     def owners(self) -> list[str]:
         """The accounts that each have their own list of repositories and their own rate limit."""
 
@@ -170,7 +175,8 @@ class Forge(Protocol):
 
     def comments(self, pr: PullRef) -> list[Comment]: ...
 
-    def comment(self, pr: PullRef, comment_id: int) -> Comment: ...
+    def comment(self, pr: PullRef, comment_id: int) -> Comment:
+        """One of the bot's own. NotFoundError if it is gone, or no longer the bot's to edit."""
 
     def create_comment(self, pr: PullRef, body: str) -> Comment: ...
 
@@ -179,7 +185,7 @@ class Forge(Protocol):
     def react(self, pr: PullRef, comment_id: int, reaction: Reaction) -> None: ...
 
     def set_status(
-        self, repo: str, sha: str, *, context: str, state: StatusState, description: str, url: str
+        self, pr: PullRef, sha: str, *, context: str, state: StatusState, description: str, url: str
     ) -> bool:
         """False, and nothing is sent, where the bot may not set statuses."""
 

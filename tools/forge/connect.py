@@ -1,35 +1,26 @@
-"""The forge that app.cfg names."""
+"""The forges, by the name that app.cfg gives them. Nothing else chooses between them."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from tools.config.model import Config
 from tools.forge.base import Forge, Notes, PolledForge
-from tools.forge.gitea.api import GiteaApi
-from tools.forge.gitea.forge import Gitea
-from tools.forge.gitea.polling import GiteaPolling
-from tools.forge.github.api import GitHubApi, app_jwt
-from tools.forge.github.forge import GitHub
-from tools.forge.github.polling import GitHubPolling
-from tools.forge.pace import Pace
+from tools.forge.gitea.platform import GiteaPlatform
+from tools.forge.github.platform import GitHubPlatform
+from tools.forge.platform import Platform
+
+# The first is the default.
+PLATFORMS: dict[str, Platform] = {"github": GitHubPlatform(), "gitea": GiteaPlatform()}
 
 
-def check_credentials(config: Config) -> None:
-    """Refuses unusable ones now, rather than at the first command."""
-    if config.git.hosting_platform == "gitea":
-        GiteaApi(lambda: config.gitea).token()
-    else:
-        app_jwt(config.github)
+def platform_of(config: Config) -> Platform:
+    return PLATFORMS[config.git.hosting_platform]
 
 
 def open_forge(config: Callable[[], Config], notes: Notes) -> tuple[Forge, PolledForge]:
-    if config().git.hosting_platform == "gitea":
-        gitea = GiteaApi(lambda: config().gitea, notes)
-        return Gitea(gitea), GiteaPolling(gitea)
-    api = GitHubApi(lambda: config().github, notes)
-    return GitHub(api), GitHubPolling(api)
+    return platform_of(config()).open(config, notes)
 
 
-def pace_for(config: Config) -> Pace:
-    """For each installation. Gitea limits nothing."""
-    is_limited = config.git.hosting_platform == "github" and config.github.limit_writes
-    return Pace() if is_limited else Pace.unlimited()
+def key_files(config: Config) -> list[Path]:
+    """Also of a forge that the site has left, whose key may still work."""
+    return [path for each in PLATFORMS.values() if (path := each.key_file(config))]

@@ -62,7 +62,7 @@ class Labeled:
     at: float = 0
     # `head_sha` was read later, as by a poll, so the sender may have labelled an earlier head.
     polled: bool = False
-    # Gitea's webhook: the sender changed some label, and this one is there now.
+    # The time is unknown, or all that is known is that the sender changed some label.
     unconfirmed: bool = False
     base_branch: str = ""
     # The bot has made this event itself, for a rebuild that the sender's label had started.

@@ -90,7 +90,7 @@ class LocalBranch:
         """A terminal has no place for a reaction."""
 
     def set_status(
-        self, repo: str, sha: str, *, context: str, state: StatusState, description: str, url: str
+        self, pr: PullRef, sha: str, *, context: str, state: StatusState, description: str, url: str
     ) -> bool:
         return False
 

@@ -82,7 +82,7 @@ class RestForge(ABC, Generic[Api]):
         self._api.in_repo(pr.repo, "POST", path, {"content": reaction})
 
     def set_status(
-        self, repo: str, sha: str, *, context: str, state: StatusState, description: str, url: str
+        self, pr: PullRef, sha: str, *, context: str, state: StatusState, description: str, url: str
     ) -> bool:
         status = {
             "context": context,
@@ -90,7 +90,7 @@ class RestForge(ABC, Generic[Api]):
             "description": description[:_MAX_STATUS_DESCRIPTION],
             "target_url": url or None,
         }
-        self._api.in_repo(repo, "POST", f"/statuses/{sha}", status)
+        self._api.in_repo(pr.repo, "POST", f"/statuses/{sha}", status)
         return True
 
     def _comment(self, comment: Any) -> Comment:

@@ -3,23 +3,16 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from tools.easybuild.revision import Revision
 from tools.easybuild.trees import RobotPaths
+from tools.forge.checks import GitAccess
 from tools.git.run import BARE, git, git_text, with_authorization
 
 
-@dataclass(frozen=True)
-class Remote:
-    name: str
-    url: str
-    authorization: str = field(repr=False)
-
-
 @contextmanager
-def default_branch(remote: Remote, globs: Sequence[str]) -> Iterator[Revision | None]:
+def default_branch(remote: GitAccess, globs: Sequence[str]) -> Iterator[Revision | None]:
     """None if it has no commit. Not in the bot's mirror, since `doctor` changes nothing."""
     with tempfile.TemporaryDirectory(prefix="eessi-bot-") as scratch:
         clone, env = Path(scratch), with_authorization(remote.url, remote.authorization)

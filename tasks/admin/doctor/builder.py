@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tasks.admin.doctor.alike import all_targets, label_of
-from tasks.admin.doctor.finding import Finding, finding_for
 from tasks.admin.doctor.host import writable_directory
 from tools.builder import site_eb, staging
 from tools.common.errors import BotError
+from tools.common.finding import Finding, finding_for
 from tools.config.model import Config
 from tools.model import Target
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import nearest_existing
 from tasks.builds.prepare import local_script
 from tasks.jobs.options import all_options, of_node_type, with_slurm_profiling
 from tools.common import safe_files
 from tools.common.errors import BotError
+from tools.common.finding import CheckWarning, Finding, tried
 from tools.config.model import Config
 from tools.jobdir.batch_script import directives
 from tools.model import Job, Overrides

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.jobs.script import container_of
+from tools.common.finding import CheckWarning, Finding, tried
 from tools.config.model import Config
 from tools.container import Container, check, is_local
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.builder.finish import has_bucket
 from tasks.deploy.upload import STOCK_SIGNING, STOCK_UPLOAD
 from tools.common.certificates import certificate_error
 from tools.common.errors import BotError
+from tools.common.finding import CheckWarning, Finding, tried
 from tools.config.model import Config
 from tools.config.sections import Signing
 from tools.upload.s3 import s3_client

@@ -8,22 +8,23 @@ from tasks.admin.doctor import (
     cluster,
     containers,
     deploy,
-    gitea,
-    github,
     host,
     probe,
     repository,
     stack,
 )
-from tasks.admin.doctor.branch import Remote
-from tasks.admin.doctor.finding import Finding, finding_for
+from tools.common.environment import take_forge_secrets
+from tools.common.finding import Finding, finding_for, tried
 from tools.config.load import check_config
 from tools.config.model import Config
+from tools.forge.checks import GitAccess
+from tools.forge.connect import platform_of
 
 
 def examine(
     path: Path, repositories: Sequence[str] = (), with_jobs: bool = False
 ) -> Iterator[Finding]:
+    take_forge_secrets()
     checked = check_config(path)
     for problem in checked.errors:
         yield Finding("configuration", "failed", problem.at(path), "Correct the file.")
@@ -35,7 +36,7 @@ def examine(
     yield Finding("configuration", "ok", f"`{path}` is valid.")
     config = checked.config
     # The checks of the forge fill it, before those of the repositories begin.
-    readable: list[Remote] = []
+    readable: list[GitAccess] = []
     eb = builder.SiteEb()
     groups = {
         "forge": forge_findings(config, repositories, readable),
@@ -57,7 +58,9 @@ def examine(
 
 
 def forge_findings(
-    config: Config, repositories: Sequence[str], readable: list[Remote]
+    config: Config, repositories: Sequence[str], readable: list[GitAccess]
 ) -> Iterator[Finding]:
-    check = gitea.findings if config.git.hosting_platform == "gitea" else github.findings
-    return check(config, repositories or config.event_handler.repositories, readable)
+    platform, settings = platform_of(config), config.event_handler
+    if settings.source == "webhook":
+        yield tried("webhook secret", platform.webhooks.check_secret)
+    yield from platform.findings(config, repositories or settings.repositories, readable)

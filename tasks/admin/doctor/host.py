@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from tasks.admin.doctor.alike import all_targets
-from tasks.admin.doctor.finding import CheckWarning, Finding, tried
-from tasks.admin.doctor.github import can_fetch
 from tasks.builds.prepare import local_script
 from tasks.jobs.script import container_of
 from tasks.site.changes import robot_paths_for
@@ -22,8 +20,10 @@ from tasks.site.confinement import (
 )
 from tools.common import units
 from tools.common.errors import BotError
+from tools.common.finding import CheckWarning, Finding, tried
 from tools.config.model import Config
 from tools.config.repos import read_repositories
+from tools.forge.checks import can_fetch
 from tools.git.run import check_git_version
 from tools.hook.run import WAYS_ON, has_site_hook
 from tools.jobdir import sandbox as jobs
@@ -148,7 +148,8 @@ def _free_space(config: Config) -> str:
 def _batch_script(config: Config) -> str:
     script = local_script(config)
     if script is None:
-        can_fetch(config.buildenv.build_job_script.partition("@")[2])
+        hint = "Check this host's network, or give this account a `~/.netrc` or an SSH key."
+        can_fetch(config.buildenv.build_job_script.partition("@")[2], "", hint)
         return "git can read its repository. The script and its `#SBATCH` lines are not tried."
     parse_options(directives(script), Layer.SCRIPT)
     return f"`{script}` can be used."

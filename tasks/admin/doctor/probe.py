@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tasks.admin.doctor.cluster import job_options
-from tasks.admin.doctor.finding import Finding, finding_for
 from tasks.jobs.script import container_of
 from tasks.site import confinement
 from tasks.site.targets import native_target
@@ -19,6 +18,7 @@ from tools.builder import staging
 from tools.common import safe_files, trees
 from tools.common.bundled import JOB_SCRIPTS
 from tools.common.errors import BotError
+from tools.common.finding import Finding, finding_for
 from tools.config.model import Config
 from tools.jobdir.batch_script import BATCH_SCRIPT, write_batch_script
 from tools.jobdir.sandbox import PROGRAM, WAYS_ON, JobSandbox, write_program

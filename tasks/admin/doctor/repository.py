@@ -9,13 +9,13 @@ from functools import cache, cached_property
 
 from tasks.admin.doctor import layout
 from tasks.admin.doctor.alike import all_targets, label_of
-from tasks.admin.doctor.branch import Remote, default_branch
+from tasks.admin.doctor.branch import default_branch
 from tasks.admin.doctor.builder import SiteEb
-from tasks.admin.doctor.finding import Finding, finding_for
 from tasks.admin.doctor.layout import EASYBLOCKS, HOOKS
 from tasks.site.changes import robot_paths_for
 from tools.builder.site_eb import split_off_files
 from tools.common.errors import BotError
+from tools.common.finding import Finding, finding_for
 from tools.common.text import first_of, visible
 from tools.common.units import count
 from tools.config.model import Config
@@ -26,6 +26,7 @@ from tools.easybuild.easystack.parse import Entry, entries_if_readable
 from tools.easybuild.easystack.scope import Scope, concerning
 from tools.easybuild.easystack.wanted import wanted
 from tools.easybuild.revision import Revision
+from tools.forge.checks import GitAccess
 from tools.graph.changes import code
 from tools.model import Target
 
@@ -33,7 +34,7 @@ _MAX_NAMED = 3
 _FINDS_IT_ELSEWHERE = "from-pr", "from-commit", "robot", "robot-paths"
 
 
-def findings(config: Config, eb: SiteEb, remotes: Iterable[Remote]) -> Iterator[Finding]:
+def findings(config: Config, eb: SiteEb, remotes: Iterable[GitAccess]) -> Iterator[Finding]:
     for remote in remotes:
         try:
             with default_branch(remote, config.buildenv.easystacks) as branch:

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from tasks.admin.doctor.alike import all_targets
-from tasks.admin.doctor.finding import CheckWarning, Finding, tried
 from tasks.admin.doctor.host import nearest_existing, writable_directory
 from tasks.builder.finish import has_bucket
 from tools.builder.staging import program_at
 from tools.common.errors import BotError
+from tools.common.finding import CheckWarning, Finding, tried
 from tools.config.easybuild import filled
 from tools.config.model import Config
 

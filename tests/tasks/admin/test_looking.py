@@ -5,10 +5,11 @@ import json
 import pytest
 
 from tasks.admin.doctor import builder, repository, stack
-from tasks.admin.doctor.branch import Remote, default_branch
+from tasks.admin.doctor.branch import default_branch
 from tests.support.repo import Repo
 from tests.support.site import BIN
 from tools.config.load import load_config
+from tools.forge.checks import GitAccess
 
 EASYBLOCK = "from easybuild.framework.easyblock import EasyBlock\nclass EB_A(EasyBlock): 1 / 0\n"
 HOOKS = "raise SystemExit\ndef parse_hook(ec): pass\n"
@@ -42,7 +43,7 @@ def remote(tmp_path):
         repo = Repo(tmp_path / "repo")
         if files:
             repo.commit(files)
-        return Remote("o/r", repo.path.as_uri(), "")
+        return GitAccess("o/r", repo.path.as_uri(), "")
 
     return remote
 
@@ -77,7 +78,7 @@ def test_what_is_built_from(configured, remote, files, expected):
 
 
 def test_a_repository_that_cannot_be_fetched(configured, tmp_path):
-    said = looked_at(configured(), Remote("o/r", (tmp_path / "gone").as_uri(), ""))
+    said = looked_at(configured(), GitAccess("o/r", (tmp_path / "gone").as_uri(), ""))
     assert said["builds"].startswith("failed: `git clone` failed.")
 
 

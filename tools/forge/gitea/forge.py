@@ -30,11 +30,11 @@ class Gitea(RestForge[GiteaApi]):
         return self._own_login
 
     def set_status(
-        self, repo: str, sha: str, *, context: str, state: StatusState, description: str, url: str
+        self, pr: PullRef, sha: str, *, context: str, state: StatusState, description: str, url: str
     ) -> bool:
         try:
             return super().set_status(
-                repo, sha, context=context, state=state, description=description, url=url
+                pr, sha, context=context, state=state, description=description, url=url
             )
         except ForbiddenError:
             return False

@@ -8,6 +8,9 @@ from tools.model import PullRef, PullRequest
 
 
 class GiteaPolling:
+    # Times have whole seconds, so a second change in the same second gets no new time.
+    settles_s = 3.0
+
     def __init__(self, api: GiteaApi) -> None:
         self._api = api
 

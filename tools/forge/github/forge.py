@@ -32,12 +32,12 @@ class GitHub(RestForge[GitHubApi]):
         return self._own_login
 
     def set_status(
-        self, repo: str, sha: str, *, context: str, state: StatusState, description: str, url: str
+        self, pr: PullRef, sha: str, *, context: str, state: StatusState, description: str, url: str
     ) -> bool:
-        if self._api.token(repo).permissions.get("statuses") != "write":
+        if self._api.token(pr.repo).permissions.get("statuses") != "write":
             return False
         return super().set_status(
-            repo, sha, context=context, state=state, description=description, url=url
+            pr, sha, context=context, state=state, description=description, url=url
         )
 
     def publish_files(

@@ -34,6 +34,9 @@ _REWRITES = "head_ref_force_pushed", "head_ref_restored", "reopened"
 
 
 class GitHubPolling:
+    # Times have whole seconds, so a second change in the same second gets no new time.
+    settles_s = 3.0
+
     def __init__(self, api: GitHubApi) -> None:
         self._api = api
 

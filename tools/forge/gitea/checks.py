@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tasks.admin.doctor.branch import Remote
-from tasks.admin.doctor.finding import CheckWarning, Finding, finding_for, tried
-from tasks.admin.doctor.github import REPOSITORIES_TRIED, can_fetch, check_private, webhook_secret
 from tools.common.errors import BotError
+from tools.common.finding import CheckWarning, Finding, tried
 from tools.config.model import Config
 from tools.forge.base import NotFoundError
+from tools.forge.checks import GitAccess, can_fetch, check_private, each_repository
 from tools.forge.gitea.api import GiteaApi
 from tools.forge.gitea.forge import Gitea
 from tools.forge.gitea.polling import GiteaPolling
@@ -18,11 +17,8 @@ _ADD = "Add the bot's account to the repository as a collaborator with write acc
 
 
 def findings(
-    config: Config, repositories: Sequence[str], readable: list[Remote]
+    config: Config, repositories: Sequence[str], readable: list[GitAccess]
 ) -> Iterator[Finding]:
-    """Adds to `readable` each repository that git can read."""
-    if config.event_handler.source == "webhook":
-        yield tried("webhook secret", webhook_secret)
     api = GiteaApi(lambda: config.gitea)
     account = tried("account", partial(_account, api), _CHECK_ADDRESS)
     yield account
@@ -31,20 +27,8 @@ def findings(
         return
     if config.profiling.plots == "image":
         yield tried("attachments", partial(_attachments, api), _CHECK_ADDRESS)
-    try:
-        names = (
-            repositories
-            or config.event_handler.repositories
-            or [each.name for each in GiteaPolling(api).repositories()[:REPOSITORIES_TRIED]]
-        )
-    except BotError as error:
-        yield finding_for("repositories", error, _CHECK_ADDRESS)
-        return
-    if not names:
-        yield Finding("repositories", "failed", "The account has none.", _ADD)
-    for name in names:
-        probe = partial(_repository, api, config, name, readable)
-        yield tried(f"repository {name}", probe, _CHECK_ADDRESS)
+    probe = partial(_repository, api, config, readable)
+    yield from each_repository(repositories, GiteaPolling(api), probe, _CHECK_ADDRESS, _ADD)
 
 
 def _account(api: GiteaApi) -> str:
@@ -69,7 +53,7 @@ def _attachments(api: GiteaApi) -> str:
     return "The server takes PNG attachments."
 
 
-def _repository(api: GiteaApi, config: Config, name: str, readable: list[Remote]) -> str:
+def _repository(api: GiteaApi, config: Config, readable: list[GitAccess], name: str) -> str:
     try:
         repository = api.in_repo(name, "GET", "")
     except NotFoundError as error:
@@ -77,7 +61,7 @@ def _repository(api: GiteaApi, config: Config, name: str, readable: list[Remote]
     api.in_repo(name, "GET", "/issues/comments?limit=1")  # fails without the scope for issues
     over_ssh = config.buildenv.clone_git_repo_via == "ssh"
     url = repository["ssh_url" if over_ssh else "clone_url"]
-    remote = Remote(name, url, Gitea(api).git_authorization(name))
+    remote = GitAccess(name, url, Gitea(api).git_authorization(name))
     found = can_fetch(
         url,
         remote.authorization,

@@ -1,25 +1,23 @@
 """Checks of the GitHub App, and of git's access to its repositories."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from tasks.admin.doctor.branch import Remote
-from tasks.admin.doctor.finding import CheckWarning, Finding, finding_for, tried
-from tools.common import process, units
-from tools.common.environment import WEBHOOK_SECRET
+from tools.common import units
 from tools.common.errors import BotError
+from tools.common.finding import Finding, finding_for, tried
 from tools.config.model import Config
+from tools.forge.checks import REPOSITORIES_TRIED, GitAccess, can_fetch, check_private
 from tools.forge.github.api import GitHubApi, app_jwt
 from tools.forge.github.forge import GitHub
-from tools.git.run import git_environment, with_authorization
 
 _EVENTS = {"issue_comment": "Issue comment", "pull_request": "Pull request"}
 _LEVELS = [None, "read", "write", "admin"]
-REPOSITORIES_TRIED = 5
-_GIT_TIMEOUT_S = 60
+_GIVE_ACCESS = (
+    "Check this host's network. For a private repository, let the App read its contents, or give "
+    "this account a `~/.netrc`, or an SSH key with `clone_git_repo_via = ssh`."
+)
 _CHECK_ADDRESS = "Check `app_id` and `api_url`, and that this host can reach it (`https_proxy`)."
 
 
@@ -31,12 +29,8 @@ class _Api(GitHubApi):
 
 
 def findings(
-    config: Config, repositories: Sequence[str], readable: list[Remote]
+    config: Config, repositories: Sequence[str], readable: list[GitAccess]
 ) -> Iterator[Finding]:
-    """Adds to `readable` each repository that git can read."""
-    takes_webhooks = config.event_handler.source == "webhook"
-    if takes_webhooks:
-        yield tried("webhook secret", webhook_secret)
     key = tried("private key", partial(_key, config))
     yield key
     if key.status == "failed":
@@ -49,7 +43,7 @@ def findings(
     except BotError as error:
         yield Finding("App", "failed", error.message, f"{_CHECK_ADDRESS} {error.hint}".strip())
         return
-    if takes_webhooks:
+    if config.event_handler.source == "webhook":
         yield tried("events", partial(_events, app))
     try:
         for installation in _installations(api, config, app):
@@ -63,30 +57,10 @@ def findings(
         yield tried(f"git {name}", probe, _CHECK_ADDRESS)
 
 
-def webhook_secret() -> str:
-    secret = os.environ.get(WEBHOOK_SECRET, "")
-    if not secret.strip():
-        raise BotError(
-            f"`{WEBHOOK_SECRET}` is not set.",
-            "Set it to the forge's webhook secret, or use `[event_handler] source = poll`.",
-        )
-    if secret != secret.strip():
-        raise CheckWarning(
-            f"`{WEBHOOK_SECRET}` starts or ends with white space.",
-            "Remove that, unless the forge's secret has it too.",
-        )
-    return "It is set. Only a delivery shows whether the forge has the same one."
-
-
 def _key(config: Config) -> str:
     app_jwt(config.github)
     check_private(config.github.private_key)
     return f"`{config.github.private_key}` can sign."
-
-
-def check_private(path: Path | None) -> None:
-    if path and path.stat().st_mode & 0o044:
-        raise CheckWarning(f"Other users may read `{path}`.", f"Run `chmod 600 {path}`.")
 
 
 def _events(app: Any) -> str:
@@ -122,7 +96,7 @@ def _account(installation: Any) -> str:
 
 
 def _installation(
-    api: _Api, config: Config, app: Any, installation: Any, readable: list[Remote] | None
+    api: _Api, config: Config, app: Any, installation: Any, readable: list[GitAccess] | None
 ) -> Iterator[Finding]:
     """Without `readable`, its repositories are not tried."""
     account, page = _account(installation), installation["html_url"]
@@ -171,35 +145,16 @@ def _permissions(config: Config, app: Any, installation: Any) -> str:
     return "The App may comment. With Commit statuses (write) it would also set those."
 
 
-def _named_repository(api: _Api, config: Config, name: str, readable: list[Remote]) -> str:
+def _named_repository(api: _Api, config: Config, name: str, readable: list[GitAccess]) -> str:
     # Anyone can read a public repository, so ask for the installation as well.
     api.as_app("GET", f"/repos/{name}/installation")
     return _git_access(api, config, api.in_repo(name, "GET", ""), readable)
 
 
-def _git_access(api: _Api, config: Config, repository: Any, readable: list[Remote]) -> str:
+def _git_access(api: _Api, config: Config, repository: Any, readable: list[GitAccess]) -> str:
     over_ssh = config.buildenv.clone_git_repo_via == "ssh"
     authorization = GitHub(api).git_authorization(repository["full_name"])
     url = repository["ssh_url" if over_ssh else "clone_url"]
-    found = can_fetch(url, authorization)
-    readable.append(Remote(repository["full_name"], url, authorization))
+    found = can_fetch(url, authorization, _GIVE_ACCESS)
+    readable.append(GitAccess(repository["full_name"], url, authorization))
     return found
-
-
-def can_fetch(url: str, authorization: str = "", hint: str = "") -> str:
-    # Not through tools.git, which waits long enough for a first fetch.
-    done = process.run(
-        ["git", "ls-remote", "--", url, "HEAD"],
-        env={**git_environment(), **with_authorization(url, authorization)},
-        timeout_s=_GIT_TIMEOUT_S,
-    )
-    if done.returncode:
-        raise BotError(
-            "git can't read the repository.",
-            hint
-            or "Check this host's network. For a private repository, let the App read its "
-            "contents, or give this account a `~/.netrc`, or an SSH key with "
-            "`clone_git_repo_via = ssh`.",
-            process.text(done.stderr),
-        )
-    return "git can read the repository."

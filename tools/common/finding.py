@@ -1,11 +1,10 @@
-"""The outcome of one check."""
+"""The outcome of one of `doctor`'s checks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from tools.common.errors import BotError, as_bot_error
-from tools.forge.base import RefusedError
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,6 @@ def finding_for(check: str, failure: Exception, fix: str = "") -> Finding:
         f"{fix} If that is set up correctly, report this as a bug.".strip(),
     )
     found = " ".join(f"{error.message} {error.detail}".split())
-    # That hint is meant for the readers of a pull request.
-    hint = "" if isinstance(error, RefusedError) else error.hint
+    hint = "" if error.hints_at_doctor else error.hint
     is_warning = isinstance(error, CheckWarning)
     return Finding(check, "warning" if is_warning else "failed", found, hint or fix)
