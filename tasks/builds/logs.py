@@ -16,6 +16,7 @@ from tools.common.isolated import call_in_child
 from tools.config.model import Config
 from tools.easybuild.logs import causes, pages
 from tools.easybuild.logs.pages import Log
+from tools.forge.connect import platform_of
 from tools.model import Build, Installation, Job, Kind
 from tools.store.tables import Tables
 
@@ -78,7 +79,7 @@ def logs_of_installations(
 def pack_logs(bot: Bot, build: Build) -> bool:
     """Leave a failed build's logs in its directory, if the forge can keep them."""
     config, job = bot.config(), bot.store.jobs.first_of(build.id)
-    has_room = config.git.hosting_platform == "gitea" or config.profiling.plots == "image"
+    has_room = platform_of(config).attaches_files or config.profiling.plots == "image"
     # No log would add anything to a refusal that is meant for an admin.
     failures = [
         e

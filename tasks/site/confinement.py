@@ -11,6 +11,7 @@ from pathlib import Path
 from tools.config.model import Config
 from tools.config.repos import read_repositories
 from tools.container import Container
+from tools.forge.connect import key_files
 from tools.jobdir.sandbox import JobSandbox
 
 _CREDENTIALS = ".ssh", ".aws", ".netrc", ".git-credentials"
@@ -20,7 +21,7 @@ _NAMING_KEYS = "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTI
 
 def key_paths(config: Config) -> list[Path]:
     signing_keys = [signing.key for signing in config.deploycfg.signing.values()]
-    paths = [config.github.private_key, config.gitea.token_file, *signing_keys]
+    paths: list[Path | None] = [*key_files(config), *signing_keys]
     paths.append(config.path and config.directory / "secrets.env")
     paths += [Path(os.environ[name]).expanduser() for name in _NAMING_KEYS if os.environ.get(name)]
     return [path for path in paths if path and path != Path(os.devnull)] + [

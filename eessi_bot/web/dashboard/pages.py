@@ -1,6 +1,5 @@
 """The pages: each reads its query string, asks the store, and fills a template."""
 
-import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +13,7 @@ from eessi_bot.web.dashboard.build_pages import add_build_pages
 from eessi_bot.web.dashboard.query import PAGE_SIZE, here, number, paging
 from eessi_bot.web.dashboard.stack_pages import add_stack_pages
 from tools.config.model import Config
+from tools.forge.connect import platform_of
 from tools.model import UNDER_WAY, Build, Origin, PullRef, Result
 from tools.store import findings
 from tools.store.overview import Filter, Overview
@@ -94,11 +94,7 @@ def pages(config: Callable[[], Config], state_dir: Path) -> Blueprint:
 def _on_the_forge(config: Config, pr: Origin, comment_id: int | None = None) -> str:
     if not isinstance(pr, PullRef):
         return url_for("pages.builds", repo=pr.repo)
-    page = f"{config.gitea.url.rstrip('/')}/{pr.repo}/pulls/{pr.number}"
-    if config.git.hosting_platform == "github":
-        site = re.sub(r"(?<=//)api\.|(/api/v3)?/?$", "", config.github.api_url)
-        page = f"{site}/{pr.repo}/pull/{pr.number}"
-    return f"{page}#issuecomment-{comment_id}" if comment_id else page
+    return platform_of(config).page_url(config, pr, comment_id)
 
 
 def _filter() -> Filter:
