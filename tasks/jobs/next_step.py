@@ -52,7 +52,7 @@ def how_to_reproduce(
         )
     lines = [
         "# In a clone of the repository" + ". It then offers such a shell" * bool(build.staging),
-        f"git fetch origin {shlex.quote(build.origin.git_ref)}",
+        f"git fetch origin {build.source.head_sha}",
         f"git checkout {build.source.head_sha[:12]}",
         f"eessi-bot try --base {shlex.quote(f'origin/{build.source.base_branch}')}",
     ]

@@ -46,6 +46,7 @@ from tools.model import (
     StackRow,
     Staging,
     Target,
+    repository_path,
 )
 from tools.slurm.options import Option, requested
 
@@ -109,7 +110,7 @@ _ROWS = TypeAdapter(dict[str, list[StackRow]])
 
 
 def origin_directory(config: Config, origin: Origin) -> Path:
-    return config.staging_dir / origin.repo / origin.directory_name
+    return config.staging_dir / repository_path(origin.repo) / origin.directory_name
 
 
 def make(

@@ -52,7 +52,17 @@ from tools.model.job_state import (
     JobState,
 )
 from tools.model.records import Records
-from tools.model.refs import BranchRef, JobRef, Origin, PullRef, PullRequest, Remote
+from tools.model.refs import (
+    REPOSITORY_NAME,
+    BranchRef,
+    JobRef,
+    Origin,
+    PullRef,
+    PullRequest,
+    Remote,
+    repository_at,
+    repository_path,
+)
 from tools.model.result import PASSED, UNDER_WAY, Report, Result
 from tools.model.stack import (
     GAPS,

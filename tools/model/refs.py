@@ -4,6 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+# With any subgroups. It becomes a path, so no part may be dots alone.
+REPOSITORY_NAME = r"^\w[\w.-]*(/\.*[\w-][\w.-]*)+$"
+
+
+def repository_path(repo: str) -> Path:
+    """Always two levels, so that a project in a subgroup can't be taken for something inside
+    another project's directory. No forge allows a plus in a name."""
+    owner, _, name = repo.partition("/")
+    return Path(owner, name.replace("/", "+"))
+
+
+def repository_at(owner: str, directory: str) -> str:
+    """The reverse of `repository_path`."""
+    return f"{owner}/{directory.replace('+', '/')}"
+
 
 @dataclass(frozen=True)
 class PullRef:
@@ -13,10 +28,6 @@ class PullRef:
     @property
     def directory_name(self) -> str:
         return f"pr_{self.number}"
-
-    @property
-    def git_ref(self) -> str:
-        return f"pull/{self.number}/head"
 
     def __str__(self) -> str:
         return f"{self.repo}#{self.number}"
@@ -30,10 +41,6 @@ class BranchRef:
     @property
     def directory_name(self) -> str:
         return f"branch_{quote(self.branch, safe='')}"
-
-    @property
-    def git_ref(self) -> str:
-        return self.branch
 
     def __str__(self) -> str:
         return f"{self.repo}@{self.branch}"
@@ -64,6 +71,10 @@ class PullRequest:
     # None unless it is merged. Empty if the account is gone.
     merged_by: str | None = None
     merge_commit: str = ""
+    # Where the head left its base, if the forge says so. After a fast-forward, git can't tell.
+    fork_point: str = ""
+    # The forge records exactly when the head and the base branch changed, and only that counts.
+    has_exact_history: bool = False
 
 
 @dataclass(frozen=True)
