@@ -31,10 +31,13 @@ class Act:
 
 def head_is_uncertain(bot: Bot, pull: PullRequest, act: Act) -> str:
     """Why the head may be another; empty if it is the same."""
+    moved = f"The pull request got a new commit after your {act.name}"
+    if pull.has_exact_history and pull.head_pushed_at is not None:
+        return moved if pull.head_pushed_at > act.at else ""
     of_head = list(takewhile(lambda e: e[1].head_sha == pull.head_sha, _newest_first(bot, pull)))
     exact = [each for each in of_head if not each[1].polled]
     if exact and not act.follows(*exact[0]):
-        return f"The pull request got a new commit after your {act.name}"
+        return moved
     if not act.was_polled and (exact or any(arrival.at < act.at for _, arrival in of_head)):
         return ""
     if pull.head_pushed_at is not None and pull.head_pushed_at <= act.at:
@@ -57,7 +60,7 @@ def base_is_uncertain(bot: Bot, pull: PullRequest, act: Act) -> str:
     known = [each for each in _newest_first(bot, pull) if each[1].base_branch]
     of_base = list(takewhile(lambda each: each[1].base_branch == pull.base_branch, known))
     was_there = bool(of_base) and act.follows(*of_base[-1])
-    if was_there and not act.was_polled:
+    if was_there and not (act.was_polled or pull.has_exact_history):
         return ""
     changed_at = bot.polling.history(pull).retargeted_at if bot.polling else 0
     if known and not of_base:

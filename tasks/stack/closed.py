@@ -102,7 +102,8 @@ def _what_it_changes(bot: Bot, pull: PullRequest) -> tuple[list[Target], set[str
     config, (mirror, base_sha) = bot.config(), fetch(bot, pull)
     if mirror.has_file(base_sha, "bot/build.sh"):
         return [], set()
-    fork_point = mirror.fork_point(f"{pull.merge_commit or base_sha}^", pull.head_sha)
+    before_merge = f"{pull.merge_commit or base_sha}^"
+    fork_point = pull.fork_point or mirror.fork_point(before_merge, pull.head_sha)
     source = source_of(bot, pull, mirror, fork_point, pull.head_sha)
     changes = changes_by_repository(bot, pull.ref.repo, source, None)
     targets, names = [], set[str]()

@@ -32,6 +32,10 @@ class Repositories(Notes):
         known = self._database.query("SELECT name FROM repositories WHERE key = ?", repo)
         return str(known[0]["name"]) if known else repo
 
+    def id_of(self, repo: str) -> int | None:
+        known = self._database.query("SELECT id FROM repositories WHERE key = ?", repo)
+        return int(known[0]["id"]) if known else None
+
     def key_by_name(self, name: str) -> str:
         known = self._database.query(
             "SELECT key FROM repositories WHERE name = ? COLLATE NOCASE", name
