@@ -15,7 +15,7 @@ from tools.common.errors import BotError, NotYetError
 from tools.config.sections import ChatLevel
 from tools.forge.events import Closed
 from tools.jobdir import job_links
-from tools.model import UNFINISHED, Build, Cancel, Job, PullRef
+from tools.model import UNFINISHED, Build, Cancel, Job, PullRef, repository_path
 from tools.store.inbox import Received
 from tools.upload import uploaded_list
 
@@ -91,7 +91,7 @@ def _move_to_bin(bot: Bot, received: Received, movable: dict[Path, list[Build]])
     """The store is changed last, so that after a crash it still names all that was to be moved."""
     config, pr = bot.config(), received.event.pr
     day = time.strftime("%Y.%m.%d", time.gmtime(received.received_at))
-    trash = config.trash_bin_dir / pr.repo / day
+    trash = config.trash_bin_dir / repository_path(pr.repo) / day
 
     def in_bin(path: Path) -> Path:
         return trash / path.relative_to(config.buildenv.jobs_base_dir)

@@ -14,7 +14,7 @@ from tools.common import trees
 from tools.config.model import Config
 from tools.git.mirror import Mirror
 from tools.jobdir import job_links
-from tools.model import Source
+from tools.model import Source, repository_at
 from tools.store import pruning
 from tools.store.store import Store
 
@@ -79,7 +79,7 @@ def prune_state(config: Config, older_than_s: float) -> tuple[int, int, int]:
 
     freed, (events, posts) = 0, pruning.prune(store.database, before)
     for head in store.directory.glob("mirrors/*/*.git/HEAD"):
-        repo = f"{head.parts[-3]}/{head.parent.stem}"
+        repo = repository_at(head.parts[-3], head.parent.stem)
         size = trees.disk_usage(head.parent)
         Mirror(store.directory, repo).prune(partial(in_use, repo))
         freed += max(0, size - trees.disk_usage(head.parent))

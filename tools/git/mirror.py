@@ -14,7 +14,7 @@ from typing import Literal
 from tools.common import safe_files, units
 from tools.common.errors import BotError, TemporaryError
 from tools.git.run import BARE, GitError, git, git_text, with_authorization
-from tools.model import Origin, PullRef, PullRequest, Source
+from tools.model import Origin, PullRef, PullRequest, Source, repository_path
 
 # As in the keys of `[download_pr_comments]`, which hold the site's words for each failure.
 Step = Literal["git_clone", "git_checkout", "pr_diff", "git_apply", "make_dirs"]
@@ -53,7 +53,7 @@ def _refuse_bad_name(error: GitError) -> None:
 
 class Mirror:
     def __init__(self, state_dir: Path, repo: str) -> None:
-        self.path = state_dir / "mirrors" / f"{repo}.git"
+        self.path = state_dir / "mirrors" / f"{repository_path(repo)}.git"
 
     def fetch(self, pull: PullRequest, url: str, authorization: str = "") -> str:
         """Get both sides of the pull request, and return the tip of its base branch."""
