@@ -10,7 +10,11 @@ _MAX_DETAIL = 4000
 _MAX_PROSE = 2000
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]~$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=\S)")
 # A forge looks for mentions, issue numbers and links after it has resolved the entities.
-_REFERENCES = re.compile(r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=GH-)(?=\d)|(?<=www)(?=\.)|(?<=:)(?=//)")
+_REFERENCES = re.compile(
+    r"(?<=@)(?=\w)|(?<=[#!&$])(?=\d)|(?<=GH-)(?=\d)|(?<=www)(?=\.)|(?<=:)(?=//)"
+    # GitLab's labels and milestones.
+    r'|(?<=[~%])(?=[\w"])'
+)
 _WORD_JOINER = "\u2060"
 
 

@@ -13,6 +13,7 @@ PIECES = [
     *"`*_[]()<>|!#~$&\\:-+=\n\r \u2028\x1b",
     *("bot: build", "@alice", "#12", "http://x.org", "www.x.org", "<img src=x>", "</code>"),
     *("</pre>", "<!--", "```", "&#124;", ":tada:", "word", "1. ", "\x1b[31m"),
+    *("!1", "%1", "&1", "$1", "~bug", '%"next release"'),
 ]
 HOSTILE = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 
@@ -43,7 +44,7 @@ def test_no_markup_mention_cell_or_command_comes_out_of_any_text(inert, text):
 
     rendered = Rendered(markdown)
     assert rendered.tags <= {"p", "code", "pre"}
-    assert not re.search(r"@\w|#\d|://|www\.", rendered.outside_code)
+    assert not re.search(r'@\w|[#!&$]\d|[~%][\w"]|://|www\.', rendered.outside_code)
     assert "|" not in markdown
     assert len(markdown.splitlines()) <= 1
     assert not markdown.strip().startswith("bot:")
