@@ -21,6 +21,15 @@ def doctor(
     job: Annotated[
         bool, typer.Option("--job", help="Also run a brief job on each node type.")
     ] = False,
+    scratch: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="NUMBER",
+            help="On GitLab, also write on this scratch merge request of `--repo`, to confirm "
+            "what the bot assumes about the server.",
+        ),
+    ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Try the forge, Slurm and all else that the bot needs, and say how to fix what fails."""
@@ -29,7 +38,7 @@ def doctor(
 
     findings = []
     with console(stderr=True).status("Checking") as progress:
-        for finding in examine(config, repo or (), job):
+        for finding in examine(config, repo or (), job, scratch):
             findings.append(finding)
             progress.update(f"Checking: {len(findings)} done")
     print_records(map(asdict, findings), ("check", "status", "found", "mend"), format)

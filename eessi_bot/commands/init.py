@@ -31,8 +31,11 @@ def init(
     gitea_url: Annotated[
         str, typer.Option(help="A Gitea or Forgejo server, to use instead of GitHub.")
     ] = "",
+    gitlab_url: Annotated[
+        str, typer.Option(help="A GitLab server, to use instead of GitHub.")
+    ] = "",
     token_file: Annotated[
-        str, typer.Option(help="For Gitea: a file with the token; by default GITEA_TOKEN has it.")
+        str, typer.Option(help="For Gitea and GitLab: a file with the bot's access token.")
     ] = "",
     repo: Annotated[
         str,
@@ -48,7 +51,7 @@ def init(
 
     refuse_to_overwrite(config)
     flags = {"--app-id": app_id, "--private-key": private_key, "--api-url": api_url}
-    flags |= {"--gitea-url": gitea_url, "--token-file": token_file}
+    flags |= {"--gitea-url": gitea_url, "--gitlab-url": gitlab_url, "--token-file": token_file}
     name = platform_for([flag for flag, value in flags.items() if value.strip()])
     platform, given = PLATFORMS[name], flags | {"--users": users}
     needed = [flag for flag, key in platform.init_flags if key in FORGES[name].required_keys]

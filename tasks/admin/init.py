@@ -17,6 +17,7 @@ from tools.builder import site_eb
 from tools.common.errors import BotError
 from tools.config.load import check_config
 from tools.config.model import Config
+from tools.config.sections import DEFAULT_FORGE
 from tools.forge.connect import PLATFORMS
 from tools.slurm.client import Client
 
@@ -68,9 +69,11 @@ class Answers:
 
 def platform_for(flags: Collection[str]) -> str:
     """The one that these flags of `init` are for. Without any, the default."""
+    if not flags:
+        return DEFAULT_FORGE
     taken = {name: dict(each.init_flags) for name, each in PLATFORMS.items()}
     fitting = [name for name in taken if taken[name].keys() >= set(flags)]
-    if flags and len(fitting) != 1:
+    if len(fitting) != 1:
         ways = (f"{PLATFORMS[name].title} takes `{'`, `'.join(taken[name])}`" for name in taken)
         fault = "do not say which forge it is" if fitting else "are for different forges"
         raise BotError(f"These flags {fault}.", f"{'; '.join(ways)}.")
@@ -161,7 +164,7 @@ def _render(answers: Answers, proposal: Proposal, easybuild: str) -> str:
 
 def _forge_sections(answers: Answers) -> str:
     name, keys = answers.platform, answers.forge_keys
-    lines = [] if name == platform_for(()) else ["[git]", f"hosting_platform = {name}", ""]
+    lines = [] if name == DEFAULT_FORGE else ["[git]", f"hosting_platform = {name}", ""]
     lines += [f"[{name}]"]
     lines += [f"{k} = {_anchored(v) if k in _PATH_KEYS else v}" for k, v in keys.items()]
     if (variable := PLATFORMS[name].token_variable) and "token_file" not in keys:

@@ -12,6 +12,8 @@ class ForgeSecret(StrEnum):
     # The original bot asks for it.
     GITHUB_TOKEN = "GITHUB_TOKEN"
     GITEA_TOKEN = "GITEA_TOKEN"
+    GITLAB_PROJECT_ACCESS_TOKEN = "GITLAB_PROJECT_ACCESS_TOKEN"
+    GITLAB_WEBHOOK_SECRET_TOKEN = "GITLAB_WEBHOOK_SECRET_TOKEN"
 
     def take(self) -> str:
         """Out of the environment, so that no child process inherits it."""

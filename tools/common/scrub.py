@@ -5,7 +5,7 @@ import re
 HIDDEN = "[hidden]"
 
 _TOKENS = re.compile(
-    r"(gh[pousr]_|github_pat_)[A-Za-z0-9_]{20}[\w.-]*|\b(glpat-|xox[abprs]-|pypi-AgE)[\w.-]{16,}"
+    r"(gh[pousr]_|github_pat_)[A-Za-z0-9_]{20}[\w.-]*|\b(glpat-|whsec_|xox[abprs]-|pypi-AgE)[\w.-]{16,}"
     r"|\b(hf|npm)_[A-Za-z0-9]{30,}"
     r"|\b(AKIA|ASIA)[0-9A-Z]{16}\b"
     r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"

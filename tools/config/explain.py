@@ -42,8 +42,6 @@ def _cause(error: ErrorDetails) -> str:
         return "is missing"
     if kind == "value_error":
         return error["msg"].removeprefix("Value error, ").replace(" from app.cfg", "")
-    if error["loc"] == ("git", "hosting_platform") and given == "gitlab":
-        return "GitLab is not supported"
     if kind == "too_short":
         return "is empty"
     if kind == "string_too_short":

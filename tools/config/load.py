@@ -14,7 +14,7 @@ from tools.common.errors import BotError
 from tools.config.explain import explain
 from tools.config.ini import Ini, Problem, read_ini
 from tools.config.model import FORGES, RULES, SECTIONS, Config
-from tools.config.sections import Git
+from tools.config.sections import DEFAULT_FORGE
 from tools.config.stacks import mixed_stack
 from tools.config.values import UnsetVariableError
 from tools.config.warnings import find_warnings, written_map
@@ -152,7 +152,7 @@ def _unreadable(ini: Ini) -> Iterator[Problem]:
 
 
 def _forge(values: dict[str, dict[str, str]]) -> str:
-    return values["git"].get("hosting_platform", Git().hosting_platform).lower()
+    return values["git"].get("hosting_platform", DEFAULT_FORGE).lower()
 
 
 def _missing(ini: Ini, values: dict[str, dict[str, str]]) -> Iterator[Problem]:

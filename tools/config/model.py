@@ -17,6 +17,7 @@ HISTORY_FILE = "history.sqlite"
 class Config(Section):
     github: sections.GitHub = Field(default_factory=sections.GitHub)
     gitea: sections.Gitea = Field(default_factory=sections.Gitea)
+    gitlab: sections.GitLab = Field(default_factory=sections.GitLab)
     git: sections.Git = Field(default_factory=sections.Git)
     bot_control: sections.BotControl = Field(default_factory=sections.BotControl)
     buildenv: sections.BuildEnv

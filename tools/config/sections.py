@@ -2,9 +2,9 @@
 
 import re
 from enum import IntEnum
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Final, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from tools.common.units import GIB
 from tools.config.easybuild import NodeEasyBuild
@@ -29,6 +29,7 @@ from tools.config.values import (
     unquote,
 )
 from tools.container import parse_bind, parse_image
+from tools.model import REPOSITORY_NAME
 from tools.slurm.values import parse_time_limit
 
 
@@ -94,9 +95,31 @@ class Gitea(TokenForgeSection):
     """Used if `[bot_control] instance_name` is not set."""
 
 
+def _server_url(url: str) -> str:
+    server = re.sub(r"(/api/v4)?/*$", "", url)
+    if re.search(r"[?#@]|/-/", server):
+        raise ValueError("should be only the server's address, like `https://gitlab.example.org`")
+    return server
+
+
+class GitLab(TokenForgeSection):
+    required_keys = ("instance_url",)
+    name_key = "bot_name"
+
+    instance_url: Annotated[Url, AfterValidator(_server_url)] = ""
+    """The URL of the GitLab server, such as `https://gitlab.example.org`."""
+    bot_name: str = ""
+    """Used if `[bot_control] instance_name` is not set."""
+    commit_statuses: bool = True
+    """Set commit statuses. They become jobs in the commit's pipeline, and so change its result."""
+
+
+DEFAULT_FORGE: Final = "github"
+
+
 class Git(Section):
-    hosting_platform: Annotated[Literal["github", "gitea"], AnyCase] = "github"
-    """`github`, or `gitea` for Gitea and Forgejo. You need only that platform's section."""
+    hosting_platform: Annotated[Literal["github", "gitea", "gitlab"], AnyCase] = DEFAULT_FORGE
+    """`github`, `gitlab`, or `gitea` for Gitea and Forgejo. You need only that one's section."""
 
 
 class BotControl(Section):
@@ -321,10 +344,11 @@ class EventHandler(Section):
     source: Annotated[Literal["webhook", "poll"], AnyCase] = "webhook"
     """How events arrive: by `webhook` (with a poll every ten minutes), or only by `poll`."""
     repositories: Annotated[
-        tuple[Annotated[str, shaped(r"\w[\w.-]*/[\w.-]+", "like `owner/name`")], ...],
+        tuple[Annotated[str, shaped(REPOSITORY_NAME, "like `owner/name`")], ...],
         from_text(lambda text: text.replace(",", " ").split()),
     ] = ()
-    """The repositories to poll, each as `owner/name`. By default all that the bot can access."""
+    """The repositories to poll, as `owner/name` or `group/subgroup/name`. By default all that the
+    bot can access."""
     poll_interval: Seconds = 15
     """Seconds between polls with `source = poll`."""
     max_command_age: Seconds = 86400
@@ -361,7 +385,7 @@ class Profiling(Section):
     merge: Annotated[Literal["host", "job"], AnyCase] = "host"
     """Where Slurm's profile is merged: on the bot's `host`, or in a dependent `job`."""
     plots: Annotated[Literal["mermaid", "image", "off"], AnyCase] = "mermaid"
-    """Charts in comments: `mermaid`, `image` (the default on Gitea) or `off`."""
+    """Charts in comments: `mermaid`, `image` (the default on Gitea and GitLab) or `off`."""
     plots_repository: Annotated[str, shaped(r"[\w.-]+/[\w.-]+", "`owner/name`")] = ""
     """With `image` on GitHub, the `owner/name` that stores plots. By default that of the PR."""
 

@@ -13,9 +13,9 @@ from tools.common.text import did_you_mean
 from tools.config.easybuild import NodeEasyBuild
 from tools.config.ini import Ini, Problem
 from tools.config.model import FORGES, RULES, SECTIONS
-from tools.config.sections import Git, NodeType, Signing
+from tools.config.sections import DEFAULT_FORGE, NodeType, Signing
 
-_SECTIONS_WITH_ANY_KEYS = {"default", "gitlab", RULES}
+_SECTIONS_WITH_ANY_KEYS = {"default", RULES}
 _NODE_TYPES = "architecturetargets", "node_type_map"
 _LEGACY_TARGETS = "architecturetargets", "arch_target_map"
 _LOGIN = re.compile(r"[\w.-]+(\[bot\])?")
@@ -51,7 +51,7 @@ def _ignored_forges(ini: Ini) -> Iterator[Problem]:
         return
     for name, model in FORGES.items():
         key = model.required_keys[0]
-        if name != Git().hosting_platform and ini.values.get(name, {}).get(key):
+        if name != DEFAULT_FORGE and ini.values.get(name, {}).get(key):
             ignored = f"[{name}] is ignored without `hosting_platform = {name}` in [git]"
             yield Problem(ini.line(name, key), ignored)
 

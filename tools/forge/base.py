@@ -53,6 +53,9 @@ class Notes:
         name."""
         return repo
 
+    def id_of(self, repo: str) -> int | None:
+        return None
+
     def paused_until(self, installation: str) -> float:
         return self._pauses.get(installation, 0)
 

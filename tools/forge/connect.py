@@ -7,10 +7,14 @@ from tools.config.model import Config
 from tools.forge.base import Forge, Notes, PolledForge
 from tools.forge.gitea.platform import GiteaPlatform
 from tools.forge.github.platform import GitHubPlatform
+from tools.forge.gitlab.platform import GitLabPlatform
 from tools.forge.platform import Platform
 
-# The first is the default.
-PLATFORMS: dict[str, Platform] = {"github": GitHubPlatform(), "gitea": GiteaPlatform()}
+PLATFORMS: dict[str, Platform] = {
+    "github": GitHubPlatform(),
+    "gitea": GiteaPlatform(),
+    "gitlab": GitLabPlatform(),
+}
 
 
 def platform_of(config: Config) -> Platform:

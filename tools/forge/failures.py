@@ -32,6 +32,8 @@ class Failures:
     if_refused: str
     # Where a 403 has one likely cause. Without this hint, a 403 is a refusal like any other.
     if_forbidden: str = ""
+    # A 409 says only that another request holds a lock.
+    conflicts_pass: bool = False
 
     def of_reply(
         self, request: str, status: int, headers: Mapping[str, Any], body: str
@@ -42,7 +44,7 @@ class Failures:
         message += f": {said:.500}" if said else "."
         if _is_rate_limit(status, headers, said):
             return rate_limit(message, headers)
-        if status >= 500:
+        if status >= 500 or (status == 409 and self.conflicts_pass):
             return TemporaryError(message)
         if status < 400:
             return BotError(message, self.if_redirected)
@@ -87,7 +89,9 @@ def _explanation(body: str) -> str:
     try:
         content = json.loads(body)
         reasons = "; ".join(map(_reason, content.get("errors") or ()))
-        return str(content["message"]) + (f" ({reasons})" if reasons else "")
+        # GitLab has `error` for a bad parameter, and `error_description` for a token's scope.
+        said = content.get("message") or content.get("error_description") or content["error"]
+        return str(said) + (f" ({reasons})" if reasons else "")
     except (ValueError, KeyError, TypeError, AttributeError):
         return ""
 

@@ -22,7 +22,7 @@ from tools.forge.events import (
     may_hold_command,
 )
 from tools.forge.webhooks import Headers, Id, KeyOf, Sha, Webhooks, is_same, validated
-from tools.model import PullRef
+from tools.model import REPOSITORY_NAME, PullRef
 
 # GitHub's, then Gitea's words for a push and for a change of labels.
 _PULL_ACTIONS = ("opened", "closed", "synchronize", "labeled", "synchronized", "label_updated")
@@ -73,8 +73,7 @@ class _User(BaseModel):
 
 class _Repository(BaseModel):
     id: Id | None = None
-    # It becomes a path, so neither part may be dots alone.
-    full_name: Annotated[str, Field(pattern=r"^\w[\w.-]*/\.*[\w-][\w.-]*$")]
+    full_name: Annotated[str, Field(pattern=REPOSITORY_NAME)]
 
 
 class _RepositoryPayload(_Payload):

@@ -14,15 +14,20 @@ from tasks.admin.doctor import (
     stack,
 )
 from tools.common.environment import take_forge_secrets
+from tools.common.errors import BotError
 from tools.common.finding import Finding, finding_for, tried
 from tools.config.load import check_config
 from tools.config.model import Config
 from tools.forge.checks import GitAccess
 from tools.forge.connect import platform_of
+from tools.model import PullRef
 
 
 def examine(
-    path: Path, repositories: Sequence[str] = (), with_jobs: bool = False
+    path: Path,
+    repositories: Sequence[str] = (),
+    with_jobs: bool = False,
+    scratch: int | None = None,
 ) -> Iterator[Finding]:
     take_forge_secrets()
     checked = check_config(path)
@@ -48,6 +53,8 @@ def examine(
         "containers": containers.findings(config),
         "deploy": deploy.findings(config),
     }
+    if scratch:
+        groups["scratch"] = _scratch_findings(config, repositories, scratch)
     if with_jobs:
         groups["jobs"] = probe.findings(config)
     for name, findings in groups.items():
@@ -55,6 +62,14 @@ def examine(
             yield from findings
         except Exception as error:
             yield finding_for(name, error)
+
+
+def _scratch_findings(
+    config: Config, repositories: Sequence[str], number: int
+) -> Iterator[Finding]:
+    if len(repositories) != 1:
+        raise BotError("`--scratch` writes to one repository.", "Name it with one `--repo`.")
+    yield from platform_of(config).scratch_findings(config, PullRef(repositories[0], number))
 
 
 def forge_findings(

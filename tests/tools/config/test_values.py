@@ -97,6 +97,17 @@ def test_the_keys_of_0_10_to_0_13(write):
     assert site.allowed_submit_args[0].value == r"--mem=\d+G"
 
 
+def test_the_instance_is_named_in_bot_control_or_as_before(load):
+    on_gitlab = {"git": "hosting_platform = GitLab", "github": "app_name = old"}
+    server = "instance_url = https://gitlab.example.org/"
+    assert load().instance_name == "eessi-bot"
+    assert load(**on_gitlab, gitlab=server).instance_name == "old"
+    on_gitlab["gitlab"] = f"{server}\nbot_name = theirs"
+    assert load(**on_gitlab).instance_name == "theirs"
+    config = load(**on_gitlab, bot_control="instance_name = ours")
+    assert (config.instance_name, config.profiling.plots) == ("ours", "image")
+
+
 def test_what_was_written_for_a_shell(load, monkeypatch):
     monkeypatch.setenv("TOOLS", "/opt")
     config = load(

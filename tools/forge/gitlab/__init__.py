@@ -1,0 +1,1 @@
+"""GitLab, used as a project's bot or an ordinary account."""

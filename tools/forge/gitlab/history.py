@@ -1,0 +1,42 @@
+"""When a merge request got its head, its target branch and a label.
+
+Its `updated_at` tells none of that, since GitLab often moves it only once a minute.
+"""
+
+import math
+import re
+from itertools import takewhile
+
+from tools.forge.base import Labelling
+from tools.forge.gitlab.api import GitLabApi, username
+from tools.forge.rest import seconds
+from tools.model import PullRef
+
+# GitLab stores these notes in English, whatever the reader's language.
+_RETARGETED = re.compile(r"changed target branch from |deleted the .* now targets ")
+
+
+def pushed_at(api: GitLabApi, pr: PullRef, head_sha: str) -> float:
+    """Since when this has been the head without a break. Infinity if it is no longer the head."""
+    # The newest version comes first. A new target branch adds one with the same head.
+    of_head = takewhile(
+        lambda each: each["head_commit_sha"] == head_sha, api.list_of(pr, "versions")
+    )
+    return min((seconds(each["created_at"]) for each in of_head), default=math.inf)
+
+
+def retargeted_at(api: GitLabApi, pr: PullRef) -> float:
+    notes = api.list_of(pr, "notes", sort="asc", activity_filter="only_activity")
+    changes = (each for each in notes if each["system"] and _RETARGETED.match(each["body"]))
+    return max((seconds(each["created_at"]) for each in changes), default=0)
+
+
+def current_labelling(api: GitLabApi, pr: PullRef, label: str) -> Labelling | None:
+    """None if the label has been removed since."""
+    events = api.list_of(pr, "resource_label_events")
+    # A label that has been deleted is null, and the list has no stated order.
+    of_label = (each for each in events if (each["label"] or {}).get("name") == label)
+    last = max(of_label, key=lambda each: each["id"], default=None)
+    if last is None or last["action"] != "add":
+        return None
+    return Labelling(username(last["user"]), seconds(last["created_at"]))
