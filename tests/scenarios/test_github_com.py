@@ -110,21 +110,6 @@ def test_a_limited_installation_and_a_locked_pull_request_stop_nothing_else(site
     assert "issue is locked" in site.log
 
 
-def test_a_command_in_a_review_is_answered_once_by_either_route(site, pr):
-    pr.review("Fine.\n\nbot: build", by="maintainer")
-    pr.review("bot: build", by="passer-by")
-    pr.review("bot: build instance:elsewhere", by="maintainer")
-    site.settle()
-    site.stop()
-    pr.review("bot: status", by="maintainer")
-    site.start().settle()
-
-    first, second = pr.bot_comments
-    assert "as a comment in the conversation:\n\n- `bot: build`" in first.body
-    assert "`bot: status`" in second.body
-    assert site.queue() == []
-
-
 def test_a_form_encoded_webhook_is_told_so(site):
     body = urlencode({"payload": "{}"}).encode()
     signature = hmac.new(site.github.webhook_secret.encode(), body, hashlib.sha256).hexdigest()

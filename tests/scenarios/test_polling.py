@@ -1,13 +1,11 @@
 """Without webhooks, or while they are lost."""
 
-import base64
 import time
-from pathlib import Path
 
 import pytest
 import requests
 
-from tests.support.site import FINISHED, SCRIPTED, visible_text
+from tests.support.site import FINISHED, SCRIPTED
 
 
 @pytest.fixture
@@ -78,31 +76,6 @@ def test_a_polling_bot_sees_labels_with_who_set_them_pushes_and_closes(site, pr)
     assert len(pr.bot_comments) == 3
 
 
-def test_what_was_said_during_an_outage_is_caught_up_with_once(site, pr):
-    site.configure(deploycfg={"deploy_permission": "deployer"})
-    site.start()
-    pr.label("bot:deploy", by="passer-by")
-    site.say(pr, "bot: help")
-    site.stop()
-    pr.comment("bot: build", by="maintainer")
-    missed = site.github.deliveries[-1]
-    harmless = pr.comment("Looks good.", by="maintainer")
-    site.github.advance(2)
-    harmless.edit("bot: build", by="contributor")
-
-    site.start()
-    site.github.redeliver(missed)
-    site.settle()
-
-    assert len(site.queue()) == 1
-    refusal, _, *rest = (visible_text(c) for c in pr.bot_comments if c not in site.job_comments(pr))
-    assert "may not deploy" in refusal
-    assert rest == [
-        "Someone edited that comment before the bot saw it, so its commands were not run. "
-        "Send them in a new one."
-    ]
-
-
 def test_a_caught_up_command_builds_neither_a_later_commit_nor_when_it_is_too_old(site, pr):
     other = site.repo.open_pr({"other.txt": "Another.\n"}, fork=True)
     site.start().stop()
@@ -120,20 +93,6 @@ def test_a_caught_up_command_builds_neither_a_later_commit_nor_when_it_is_too_ol
 
     assert "If it is still wanted, send `bot: build` again." in other.bot_comments[0].body
     assert site.queue() == []
-
-
-def test_a_private_repository_is_fetched_with_a_token_that_shows_nowhere(site):
-    site.github.permissions["contents"] = "read"
-    site.wrap("git", 'echo "$@" >>"$here/git-arguments"; exec $real "$@"')
-    site.repo = site.github.create_repo("centre/private", SCRIPTED, private=True)
-    pr = site.start("serve", "--debug").open_pr({"work.sh": "env >environment"})
-
-    assert "✅ **Built**" in site.build(pr, "bot: build profile:off").body
-
-    encoded = base64.b64encode(b"x-access-token:ghs_")[:24]
-    for path in filter(Path.is_file, site.directory.rglob("*")):
-        content = path.read_bytes()
-        assert b"ghs_" not in content and encoded not in content, path
 
 
 def test_a_head_that_went_and_came_back_between_polls_is_not_built(site, pr):

@@ -16,7 +16,7 @@ import requests
 
 from tests.support.s3 import require_from_conda
 from tests.support.services import free_ports
-from tests.support.site import Site
+from tests.support.site import ForgeSite
 
 BOT, OWNER = "eessi-bot", "centre"
 PASSWORD = "not-a-secret-1"
@@ -133,6 +133,12 @@ class Repo:
         )
         return self._git("rev-parse", "HEAD")
 
+    def commit(self, files, branch):
+        return self.push(branch, files, onto="main")
+
+    def rename(self, name):
+        self.name = self.api("PATCH", "", {"name": name.rpartition("/")[2]})["full_name"]
+
     def open_pr(self, files, title="Add software"):
         branch = f"change-{next(self._branches)}"
         head_sha = self.push(branch, files, onto="main")
@@ -154,7 +160,7 @@ class Pull:
     def __init__(self, repo, pull, branch, head_sha):
         self.repo, self._branch, self.head_sha = repo, branch, head_sha
         self.number, self.url = pull["number"], pull["html_url"]
-        self._issue = f"/issues/{self.number}"
+        self._issue, self._reviews = f"/issues/{self.number}", 0
 
     def comment(self, body, by="maintainer"):
         return Comment(
@@ -174,6 +180,16 @@ class Pull:
 
     def unlabel(self, name, by="maintainer"):
         self.repo.api("DELETE", f"{self._issue}/labels/{self.repo.label_ids[name]}", by=by)
+
+    def retarget(self, base):
+        self.repo.api("PATCH", f"/pulls/{self.number}", {"base": base}, "contributor")
+
+    def review(self, text, by):
+        """By turns as its summary and on a line, which Gitea keeps apart."""
+        self._reviews += 1
+        on_a_line = {"comments": [{"path": "work.sh", "new_position": 1, "body": text}]}
+        review = {"event": "COMMENT"} | ({"body": text} if self._reviews % 2 else on_a_line)
+        self.repo.api("POST", f"/pulls/{self.number}/reviews", review, by)
 
     def close(self):
         self.repo.api("PATCH", f"/pulls/{self.number}", {"state": "closed"}, "maintainer")
@@ -228,21 +244,24 @@ _IS_DRAWN = """comment => {
 }"""
 
 
-class GiteaSite(Site):
+class GiteaSite(ForgeSite):
+    name, other_bot = "gitea", "other-bot"
+
     def __init__(self, directory, repo, slurm):
         self.token = repo.gitea.new_token()
         self._repo = repo
         super().__init__(directory, repo.gitea, slurm)
-        self.repo = repo
+        self.repo, self.repo_name = repo, repo.name
 
     def _forge_settings(self):
         self.env |= {"GITEA_TOKEN": self.token, "no_proxy": "127.0.0.1"}
         return {
             "git": {"hosting_platform": "gitea"},
-            "gitea": {"url": self._repo.gitea.url},
-            "event_handler": {"poll_interval": 1},
-            "job_manager": {"poll_interval": 3},
+            "gitea": {"url": self._repo.gitea.url, "other_bots": "Other-Bot"},
         }
+
+    def init_flags(self):
+        return "--gitea-url", self.repo.gitea.url, "--token-file", self.move_to_file("GITEA_TOKEN")
 
     def start(self, *command):
         super().start(*command)
@@ -253,23 +272,6 @@ class GiteaSite(Site):
     def stop(self, kill=False):
         self.repo.send_webhooks_to(None)
         super().stop(kill)
-
-    def say(self, pr, text, by="maintainer"):
-        comment = pr.comment(text, by=by)
-        self.wait_for_event(f"key LIKE '% {comment.id}'")
-        return comment
-
-    def wait_for_event(self, condition, count=1):
-        """Gitea sends its webhooks some time after it has answered."""
-        sql = f"SELECT id FROM events WHERE {condition}"
-        self.wait_until(lambda: len(self.query(sql)) >= count, f"an event with {condition}")
-        self.settle()
-
-    def wait_for(self, comment, text):
-        # Less often than the stand-in is asked, since it costs Gitea more than the build does.
-        self.wait_until(lambda: text in comment.body or time.sleep(0.5), f"{text!r} in a comment")
-        self.settle()
-        return comment
 
 
 @contextmanager

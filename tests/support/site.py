@@ -66,6 +66,11 @@ def eessi_bot(*arguments, cwd=None, env=None):
     return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
 
 
+def next_second():
+    """Some of every forge's times have whole seconds."""
+    time.sleep(1.05 - time.time() % 1)
+
+
 def visible_text(comment):
     """A comment's body without the hidden marker."""
     return re.sub(r"<!-- eessi-bot \w+ -->\n+", "", comment.body)
@@ -261,3 +266,49 @@ class Site:
         wrapper.write_text(f"#!/bin/bash\nreal={real}\nhere={self.directory}\n{script}\n")
         wrapper.chmod(0o755)
         self.env["PATH"] = f"{wrapper.parent}:{self.env['PATH']}"
+
+
+class ForgeSite(Site):
+    """For the scenarios that run on every forge, by webhook or by poll. It has its `repo`."""
+
+    # Its `hosting_platform`, the login of another instance, and a secret that must show nowhere.
+    name: str
+    other_bot: str
+    token: str
+    repo_name: str
+
+    def __init__(self, directory, server, slurm):
+        super().__init__(directory, server, slurm)
+        self.configure(event_handler={"poll_interval": 1}, job_manager={"poll_interval": 3})
+
+    def start(self, *command):
+        super().start(*command)
+        if self.settings["event_handler"].get("source") == "poll":
+            self.github.webhook_url = None
+        return self
+
+    def attachments(self, comment):
+        return comment.attachments
+
+    def move_to_file(self, variable):
+        path = self.directory / "token"
+        path.write_text(self.env.pop(variable) + "\n")
+        path.chmod(0o600)
+        return path
+
+    def say(self, pr, text, by="maintainer"):
+        comment = pr.comment(text, by=by)
+        self.wait_for_event(f"key LIKE '% {comment.id}'")
+        return comment
+
+    def wait_for_event(self, condition, count=1):
+        """A poll or a webhook comes some time after the forge has answered."""
+        sql = f"SELECT id FROM events WHERE {condition}"
+        self.wait_until(lambda: len(self.query(sql)) >= count, f"an event with {condition}")
+        self.settle()
+
+    def wait_for(self, comment, text):
+        # Rarely, since it costs a real forge more than the build does.
+        self.wait_until(lambda: text in comment.body or time.sleep(0.5), f"{text!r} in a comment")
+        self.settle()
+        return comment

@@ -218,6 +218,16 @@ class PullRequest(Issue):
                 self._record("labeled", by, name)
                 self.announce("labeled", by, label=payloads.label(self.repo, name))
 
+    def unlabel(self, name, by):
+        with self.github.acting():
+            self.labels.remove(name)
+            self._record("unlabeled", by, name)
+            self.announce("unlabeled", by, label=payloads.label(self.repo, name))
+
+    @property
+    def statuses(self):
+        return {each.context: each.state for each in self.repo.statuses(self.head_sha)}
+
     def close(self, merged=False, by="maintainer"):
         """Merging makes a real merge commit, in which the pull request's files win."""
         with self.github.acting():
