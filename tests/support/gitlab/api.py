@@ -38,9 +38,7 @@ def token(call):
 )
 def projects(call):
     assert call.given.get("membership"), "this lists every public project of the server"
-    hides_archived = call.given.get("archived") == "false"
-    listed = [e for e in call.gitlab.projects if e.role and not (e.is_archived and hides_archived)]
-    return list(map(payloads.project, call.page(listed)))
+    return list(map(payloads.project, call.page(call.gitlab.projects)))
 
 
 @route("GET", PROJECT)
@@ -96,6 +94,7 @@ def label_events(call):
     return [
         {"id": number, "action": action, "label": name and {"name": name}}
         | {"user": payloads.user(by), "created_at": payloads.stamp(at)}
+        | {"resource_id": call.merge_request.id}
         for number, action, name, by, at in call.page(events)
     ]
 
@@ -214,12 +213,21 @@ def _pipeline(call):
 
 @route("POST", "/graphql", query=str, variables=dict)
 def graphql(call):
-    """The one query that the bot makes."""
+    """The two queries that the bot makes."""
+    pulls = [each for project in call.gitlab.projects for each in project.merge_requests]
+    if "mergeRequest(id: $id) { labels { nodes { title updatedAt } } }" in call.given["query"]:
+        (it,) = (
+            e for e in pulls if call.given["variables"]["id"] == f"gid://gitlab/MergeRequest/{e.id}"
+        )
+        times = {name: it.project.labels_changed_at.get(name, 1) for name in it.labels}
+        nodes = [
+            {"title": n, "updatedAt": payloads.stamp(at, "seconds")} for n, at in times.items()
+        ]
+        return {"data": {"mergeRequest": {"labels": {"nodes": nodes}}}}
     if not call.gitlab.knows_note_query:
         return {"errors": [{"message": "Field 'note' doesn't exist on type 'Query'"}]}
     assert "($id: NoteID!)" in call.given["query"]
     assert "{ createdAt lastEditedAt lastEditedBy { username } }" in call.given["query"]
-    pulls = (each for project in call.gitlab.projects for each in project.merge_requests)
     for it in (each for pull in pulls for each in pull.notes):
         if call.given["variables"]["id"] == f"gid://gitlab/Note/{it.id}":
             editor = it.editor or call.gitlab.editor_if_none

@@ -39,7 +39,7 @@ class Project:
         self.git = BareRepository(gitlab.directory / f"{self.id}.git")
         self.earlier_names, self.merge_requests = [], []
         self.pipelines, self.statuses, self.uploads = [], [], {}
-        self.role, self.is_archived = DEVELOPER, False
+        self.role, self.labels_changed_at = DEVELOPER, {}
 
     @property
     def url(self):
@@ -48,6 +48,13 @@ class Project:
     def rename(self, name):
         self.earlier_names.append(self.name)
         self.name = name
+
+    def rename_label(self, old, new):
+        """No webhook is sent, and earlier events show the new name."""
+        self.labels_changed_at[new] = self.gitlab.now()
+        for each in self.merge_requests:
+            each.labels = [new if name == old else name for name in each.labels]
+            each.label_events = [[new if e == old else e for e in row] for row in each.label_events]
 
     def commit(self, files, branch="main", by="maintainer"):
         """A new branch starts from main."""

@@ -50,7 +50,7 @@ class Call:
     def project(self):
         wanted = unquote(self.path["project"])
         for each in self.gitlab.projects:
-            if wanted.lower() in (str(each.id), each.name.lower()) and each.role:
+            if wanted.lower() in (str(each.id), each.name.lower()):
                 return each
             if wanted in each.earlier_names and self.request.method != "GET":
                 raise Refusal(405, "Non GET methods are not allowed for moved projects")

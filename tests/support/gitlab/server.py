@@ -19,7 +19,7 @@ from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from . import api  # noqa: F401 (it registers its routes)
-from .model import REPORTER, Project
+from .model import PLANNER, REPORTER, Project
 from .routing import ROUTES, Call, Refusal, checked
 
 BOT = "project_1_bot_0a1b"
@@ -168,8 +168,9 @@ class GitLab:
             raise Refusal(
                 401, "Access denied", headers={"WWW-Authenticate": 'Basic realm="GitLab"'}
             )
+        least = PLANNER if self.version >= "19" else REPORTER
         for each in self.projects:
-            if name in (each.name, *each.earlier_names) and each.role >= REPORTER:
+            if name in (each.name, *each.earlier_names) and each.role >= least:
                 return each.git.serve(request, path)
         raise Refusal(403, "You are not allowed to download code from this project.")
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from eessi_bot.web.dashboard.app import create_app
 from tasks.cleanup.purge import prune_state, purge
 from tests.support.gitlab import REPORTER, GitLab
 from tests.support.gitlab.bench import GitLabBench
@@ -185,10 +186,25 @@ def test_a_label_counts_once_and_only_for_the_person_who_set_it_last(site, gitla
     assert len(site.store.database.query("SELECT * FROM commands")) == 1
 
 
+def test_a_label_that_was_renamed_does_not_borrow_a_maintainers_word(site, gitlab, pr):
+    pr.comment("bot: build")
+    pr.label("urgent")
+    gitlab.advance(2)
+    site.project.rename_label("urgent", "bot:deploy")
+    site.poll_forge()
+    assert site.store.database.query("SELECT id FROM events WHERE kind = 'labeled'") == []
+
+    pr.unlabel("bot:deploy")
+    pr.label("bot:deploy")
+    site.poll_forge()
+    assert "uploaded nothing" in site.said
+
+
 def test_no_text_from_a_build_is_a_quick_action(site, gitlab, pr):
     pr.comment("bot: build")
     site.deliver()
     (job,) = site.jobs
+    assert pr.bot_comments[0].editor is None
     description = "Done\n    /merge\n    \r/approve"
     job.files.result.write_text(
         f"[RESULT]\nstatus = SUCCESS\ncomment_description = {description}\n"
@@ -246,6 +262,17 @@ def test_a_fast_forward_merge_syncs_all_its_commits_long_after(tmp_path, gitlab)
     assert (sync.owner, sync.sync.pull, sync.source.head_sha) == ("merger", site.ref, pr.head_sha)
     assert sync.staging.directory.is_relative_to(tmp_path / "jobs/.staging/centre/hpc+stack")
     assert "zen4" in site.said
+
+
+def test_the_dashboard_finds_a_project_in_a_subgroup_and_links_to_its_notes(site, pr):
+    site.configure(dashboard={"require_token": False})
+    pr.comment("bot: build")
+    refused = pr.comment("bot: build", by="contributor")
+    site.deliver()
+    client = create_app(lambda: site.config, site.store.directory).test_client()
+
+    assert f'/builds/{site.builds[0].id}"' in client.get("/?repo=centre/hpc/stack&pr=1").text
+    assert f'href="{pr.url}#note_{refused.id}"' in client.get("/events").text
 
 
 def test_clean_finds_all_that_a_project_in_a_subgroup_leaves(site, pr):

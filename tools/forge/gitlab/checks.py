@@ -86,7 +86,7 @@ def _project(api: GitLabApi, config: Config, readable: list[GitAccess], name: st
     api.in_repo(name, "GET", "/merge_requests?per_page=1")
     url = remote.ssh_url if config.buildenv.clone_git_repo_via == "ssh" else remote.clone_url
     access = GitAccess(name, url, forge.git_authorization(name))
-    hint = f"The account needs the role Reporter or higher, and this host must reach `{url}`."
+    hint = f"Check that this host can reach `{url}`. In older releases, a Planner may not fetch."
     found = can_fetch(url, access.authorization, hint)
     readable.append(access)
     if not config.gitlab.commit_statuses:

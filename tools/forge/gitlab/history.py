@@ -7,6 +7,7 @@ import math
 import re
 from itertools import takewhile
 
+from tools.common.errors import TemporaryError
 from tools.forge.base import Labelling
 from tools.forge.gitlab.api import GitLabApi, username
 from tools.forge.rest import seconds
@@ -14,6 +15,9 @@ from tools.model import PullRef
 
 # GitLab stores these notes in English, whatever the reader's language.
 _RETARGETED = re.compile(r"changed target branch from |deleted the .* now targets ")
+_LABELS = """query($id: MergeRequestID!) {
+  mergeRequest(id: $id) { labels { nodes { title updatedAt } } }
+}"""
 
 
 def pushed_at(api: GitLabApi, pr: PullRef, head_sha: str) -> float:
@@ -32,11 +36,22 @@ def retargeted_at(api: GitLabApi, pr: PullRef) -> float:
 
 
 def current_labelling(api: GitLabApi, pr: PullRef, label: str) -> Labelling | None:
-    """None if the label has been removed since."""
+    """None if the label has been removed or changed since. An event shows a label's present name,
+    so someone could give this name to a harmless label that a maintainer has set."""
     events = api.list_of(pr, "resource_label_events")
     # A label that has been deleted is null, and the list has no stated order.
     of_label = (each for each in events if (each["label"] or {}).get("name") == label)
     last = max(of_label, key=lambda each: each["id"], default=None)
     if last is None or last["action"] != "add":
         return None
-    return Labelling(username(last["user"]), seconds(last["created_at"]))
+    set_by = Labelling(username(last["user"]), seconds(last["created_at"]))
+    return set_by if _label_changed_at(api, last["resource_id"], label) <= set_by.at else None
+
+
+def _label_changed_at(api: GitLabApi, merge_request_id: int, label: str) -> float:
+    answer = api.graphql(_LABELS, id=f"gid://gitlab/MergeRequest/{merge_request_id}")
+    if errors := answer.get("errors"):
+        raise TemporaryError(f"GitLab did not list the labels: {errors[0].get('message')}")
+    found = answer["data"]["mergeRequest"]
+    named = (each for each in (found["labels"]["nodes"] if found else ()) if each["title"] == label)
+    return max((seconds(each["updatedAt"]) for each in named), default=math.inf)

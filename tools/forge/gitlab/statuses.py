@@ -38,8 +38,8 @@ def _place(merge_request: Any, sha: str) -> dict[str, object]:
     project, pipeline = merge_request["target_project_id"], merge_request.get("head_pipeline") or {}
     if pipeline.get("sha") == sha and pipeline.get("project_id", project) == project:
         return {"ref": pipeline["ref"], "pipeline_id": pipeline["id"]}
-    tests_the_merge = pipeline.get("ref", "").endswith(("/merge", "/train"))
+    has_own_refs = pipeline.get("ref", "").startswith("refs/merge-requests/")
     # A fork's branch may have the name of one here, such as `main`.
-    if tests_the_merge or merge_request["source_project_id"] != project:
+    if has_own_refs or merge_request["source_project_id"] != project:
         return {"ref": f"refs/merge-requests/{merge_request['iid']}/head"}
     return {"ref": merge_request["source_branch"]}
