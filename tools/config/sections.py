@@ -79,7 +79,8 @@ class TokenForgeSection(ForgeSection):
     """For a forge on which the bot is an ordinary account."""
 
     token_file: HostPath | None = None
-    """A file with the bot's access token. By default the token comes from the environment."""
+    """A file with the bot's access token. By default the token comes from `GITEA_TOKEN` or
+    `GITLAB_PROJECT_ACCESS_TOKEN`."""
     other_bots: Words = ()
     """The logins of other bot instances. `bot: status` also lists their jobs."""
     api_timeout: Seconds = 15
