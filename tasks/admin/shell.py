@@ -76,8 +76,8 @@ def plan_visit(config: Config, store: Tables, job: Job, easyconfig: str, on_slur
     built = [each for each in own if each.digest]
     if not (failed or built):
         raise BotError(
-            f"Job {job.name} has neither built anything yet, nor failed at it.",
-            f"`eessi-bot builds` shows how its build, number {build.id}, stands.",
+            f"Job {job.name} has no built or failed easyconfig yet.",
+            f"`eessi-bot builds` shows the state of its build, number {build.id}.",
         )
     for each in everything:
         if each.digest and not (each.live or Path(each.directory).exists()):

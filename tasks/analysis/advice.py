@@ -45,10 +45,10 @@ def advise(
         cores = _cores(replace(usage, cpus=usable_cpus(usage, asked_cpus)), measured, cores_option)
         advice += (replace(each, easyconfig=longest) for each in cores)
         if usage.gpu_efficiency is not None and usage.gpu_efficiency < _IDLE_GPU:
-            text = "The GPU stayed idle, so a node without one would do."
+            text = "The GPU stayed idle, so a node without one is enough."
             if not (usage.gpu_used_s or usage.gpu_type or measured.is_exact):
                 text = (
-                    "Slurm saw no GPU use. Unless it was a MIG slice, a node without one would do."
+                    "Slurm saw no GPU use. Unless it was a MIG slice, a node without one is enough."
                 )
             advice.append(Advice(text))
     return advice
@@ -111,7 +111,7 @@ def _memory(usage: JobRecord, largest: str | None) -> Iterator[Advice]:
         yield Advice(f"{used}; `{option}` is safer.", option, largest)
     elif share <= _FAR_BELOW and granted - peak >= _MIN_SPARE_MEMORY:
         used = f"{units.size(peak)} of {units.size(granted)}{_in(largest)}"
-        yield Advice(f"Memory peaked at {used}; `{option}` would do.", option, largest)
+        yield Advice(f"Memory peaked at {used}; `{option}` is enough.", option, largest)
 
 
 def _cores(usage: JobRecord, measured: Measured, option_name: str) -> Iterator[Advice]:
@@ -127,7 +127,7 @@ def _cores(usage: JobRecord, measured: Measured, option_name: str) -> Iterator[A
         fact = f"It never used more than {needed} of its {granted} cores"
         if peak_cores is None:
             fact = f"It used {units.number(share * granted)} of its {granted} cores on average"
-        yield Advice(f"{fact}; `{option}` would do." if option else f"{fact}.", option)
+        yield Advice(f"{fact}; `{option}` is enough." if option else f"{fact}.", option)
     elif serial and serial.duration_s >= max(_MIN_S_FOR_CORES, elapsed_s / 3):
         where = _in(serial.easyconfig)
         where += f" ({serial.step})" if serial.easyconfig and serial.step else ""

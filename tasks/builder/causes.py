@@ -22,7 +22,7 @@ def cause_of_job(job: Job, easyconfig: str = "") -> Cause:
     if job.problem:
         return Cause(easyconfig, Kind.NO_JOB, story=clipped(job.problem.text, 400).rstrip("."))
     if job.succeeded:
-        story = "its job ended well, but the bot's host can't see the files that it wrote"
+        story = "its job succeeded, but the bot's host can't see the files that it wrote"
         return Cause(easyconfig, None, story=story)
     report = job.report or FinalReport("FAILURE")
     # The easyconfig is named before this.

@@ -50,7 +50,7 @@ def _of_job(config: Config, build: Build, job: Job, results: Results | None) -> 
     return replace(
         cause,
         easyconfig=job.work.tests[0] if build.sync else "",
-        story=f"The tests did not come to their end: {clipped(why, 400).rstrip('.')}.",
+        story=f"The tests did not finish: {clipped(why, 400).rstrip('.')}.",
         next_step=own.next_step,
     )
 
@@ -96,11 +96,11 @@ def _of_dependent(
         "hangs" if dependent.has_hung else "fails",
         short_name(dependent.easyconfig) + ".eb",
     )
-    where = "In a pull request, give" if build.sync else "To rebuild it too, give"
+    lead = f"To rebuild it too{', in a pull request' * bool(build.sync)},"
     next_step = (
-        f"{where} it this entry in an easystack: `- {file}: {{options: {{rebuild: true}}}}`"
+        f"{lead} list it in an easystack like this: `- {file}: {{options: {{rebuild: true}}}}`"
         if build.staging and build.staging.has_easystacks
-        else f"{where} the repository a changed `{file}`. A new comment in that file is enough."
+        else f"{lead} add or change `{file}`. A new comment line in that file is enough."
     )
     return Cause(
         dependent.blames[0],

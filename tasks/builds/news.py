@@ -116,7 +116,7 @@ def _tell_of_pause(bot: Bot, build: Build) -> None:
         waits = f"Attempt {job.attempt.number} for {code(str(build.target))} waits"
     if build.source:
         waits += f", at commit {code(build.source.head_sha[:12])},"
-    waits += " until an admin resumes them. `bot: cancel` withdraws it."
+    waits += " until an admin resumes them. `bot: cancel` stops it."
     body = f"⏸️ {prose(str(paused))}\n\n{waits}"
     bot.reply(build.origin, f"pause of {topic_of(build, job)}", body)
 
@@ -135,7 +135,7 @@ def _tell_of_wait(bot: Bot, build: Build, job: Job) -> None:
         body = (
             f"⏳ **Waiting** to submit the job for {target_names([each for each, _ in waiting])}."
             f"\n\n{waiting[0][1].reason}\n\n"
-            "The bot keeps trying, and submits builds in order. `bot: cancel` withdraws them."
+            "The bot keeps trying, and submits builds in order. `bot: cancel` stops them."
         )
     bot.keep_reply(build.origin, f"Slurm busy for {topic_of(build, job)}", body)
 

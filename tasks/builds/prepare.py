@@ -125,7 +125,7 @@ def for_scripts(bot: Bot, build: Build, job: Job, checkout: Checkout) -> Prepare
 def _what_is_left_out(submodules: list[str], lfs: list[str]) -> Iterator[str]:
     for what, paths, command in (
         ("Submodules are not checked out", submodules, "`git submodule update --init`"),
-        ("Of LFS files there are only the pointers", lfs, "`git lfs pull`"),
+        ("LFS files are not downloaded", lfs, "`git lfs pull`"),
     ):
         shown = [f"`{clipped(visible(path), 200)}`" for path in paths[:_MAX_NAMED]]
         if names := first_of(shown, _MAX_NAMED, len(paths)):

@@ -45,7 +45,7 @@ def _follow(bot: Bot, build: Build, job: Job, link: Path) -> None:
     if build.staging or is_taken or not job_links.is_whole_build(link):
         raise BotError(
             f"The bot was restored from a backup, and job `{link.name}` has this directory.",
-            f"That job is left alone. `{command_to_repeat(build)}` builds in a new directory.",
+            f"That job goes on. `{command_to_repeat(build)}` builds in a new directory.",
         )
     node = config.node_types.get(build.target.node_type)
     of_node = parse_options(node.slurm_params if node else "", "the node type")

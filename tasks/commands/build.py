@@ -31,7 +31,9 @@ from tools.store.inbox import Outcome
 from tools.store.outbox import Urgency
 
 Wanted = Sequence[tuple[Target, Overrides]]
-NOTHING_MISSING = "Nothing is missing: each of these targets is built, under way or not concerned."
+NOTHING_MISSING = (
+    "Nothing is missing: each of these targets is built, is under way, or is not affected."
+)
 _LIKE_A_TARGET = re.compile(r"(?=.*[A-Za-z]).*[\d/=].*")
 
 
@@ -126,7 +128,7 @@ def new_builds(bot: Bot, request: Request, wanted: Wanted) -> list[tuple[Build, 
     age_s = request.received.age_of(request.comment.at)
     if age_s > config.event_handler.max_command_age:
         raise BotError(
-            f"This command was {units.duration(age_s)} old when the bot could start on it.",
+            f"This command was {units.duration(age_s)} old when the bot could handle it.",
             f"If it is still wanted, send `{request.line}` again.",
         )
     for overrides in dict.fromkeys(overrides for _, overrides in wanted):
@@ -199,7 +201,7 @@ def _check_limits(bot: Bot, request: Request, jobs: int) -> None:
         raise BotError(
             f"That would make {request.earlier_jobs + jobs} jobs from one comment; "
             f"the limit is {limits.max_jobs_per_comment}.",
-            "Narrow it down with `on:` or `repository:`, or use several comments.",
+            "Choose fewer targets with `on:` or `repository:`, or use several comments.",
         )
     unfinished = bot.store.builds.load_of(request.pr)[1]
     if unfinished + jobs > limits.max_jobs_per_pr:

@@ -184,7 +184,9 @@ def _turn_away(bot: Bot, received: Received, comment: Commented, lines: list[Com
     if ours and not comment.sender.endswith("[bot]"):
         # Once for each PR, so that strangers can't use up the bot's requests.
         topic = comment.comment_id if bot.chats_at(ChatLevel.CHATTY) else comment.sender
-        refusal = f"`{comment.sender}` may not send commands to `{name}`. Ask a maintainer to."
+        refusal = (
+            f"`{comment.sender}` may not send commands to `{name}`. Ask a maintainer to send it."
+        )
         bot.store.inbox.record_outcome(received, ours[0].number, Outcome("refused", prose(refusal)))
         bot.reply(comment.pr, f"refusal of {topic}", prose(refusal), ChatLevel.BASIC)
 

@@ -25,7 +25,7 @@ def show_help(bot: Bot, request: Request) -> Outcome:
         *commands,
         "\nArguments, where P and Q are regular expressions that may match any part of a name:\n",
         *arguments,
-        "\nAn argument's name may be cut short, down to three letters: `repo:`, `inst:`.",
+        "\nAn argument's name may be shortened to three letters: `repo:`, `inst:`.",
     ]
     return Outcome("answered", "\n".join(lines))
 

@@ -100,7 +100,7 @@ def _own_builder(bot: Bot, build: Build, estimate: Estimate) -> str:
         "side by side, in one job."
         if max_jobs(bot) == 1
         else "as a graph of jobs. These are the options for all of it together; rules and sizing "
-        "go by each job's own easyconfigs."
+        "use each job's own easyconfigs."
     )
     parts += [_guesses(entries.touched), f"The bot's own builder would build what is missing {how}"]
     return "\n\n".join(parts)

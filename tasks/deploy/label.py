@@ -57,7 +57,7 @@ def _turn_away(bot: Bot, received: Received, event: Labeled) -> None:
     refusal = settings.no_deploy_permission_comment.format(deploy_labeler=event.sender)
     has_own_words = "no_deploy_permission_comment" in settings.model_fields_set
     if not (settings.deploy_permission or has_own_words):
-        refusal += " Nobody may, until an admin sets `deploy_permission` in app.cfg."
+        refusal += " Nobody may deploy until an admin sets `deploy_permission` in app.cfg."
     bot.store.inbox.record_outcome(received, LABEL_LINE, Outcome("refused", refusal))
     bot.reply(event.pr, f"deploy {received.delivery}", refusal, ChatLevel.BASIC)
 
@@ -76,7 +76,7 @@ def _doubt(bot: Bot, received: Received, event: Labeled, pull: PullRequest) -> s
     ):
         return f"{prose(why)}."
     if event.at and received.age_of(event.at) > bot.config().event_handler.max_command_age:
-        return "The label was set too long ago, while the bot was away."
+        return "The label was set too long ago, while the bot was not running."
     return ""
 
 

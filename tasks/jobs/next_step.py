@@ -123,7 +123,7 @@ def next_step(
     option = doubled(usage, report.ending, most())
     if not option:
         key = "max_mem" if report.ending is Ending.OUT_OF_MEMORY else "max_time"
-        had = f"It had the most that `[sizing] {key}` or the partition allows."
+        had = f"It already had the maximum that `[sizing] {key}` or the partition allows."
         if build.sync:
             return f"{had} An admin has to raise that limit."
         return f"{had} Split the pull request, build on another node type, or ask an admin."

@@ -27,7 +27,9 @@ def answer_request(bot: Bot) -> bool:
     request_id, request = waiting
     try:
         if time.time() - request.at > _MAX_AGE_S:
-            raise BotError("The bot got to this request too late.", "Run the command again.")
+            raise BotError(
+                "This request was too old when the bot saw it.", "Run the command again."
+            )
         targets = targets_named(bot.config(), request.node_types)
         origin, source = pinned_branch(bot, _repository(bot, request.repo), request.branch)
     except Exception as error:

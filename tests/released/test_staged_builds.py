@@ -64,7 +64,7 @@ def test_its_receipts_count_when_the_staged_files_are_gone(tmp_path):
 @pytest.mark.parametrize(
     ("file", "said"),
     [
-        ("live/software/base/1.0/bin/base", "built against has changed since: `base/1.0`"),
+        ("live/software/base/1.0/bin/base", "changed since the build: `base/1.0`"),
         ("staging/1/software/app/1.2/bin/app", "`app/1.2` have changed"),
     ],
 )

@@ -169,7 +169,7 @@ def test_with_one_job_the_graph_runs_side_by_side_in_it(site, server):
 
     assert results(comment) == {"Left-1.0": "built", "Right-1.0": "built"}
     assert set(jobs(comment).values()) == {site.job_id(comment)}
-    left, right = map(float, re.findall(r"<td>([\d.]+) MiB of 1 GiB", comment.body))
+    left, right = map(float, re.findall(r"<td>([\d.]+)\sMiB of 1\sGiB", comment.body))
     assert left > 200 > right
 
 

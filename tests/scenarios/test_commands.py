@@ -54,7 +54,7 @@ def test_a_bad_line_is_answered_and_does_not_sink_the_others(site):
         "> `bot: biuld`\n\n"
         "`bot: biuld` is not a command; did you mean `build`? `bot: help` lists them.\n\n"
         "> `bot: build for:zen2`\n\n"
-        "`zen2` makes no sense in `for:zen2`. Write `for:arch=A` or `for:arch=A,accel=G`."
+        "`zen2` is not valid in `for:zen2`. Write `for:arch=A` or `for:arch=A,accel=G`."
     )
 
 

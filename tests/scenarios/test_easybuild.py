@@ -59,7 +59,7 @@ def test_a_build_gets_its_memory_from_the_hook_and_is_reported_with_charts(site)
         f"Commit: `{pr.head_sha}`",
     ]
     assert re.match(r"### ✅ \*\*Built\*\* in \d+ s\.\n\n<table>", ours)
-    assert re.search(r"<td><code>PyTorch-2.6.0</code></td><td>✅ built</td><td>\d+ s</td>", ours)
+    assert re.search(r"<td><code>PyTorch-2.6.0</code><br>✅ built</td>.*<td>\d+\ss</td>", ours)
     assert re.search(r"<td>CPU</td><td>[\d.]+ cores? on average</td><td>1 core</td><td>\d+ %", ours)
     assert re.search(
         r"<td>Memory</td><td>[\d.]+ MiB at peak</td><td>32 GiB</td><td>under 1 %", ours

@@ -80,7 +80,7 @@ def test_advice_comes_as_a_command_to_paste(site):
     comment = site.build(pr)
 
     advice = re.search(
-        r"💡 Memory peaked at .* of 16 GiB; `--mem=256M` would do\. (.*)", comment.body
+        r"💡 Memory peaked at .* of 16 GiB; `--mem=256M` is enough\. (.*)", comment.body
     )
     command = "bot: build for:arch=x86_64/amd/zen4 submit_args:--mem=256M"
     assert advice[1] == f"Ask for that with `{command}`."

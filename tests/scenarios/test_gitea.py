@@ -73,6 +73,11 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
         assert body.locator("img").evaluate("picture => picture.naturalWidth") > 600
         assert body.locator("sub").first.inner_text() == "Profiled by the bot's sampler."
         picture = body.locator("img").evaluate("picture => picture.src")
+        page.set_viewport_size({"width": 360, "height": 800})
+        memory = body.locator("tr", has_text="✅ built").first.locator("td").nth(1)
+        assert "MiB" in memory.inner_text()
+        assert memory.evaluate("cell => cell.getBoundingClientRect().right") < 360
+        page.set_viewport_size({"width": 1280, "height": 900})
         assert chromium.page().request.get(picture).status == 404  # to a stranger
 
         body = shown(prs[1], failed)

@@ -146,7 +146,7 @@ def test_a_strict_git_builds_and_the_comment_names_what_is_missing(site, tmp_pat
 
     assert "✅ **Built**" in comment.body and "a-1" in comment.body
     assert "Submodules are not checked out: `lib`." in comment.body
-    assert "only the pointers: `data.bin`." in comment.body
+    assert "LFS files are not downloaded: `data.bin`." in comment.body
     assert "`centre/plots`. That repository is empty." in comment.body
     index = (site.job_dir(comment) / "index").read_text()
     assert f"160000 {'2' * 40} 0\tlib" in index and "\told" not in index

@@ -40,7 +40,7 @@ def test_the_label_installs_and_a_rebuild_replaces(site, live):
     assert site.deploy(rebuild) == ""
     assert [path.name for path in live.glob("software/Base/1.0/???") if path.is_file()] == ["new"]
 
-    assert "What it was built against has changed since: `Base/1.0`" in site.deploy(on_top)
+    assert "Its dependencies have changed since the build: `Base/1.0`" in site.deploy(on_top)
     again = site.wait_for(site.job_comments(on_top)[1], "|installed|")
     assert results(again) == {"App-1.0": "built"}
     assert as_a_user(live / "modules/all", "App", "App").stdout == "Base\nLib\nApp\n"

@@ -133,7 +133,7 @@ def test_only_permitted_people_build(site):
         "`guest` may not start or stop builds here. Ask a maintainer to send the command."
     )
     assert site.reply_to(pr, "bot: build", by="maintainer2") == (
-        "`maintainer2` may not send commands to `eessi-bot`. Ask a maintainer to."
+        "`maintainer2` may not send commands to `eessi-bot`. Ask a maintainer to send it."
     )
     site.say(pr, "bot: build", by="maintainer2")
     pr.comment("bot: build", by="other[bot]", is_bot=True)

@@ -57,7 +57,7 @@ def test_a_build_that_runs_out_of_memory_is_retried_and_the_next_fits_first_time
     assert f"Attempt 2 of 3, since job {site.job_id(died)} ran out of its 250 MiB" in passed.body
     assert source_of(passed.body, "--mem=") == "the retry"
     assert re.search(
-        r"<code>Hungry-1.0</code></td><td>✅ built</td><td>\d+ s</td><td>.*?</td><td>3\d\d MiB",
+        r"<code>Hungry-1.0</code><br>✅ built</td><td>3\d\d\sMiB",
         passed.body,
     )
     assert site.job_dir(died) != site.job_dir(passed)
@@ -86,7 +86,7 @@ def test_retries_end_at_the_sites_limit_and_an_ordinary_failure_gets_none(site):
     first, second = attempts(site, hungry, 2)
     assert "submitted again with `--mem=120M`" in first.body
     assert (
-        "not tried again. It had the most that `[sizing] max_mem` or the partition allows"
+        "not tried again. It already had the maximum that `[sizing] max_mem` or the partition"
         in second.body
     )
     assert len(attempts(site, broken, 1)) == 1

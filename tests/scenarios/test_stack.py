@@ -181,7 +181,7 @@ def test_the_second_of_two_pull_requests_with_one_new_dependency_goes_on_by_itse
     site.wait_for(site.job_comments(one)[0], FINISHED)
     assert site.deploy(one) == ""
 
-    assert "The bot builds again what has to be" in site.deploy(two)
+    assert "The bot rebuilds what is affected" in site.deploy(two)
     two.close(merged=True)
 
     again = site.wait_for(site.job_comments(two)[1], "**Built and installed**")

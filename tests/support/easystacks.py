@@ -49,11 +49,11 @@ def listing(*names, **options):
 
 def results(comment):
     """From its table, by easyconfig: `built`, `reused` and so on."""
-    return dict(re.findall(r"<tr><td><code>([^<]+)</code></td><td>[^\w\s]+ (\w+)", comment.body))
+    return dict(re.findall(r"<tr><td><code>([^<]+)</code><br>[^\w\s]+ (\w+)", comment.body))
 
 
 def jobs(comment):
-    rows = r"<tr><td><code>([^<]+)</code></td><td>.*<td>(\d+)</td></tr>"
+    rows = r"<tr><td><code>([^<]+)</code><br>.*<td>(\d+)</td></tr>"
     return dict(re.findall(rows, comment.body))
 
 

@@ -48,7 +48,7 @@ class Installer:
             self._take_up_before(build.id, file)
             mounted.check(self.state_dir, build.staging.installpath, build.staging.present)
             if lost := next((each for each in needs if not staged.read(each).is_live()), None):
-                raise StaleError(f"What it was built against has changed since: `{lost.module}`.")
+                raise StaleError(f"Its dependencies have changed since the build: `{lost.module}`.")
             if build.staging.first_format:
                 everything = first_format.read(build, with_live_ones=bool(packed))
             else:
@@ -157,7 +157,7 @@ class Installer:
             journal.clean_up()
         # A BotError is the store's. The journal stays until that has the record.
         except (OSError, BotError) as error:
-            what = "An installation stopped before its end" + (
+            what = "An installation was interrupted" + (
                 f", at `{error.filename}`: {error.strerror}"
                 if isinstance(error, OSError)
                 else f". {error.message.rstrip('.')}"
@@ -167,7 +167,7 @@ class Installer:
                 journal.was_interrupted = True
                 with suppress(OSError):
                     journal.save(file)
-            hint = "An admin has to correct that. The bot then goes on by itself."
+            hint = "An admin has to correct that. The bot then continues by itself."
             raise UnfinishedError(f"{what}.", hint) from error
         file.unlink()
 

@@ -49,7 +49,7 @@ def check_states(build: StagedBuild, wanted: Sequence[Staged]) -> None:
             if any(state_of(path) != state for path, state in one.changes.before.items())
         ]
     if rests_on:
-        what = f"What it was built against has changed since: {_named(rests_on)}."
+        what = f"Its dependencies have changed since the build: {_named(rests_on)}."
         raise StaleError(what)
     if own:
         what = f"The live stack has changed since the build: {_named(own)}"

@@ -51,7 +51,7 @@ from tools.model import (
 from tools.slurm.options import Option, requested
 
 SCRIPT, LOGS = "start.sh", "_bot_logs"
-_NONSENSE = "its job has written a result that makes no sense"
+_NONSENSE = "its job has written an invalid result"
 _MAX_NAMED = 3
 _MAX_SURVEY_BYTES = 256 * MIB
 

@@ -39,6 +39,6 @@ def check(target: Target, node_arch: str, entries: Sequence[Wanted]) -> None:
         # `eb` takes any abbreviation of a long option.
         if any(each.startswith("--opta") and each != allowed for each in entry.options):
             raise BotError(
-                f"`{entry.easyconfig}` sets `optarch`. Only the site may, for `{target.arch}`.",
+                f"`{entry.easyconfig}` sets `optarch`. For `{target.arch}`, only the site may.",
                 "Leave it out, or build this entry only for the node's own CPU.",
             )

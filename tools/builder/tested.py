@@ -46,7 +46,7 @@ def read_results(job: Job) -> Results | None:
     try:
         return Results.model_validate_json(content) if content else None
     except ValidationError:
-        return Results(problem="their job has written a result that makes no sense")
+        return Results(problem="their job has written an invalid result")
 
 
 def output_in(job: Job, logs: str) -> Path | None:

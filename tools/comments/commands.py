@@ -223,7 +223,7 @@ def _platform(name: str, value: str) -> Platform:
         written, _, its_value = part.partition("=")
         key = _full_name(written)
         if key not in ("architecture", "accelerator") or key in parts or not its_value:
-            raise BotError(f"`{part}` makes no sense in `{name}:{value}`.", form)
+            raise BotError(f"`{part}` is not valid in `{name}:{value}`.", form)
         parts[key] = its_value
     platform = Platform(parts.get("architecture", ""), parts.get("accelerator", ""))
     if name == "for":

@@ -7,7 +7,7 @@ from tools.common import units
 from tools.common.text import clipped, first_of
 from tools.model import EasyconfigUsage, Installation, Outcome, Stage
 
-_HEAD = "Easyconfig", "Result", "Time", "CPU", "Peak memory", "Usually", "Job"
+_HEAD = "Easyconfig", "Result", "Peak memory", "Time", "CPU", "Usually", "Job"
 _MAX_NAMES = 3
 _SIGNS: dict[Stage, str] = {
     "installed": "📦",
@@ -75,7 +75,7 @@ def of_one_job(used: Sequence[EasyconfigUsage], most: int, *, is_running: bool =
 
 
 def _figures(usage: EasyconfigUsage) -> list[str]:
-    """Time, CPU, peak memory, and what is usual."""
+    """Peak memory, time, CPU, and what is usual."""
     cpu = "" if usage.cores is None else units.cores(usage.cores)
     if usage.cores is not None and usage.granted_cores:
         granted, share = units.count(usage.granted_cores, "core"), usage.cores / usage.granted_cores
@@ -86,7 +86,7 @@ def _figures(usage: EasyconfigUsage) -> list[str]:
         memory += f" of {units.size(usage.granted_bytes)} ({units.percent(share)})"
     usual = [units.duration(usage.usual.duration_s)] if usage.usual else []
     usual += [units.size(usage.usual.peak_bytes)] if usage.usual and usage.usual.peak_bytes else []
-    return [units.duration(max(usage.duration_s, 0.1)), cpu, memory, ", ".join(usual)]
+    return [memory, units.duration(max(usage.duration_s, 0.1)), cpu, ", ".join(usual)]
 
 
 def _table(rows: Sequence[Sequence[str]], file_names: Sequence[str], total: int) -> Table:

@@ -17,7 +17,7 @@ _MAX_KINDS = 4
 _MAX_NAMES = 2
 # GitHub's limit for the description of a commit status.
 _MAX_STATUS = 140
-REBUILDS = "The bot builds again what has to be, and then goes on by itself."
+REBUILDS = "The bot rebuilds what is affected, and then continues by itself."
 
 
 def headline(records: Records, require_tests: bool) -> Headline:

@@ -78,12 +78,21 @@ def job_comment(
 def easyconfig_table(table: Table, counts: str = "") -> str:
     if not table.rows:
         return ""
-    cells = [[f"<code>{html(name)}</code>", *map(html, rest)] for name, *rest in table.rows]
-    shown = html_table(list(table.head), cells)
+    # A phone has room for two columns, so the result shares the first, and the memory comes next.
+    cells = [
+        [f"<code>{html(name)}</code><br>{html(result)}", *map(_with_whole_figures, rest)]
+        for name, result, *rest in table.rows
+    ]
+    shown = html_table([table.head[0], *table.head[2:]], cells)
     if table.total <= _MAX_OPEN_ROWS:
         return shown
     cut = f"; {len(table.rows)} are shown" if len(table.rows) < table.total else ""
     return folded(f"{table.total:,} easyconfigs{counts and f': {counts}'}{cut}", shown)
+
+
+def _with_whole_figures(text: str) -> str:
+    """In a narrow column, a number must not part from its unit."""
+    return re.sub(r"(?<=\d) (?=%|[KMGT]iB|(s|min|h)\b)", "\N{NO-BREAK SPACE}", html(text))
 
 
 def _our_part(config: Config, records: Records, view: View, is_one_of_many: bool) -> Iterator[str]:

@@ -194,7 +194,9 @@ def _ended(job: Job, report: FinalReport, have_tests_failed: bool) -> Headline:
         return Headline("❌", "Failed", f"{during}{kind}{after and f',{after}'}")
     if report.verdict == "FAILURE":
         return Headline("❌", "The build failed", f"{after}{kind or exit_note(usage)}")
-    return Headline("❔", "Result unknown", f": the job ended{after} and left no verdict")
+    return Headline(
+        "❔", "Result unknown", f": the job ended{after} and reported neither success nor failure"
+    )
 
 
 def _memory_reached(usage: JobRecord) -> str:

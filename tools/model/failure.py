@@ -65,7 +65,7 @@ _WORDS = {
     Kind.RATE_LIMIT: "rate limit",
     Kind.TEST_STEP: "the test step failed",
     Kind.DEPENDENT: "an installed module breaks",
-    Kind.SITE: "the site's set-up is in the way",
+    Kind.SITE: "the site's set-up does not allow it",
     Kind.REPLACED: "a dependency was replaced",
     Kind.NO_JOB: "the job could not start",
     Kind.EASYCONFIG: "error in the easyconfig",

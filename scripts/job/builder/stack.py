@@ -98,7 +98,7 @@ class Places:
         holds_a_root = any(lies_in(each, self.installation) for each in self.roots.values())
         is_software = self.root_of(self.installation) in map(self.roots.get, ("software", "data"))
         if is_in_another or holds_a_root or not is_software:
-            raise Problem("`%s` is no place for an installation" % self.installation)
+            raise Problem("`%s` is not a valid place for an installation" % self.installation)
         if os.path.islink(self.installation):
             raise SiteProblem(
                 "`%s` is a link, so it can't be rebuilt. An admin has to remove it, or put the "

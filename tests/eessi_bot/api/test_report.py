@@ -60,8 +60,8 @@ def test_an_array_is_summed_up_and_a_task_explained(tmp_path, monkeypatch):
     assert len(report(5, "--db", db, "--format=csv").splitlines()) == 32
 
     one = report("5_3", "--db", db)
-    assert "--mem=1536M would do" in one
-    assert "It used 1 of its 8 cores on average; --cpus-per-task=2 would do." in one
+    assert "--mem=1536M is enough" in one
+    assert "It used 1 of its 8 cores on average; --cpus-per-task=2 is enough." in one
 
 
 def test_the_samplers_file_corrects_a_killed_job_unless_it_is_an_older_jobs(tmp_path, monkeypatch):

@@ -29,13 +29,13 @@ WELL_SIZED = {
         (
             {"peak_memory_bytes": 4 * GIB},
             {},
-            "Memory peaked at 4 GiB of 32 GiB; `--mem=6G` would do.",
+            "Memory peaked at 4 GiB of 32 GiB; `--mem=6G` is enough.",
         ),
         ({"time_limit_s": 3700}, {}, "It took 97 % of its time limit; `--time=01:30:00` is safer."),
         (
             {"cpu_used_s": 3 * 3600},
             {"peak_cores": 4.1},
-            "It never used more than 4 of its 16 cores; `--cpus-per-task=4` would do.",
+            "It never used more than 4 of its 16 cores; `--cpus-per-task=4` is enough.",
         ),
         (
             {"cpu_used_s": 4 * 3600},

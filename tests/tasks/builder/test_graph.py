@@ -258,7 +258,7 @@ def test_nonsense_from_a_job_fails_that_easyconfig_alone(graph, start):
     graph.finish("Right")
 
     assert graph.stages == {"Left": "failed", "Right": "built"}
-    assert "a result that makes no sense" in graph.comments[0]
+    assert "an invalid result" in graph.comments[0]
     assert not (staging / "Left").exists()
 
 

@@ -99,7 +99,7 @@ def test_tests_that_do_not_come_to_their_end_have_not_passed(pull, state):
     pull.go()
 
     assert pull.results == ["failed"]
-    assert "The tests did not come to their end" in pull.comments[0]
+    assert "The tests did not finish" in pull.comments[0]
 
 
 def test_with_sizing_they_get_more_memory_and_another_try(pull):

@@ -193,4 +193,4 @@ def test_a_scripted_builds_comment_names_one_number_of_cores(scripted, used):
     scripted.run(scripted.reporter)
 
     assert "instead of 8" not in scripted.comments[0]
-    assert ("`--cpus-per-task=1` would do" in scripted.comments[0]) == (used == 1)
+    assert ("`--cpus-per-task=1` is enough" in scripted.comments[0]) == (used == 1)

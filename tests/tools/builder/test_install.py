@@ -148,7 +148,7 @@ def test_a_crash_at_any_step_is_undone_or_finished(tmp_path, monkeypatch, before
             lambda s: (s.live / "software/Base/1/b").touch(),
             "against has changed since: `Base/1`\\.",
         ),
-        (lambda s: shutil.rmtree(s.live / "modules/all/Base"), "built against has changed"),
+        (lambda s: shutil.rmtree(s.live / "modules/all/Base"), "dependencies have changed"),
         (lambda s: write(s.live, "Lib", "other"), "`Lib/1` was installed"),
         (
             lambda s: (s.live / "software/.locks/App.lock").mkdir(parents=True),
