@@ -219,7 +219,7 @@ def _draw(
         if each.cause.ending and each.usage
     }
     first, shown = jobs[0], list(killed.values())[:_MAX_KILLS_PLOTTED]
-    title = f"{'Sync' if build.sync else 'Build'} of {build.target}, from job {first.name} on"
+    title = f"{'Sync' if build.sync else 'Build'} of {build.target} (job {first.name})"
     try:
         return call_in_child(
             plots.draw, installations, ran, shown, first.times.sbatch, title, first.files.plot
