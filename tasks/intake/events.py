@@ -12,7 +12,7 @@ from tasks.cleanup.closed import cancel_closed, clean_up
 from tasks.commands.dispatch import answer_review, run_cancels, run_commands
 from tasks.commands.show_config import describe_site
 from tasks.deploy.label import deploy
-from tasks.intake.labelling import confirmed
+from tasks.intake.labelling import confirmed, refuse_renamed
 from tasks.stack.closed import after_close
 from tools.common import meters
 from tools.common.errors import NotYetError, TemporaryError
@@ -91,7 +91,10 @@ def _handle(bot: Bot, received: Received) -> None:
             cancel_outdated(bot, push)
             mark_outdated(bot, push)
         case Labeled() as announced if announced.label == DEPLOY_LABEL:
-            if labeled := confirmed(bot, received, announced):
+            labeled = confirmed(bot, received, announced)
+            if labeled and labeled.may_be_renamed:
+                refuse_renamed(bot, received, labeled)
+            elif labeled:
                 deploy(bot, received, labeled)
         case Labeled(pr, label="bot:build"):
             notice = "The label `bot:build` starts no build. Comment `bot: build` instead."

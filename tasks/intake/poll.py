@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from tasks.bot import Bot
+from tasks.intake.label_names import may_be_renamed, note_label_names
 from tools.common import meters
 from tools.common.errors import BotError, TemporaryError
 from tools.forge.base import (
@@ -119,6 +120,7 @@ class Poller:
         def since(name: str) -> float:
             return (store.cursors.get(f"{repo} {name}") or start) - _OVERLAP_S
 
+        note_label_names(self._bot, self._forge, repo)
         comments = self._forge.comments_since(repo, since("comments"))
         pulls = self._forge.pulls_since(repo, since("pulls"))
         timed = [(each.created_at, _commented(each)) for each in comments if _is_news(each, start)]
@@ -168,7 +170,7 @@ class Poller:
         if DEPLOY_LABEL in pull.labels:
             set_by = self._forge.last_labelling(pull.pr, DEPLOY_LABEL)
             if set_by and set_by.at >= start:
-                yield set_by.at + 0.1, labelling_found(pull.pr, pull.head_sha, set_by)
+                yield set_by.at + 0.1, labelling_found(self._bot, pull.pr, pull.head_sha, set_by)
         if pull.closed_at is not None and pull.closed_at >= start:
             # The list doesn't say who closed it.
             closed = Closed(pull.pr, self._bot.config().instance_name)
@@ -188,10 +190,13 @@ def start_of(bot: Bot, repo: str) -> float | None:
     return bot.store.cursors.get(f"{repo} start")
 
 
-def labelling_found(pr: PullRef, head_sha: str, set_by: Labelling) -> Found:
+def labelling_found(bot: Bot, pr: PullRef, head_sha: str, set_by: Labelling) -> tuple[str, Labeled]:
     # Without the repository's name, which may change.
     name = _name(pr.number, set_by)
-    return name, Labeled(pr, set_by.actor, DEPLOY_LABEL, head_sha, set_by.at, True)
+    in_doubt = may_be_renamed(bot, pr.repo, set_by)
+    return name, Labeled(
+        pr, set_by.actor, DEPLOY_LABEL, head_sha, set_by.at, True, may_be_renamed=in_doubt
+    )
 
 
 def _is_news(comment: PolledComment, start: float) -> bool:

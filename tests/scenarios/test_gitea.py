@@ -136,3 +136,37 @@ def test_what_only_the_real_server_can_confirm(site_on, gitea):
     done = site.run("doctor", "--format", "csv")
     assert "account,failed,Gitea refused the bot's token" in done.stdout
     assert "0" * 40 not in done.stdout + done.stderr
+
+
+def test_a_label_that_was_renamed_does_not_borrow_a_maintainers_word(site_on):
+    site = site_on("gitea")
+    site.configure(
+        event_handler={"source": "poll"},
+        bot_control={"chatlevel": "chatty"},
+        deploycfg={"deploy_permission": "maintainer"},
+    )
+    pr = site.repo.open_pr({"notes.txt": "A change.\n"})
+    site.start()
+
+    def answer(number):
+        site.wait_for_event("kind = 'labeled'", number)
+        return pr.bot_comments[-1].body
+
+    pr.label("urgent", by="maintainer")
+    site.repo.rename_label("bot:deploy", "later")
+    site.repo.rename_label("urgent", "bot:deploy")
+    assert "had another name" in answer(1)
+
+    # Nor is it enough that the label once had the right name. The command lets a poll pass.
+    site.repo.rename_label("bot:deploy", "urgent")
+    next_second()
+    site.say(pr, "bot: help")
+    pr.label("later", by="maintainer")
+    site.repo.rename_label("later", "bot:deploy")
+    assert "had another name" in answer(2)
+
+    pr.unlabel("bot:deploy", by="maintainer")
+    site.say(pr, "bot: help")
+    time.sleep(4)  # the bot allows for clocks that differ
+    pr.label("bot:deploy", by="maintainer")
+    assert "uploaded nothing" in answer(3)

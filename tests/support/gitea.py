@@ -139,6 +139,10 @@ class Repo:
     def rename(self, name):
         self.name = self.api("PATCH", "", {"name": name.rpartition("/")[2]})["full_name"]
 
+    def rename_label(self, old, new):
+        self.label_ids[new] = self.label_ids.pop(old)
+        self.api("PATCH", f"/labels/{self.label_ids[new]}", {"name": new}, "contributor")
+
     def open_pr(self, files, title="Add software"):
         branch = f"change-{next(self._branches)}"
         head_sha = self.push(branch, files, onto="main")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
@@ -106,6 +106,11 @@ class PolledPull:
 class Labelling:
     actor: str
     at: float
+    # These two are not in the `repr`, from which the event gets its name.
+    # The forge says that the label itself was edited later, so it may have had another name.
+    label_changed: bool = field(default=False, repr=False)
+    # Only where the forge can't say that. It is a key of `label_names`.
+    label_id: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)
@@ -151,7 +156,11 @@ class PolledForge(Protocol):
     def pulls_since(self, repo: str, since: float) -> list[PolledPull]:
         """Those, open or closed, that changed at that time or later."""
 
-    def last_labelling(self, pr: PullRef, label: str) -> Labelling | None: ...
+    def last_labelling(self, pr: PullRef, label: str) -> Labelling | None:
+        """None if the label has been removed since."""
+
+    def label_names(self, repo: str) -> Mapping[int, str] | None:
+        """By id. None if the forge's history does not hide that a label was renamed."""
 
     def reviews(self, pr: PullRef) -> list[Review]: ...
 

@@ -67,6 +67,8 @@ class Labeled:
     base_branch: str = ""
     # The bot has made this event itself, for a rebuild that the sender's label had started.
     build_id: int = 0
+    # The label may have had another name when the sender set it.
+    may_be_renamed: bool = False
     kind: Literal["labeled"] = "labeled"
 
 

@@ -92,10 +92,10 @@ def label_events(call):
     """Newest first, since GitLab promises no order, and after one whose label was deleted."""
     events = [*call.merge_request.label_events[::-1], (1, "add", None, None, 1)]
     return [
-        {"id": number, "action": action, "label": name and {"name": name}}
+        {"id": number, "action": action, "label": it and {"id": it.id, "name": it.name}}
         | {"user": payloads.user(by), "created_at": payloads.stamp(at)}
         | {"resource_id": call.merge_request.id}
-        for number, action, name, by, at in call.page(events)
+        for number, action, it, by, at in call.page(events)
     ]
 
 
@@ -215,13 +215,14 @@ def _pipeline(call):
 def graphql(call):
     """The two queries that the bot makes."""
     pulls = [each for project in call.gitlab.projects for each in project.merge_requests]
-    if "mergeRequest(id: $id) { labels { nodes { title updatedAt } } }" in call.given["query"]:
+    if "mergeRequest(id: $id) { labels { nodes { id updatedAt } } }" in call.given["query"]:
         (it,) = (
             e for e in pulls if call.given["variables"]["id"] == f"gid://gitlab/MergeRequest/{e.id}"
         )
-        times = {name: it.project.labels_changed_at.get(name, 1) for name in it.labels}
         nodes = [
-            {"title": n, "updatedAt": payloads.stamp(at, "seconds")} for n, at in times.items()
+            {"id": f"gid://gitlab/ProjectLabel/{each.id}"}
+            | {"updatedAt": payloads.stamp(each.updated_at, "seconds")}
+            for each in it.set_labels
         ]
         return {"data": {"mergeRequest": {"labels": {"nodes": nodes}}}}
     if not call.gitlab.knows_note_query:

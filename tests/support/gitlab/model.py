@@ -33,13 +33,20 @@ class Status:
     target_url: str | None = None
 
 
+@dataclass(eq=False)
+class Label:
+    id: int
+    name: str
+    updated_at: float = 1
+
+
 class Project:
     def __init__(self, gitlab, name):
         self.gitlab, self.id, self.name = gitlab, gitlab.next_id(), name
         self.git = BareRepository(gitlab.directory / f"{self.id}.git")
         self.earlier_names, self.merge_requests = [], []
-        self.pipelines, self.statuses, self.uploads = [], [], {}
-        self.role, self.labels_changed_at = DEVELOPER, {}
+        self.pipelines, self.archived_pipelines, self.statuses, self.uploads = [], [], [], {}
+        self.role, self.labels, self.protected = DEVELOPER, [], {"main"}
 
     @property
     def url(self):
@@ -51,10 +58,14 @@ class Project:
 
     def rename_label(self, old, new):
         """No webhook is sent, and earlier events show the new name."""
-        self.labels_changed_at[new] = self.gitlab.now()
-        for each in self.merge_requests:
-            each.labels = [new if name == old else name for name in each.labels]
-            each.label_events = [[new if e == old else e for e in row] for row in each.label_events]
+        label = self.label_named(old)
+        label.name, label.updated_at = new, self.gitlab.now()
+
+    def label_named(self, name):
+        """The newest, since the group may have one of the same name."""
+        if not any(each.name == name for each in self.labels):
+            self.labels.append(Label(self.gitlab.next_id(), name))
+        return next(each for each in reversed(self.labels) if each.name == name)
 
     def commit(self, files, branch="main", by="maintainer"):
         """A new branch starts from main."""
@@ -86,7 +97,7 @@ class MergeRequest:
         self.created_at = self.updated_at = self.gitlab.now()
         self.closed_at = self.merged_at = self.merged_by = self.merge_commit = None
         self.head_pipeline = None
-        self.labels, self.label_events, self.versions, self.notes = [], [], [], []
+        self.set_labels, self.label_events, self.versions, self.notes = [], [], [], []
         self.quick_actions, self._changes = [], {}
         self.head_ref = f"refs/merge-requests/{self.number}/head"
         self._commit(files, project.tip("main"))
@@ -94,6 +105,10 @@ class MergeRequest:
     @property
     def url(self):
         return f"{self.project.url}/-/merge_requests/{self.number}"
+
+    @property
+    def labels(self):
+        return [each.name for each in self.set_labels]
 
     @property
     def bot_comments(self):
@@ -153,10 +168,10 @@ class MergeRequest:
 
     def label(self, name, by="maintainer"):
         if name not in self.labels:
-            self._change_labels([*self.labels, name], "add", name, by)
+            self._change_labels("add", self.project.label_named(name), by)
 
     def unlabel(self, name, by="maintainer"):
-        self._change_labels([each for each in self.labels if each != name], "remove", name, by)
+        self._change_labels("remove", self.project.label_named(name), by)
 
     def close(self, merged=False, by="maintainer", fast_forward=False):
         with self.gitlab.acting():
@@ -198,11 +213,12 @@ class MergeRequest:
         self.system_note("added 1 commit", self.author)
         self.announce("update", self.author, oldrev=before)
 
-    def _change_labels(self, labels, action, name, by):
+    def _change_labels(self, action, label, by):
         with self.gitlab.acting():
-            self.label_events.append((self.gitlab.next_id(), action, name, by, self.gitlab.now()))
-            change = {"previous": self.labels, "current": labels}
-            self.labels = labels
+            self.label_events.append((self.gitlab.next_id(), action, label, by, self.gitlab.now()))
+            previous = self.labels
+            (self.set_labels.append if action == "add" else self.set_labels.remove)(label)
+            change = {"previous": previous, "current": self.labels}
             change = {side: list(map(payloads.label, names)) for side, names in change.items()}
             self.announce("update", by, {"labels": change})
             self.touch()

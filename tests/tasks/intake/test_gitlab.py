@@ -192,12 +192,19 @@ def test_a_label_that_was_renamed_does_not_borrow_a_maintainers_word(site, gitla
     gitlab.advance(2)
     site.project.rename_label("urgent", "bot:deploy")
     site.poll_forge()
-    assert site.store.database.query("SELECT id FROM events WHERE kind = 'labeled'") == []
+    site.poll_forge()
+    assert site.said.count("had another name") == 1 and "uploaded" not in site.said
 
     pr.unlabel("bot:deploy")
     pr.label("bot:deploy")
     site.poll_forge()
     assert "uploaded nothing" in site.said
+
+    # An edit after the bot has acted is no news.
+    gitlab.advance(2)
+    site.project.rename_label("bot:deploy", "bot:deploy")
+    site.poll_forge()
+    assert site.said.count("had another name") == 1
 
 
 def test_no_text_from_a_build_is_a_quick_action(site, gitlab, pr):

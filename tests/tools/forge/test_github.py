@@ -11,6 +11,7 @@ from tools.forge import pauses
 from tools.forge.base import CredentialsError, FinalRefusalError, RateLimitError, Repository
 from tools.forge.github.api import GitHubApi
 from tools.forge.github.polling import GitHubPolling
+from tools.model import PullRef
 from tools.store.store import Store
 
 COMMENTS = "/issues/1/comments"
@@ -93,6 +94,19 @@ def test_the_limit_of_graphql_is_known_by_both_its_names(github, kind):
     github.graphql_error = kind
     with pytest.raises(RateLimitError):
         GitHubPolling(api_of(github)).was_edited("centre/stack", "N_1")
+
+
+def test_a_label_that_was_removed_does_not_count_when_another_is_given_its_name(github):
+    pr = github.repos["centre/stack"].open_pr({"a.txt": "A.\n"})
+    polling, ref = GitHubPolling(api_of(github)), PullRef("centre/stack", pr.number)
+    pr.label("bot:deploy", by="maintainer")
+    assert polling.last_labelling(ref, "bot:deploy").actor == "maintainer"
+
+    pr.unlabel("bot:deploy", by="maintainer")
+    pr.label("urgent", by="contributor")
+    pr.labels = ["bot:deploy"]  # a rename leaves the events as they are
+
+    assert polling.last_labelling(ref, "bot:deploy") is None
 
 
 def test_a_422_shows_its_reason(github):

@@ -45,6 +45,10 @@ class GiteaPolling:
     def last_labelling(self, pr: PullRef, label: str) -> Labelling | None:
         return current_labelling(timeline(self._api, pr), label)
 
+    def label_names(self, repo: str) -> dict[int, str]:
+        """The timeline shows a label's present name, and nothing says when it got that."""
+        return {each["id"]: each["name"] for each in self._api.pages(repo, "/labels")}
+
     def reviews(self, pr: PullRef) -> list[Review]:
         path = f"/pulls/{pr.number}/reviews"
         listed = [each for each in self._api.pages(pr.repo, path) if each["state"] != "PENDING"]

@@ -21,10 +21,11 @@ def current_labelling(entries: Sequence[Any], label: str) -> Labelling | None:
     """None if the label has been removed since."""
     for each in reversed(entries):
         if each["type"] == "label" and (each["label"] or {}).get("name") == label:
-            was_added = each["body"] == "1"
-            return (
-                Labelling(login(each["user"]), seconds(each["created_at"])) if was_added else None
-            )
+            if each["body"] != "1":
+                return None
+            # Only its owners can rename an organisation's label, and the token may not list those.
+            label_id = 0 if "/api/v1/orgs/" in each["label"]["url"] else each["label"]["id"]
+            return Labelling(login(each["user"]), seconds(each["created_at"]), label_id=label_id)
     return None
 
 

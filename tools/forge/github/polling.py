@@ -74,12 +74,18 @@ class GitHubPolling:
         return [polled_pull(repo, each) for each in changed]
 
     def last_labelling(self, pr: PullRef, label: str) -> Labelling | None:
-        labellings = [
-            Labelling(login(each["actor"]), seconds(each["created_at"]))
+        changes = [
+            each
             for each in self._events(pr)
-            if each["event"] == "labeled" and each["label"]["name"] == label
+            if each["event"] in ("labeled", "unlabeled") and each["label"]["name"] == label
         ]
-        return labellings[-1] if labellings else None
+        # After a removal the name can come back without an event, if another label is given it.
+        if not changes or changes[-1]["event"] == "unlabeled":
+            return None
+        return Labelling(login(changes[-1]["actor"]), seconds(changes[-1]["created_at"]))
+
+    def label_names(self, repo: str) -> None:
+        """An event keeps the name that its label had then."""
 
     def reviews(self, pr: PullRef) -> list[Review]:
         paths = (f"/pulls/{pr.number}/{kind}" for kind in ("reviews", "comments"))

@@ -16,7 +16,7 @@ from tools.model import PullRef
 # GitLab stores these notes in English, whatever the reader's language.
 _RETARGETED = re.compile(r"changed target branch from |deleted the .* now targets ")
 _LABELS = """query($id: MergeRequestID!) {
-  mergeRequest(id: $id) { labels { nodes { title updatedAt } } }
+  mergeRequest(id: $id) { labels { nodes { id updatedAt } } }
 }"""
 
 
@@ -36,22 +36,24 @@ def retargeted_at(api: GitLabApi, pr: PullRef) -> float:
 
 
 def current_labelling(api: GitLabApi, pr: PullRef, label: str) -> Labelling | None:
-    """None if the label has been removed or changed since. An event shows a label's present name,
-    so someone could give this name to a harmless label that a maintainer has set."""
+    """An event shows a label's present name, which may not be the name that it was set by."""
     events = api.list_of(pr, "resource_label_events")
     # A label that has been deleted is null, and the list has no stated order.
     of_label = (each for each in events if (each["label"] or {}).get("name") == label)
     last = max(of_label, key=lambda each: each["id"], default=None)
     if last is None or last["action"] != "add":
         return None
-    set_by = Labelling(username(last["user"]), seconds(last["created_at"]))
-    return set_by if _label_changed_at(api, last["resource_id"], label) <= set_by.at else None
+    at = seconds(last["created_at"])
+    changed_at = _label_changed_at(api, last["resource_id"], last["label"]["id"])
+    return Labelling(username(last["user"]), at, label_changed=changed_at > at)
 
 
-def _label_changed_at(api: GitLabApi, merge_request_id: int, label: str) -> float:
+def _label_changed_at(api: GitLabApi, merge_request_id: int, label_id: int) -> float:
+    """By id, since its name may have changed again, and a group's label may have the same."""
     answer = api.graphql(_LABELS, id=f"gid://gitlab/MergeRequest/{merge_request_id}")
     if errors := answer.get("errors"):
         raise TemporaryError(f"GitLab did not list the labels: {errors[0].get('message')}")
     found = answer["data"]["mergeRequest"]
-    named = (each for each in (found["labels"]["nodes"] if found else ()) if each["title"] == label)
-    return max((seconds(each["updatedAt"]) for each in named), default=math.inf)
+    labels = found["labels"]["nodes"] if found else ()
+    same = (each for each in labels if each["id"].endswith(f"Label/{label_id}"))
+    return max((seconds(each["updatedAt"]) for each in same), default=math.inf)

@@ -87,6 +87,9 @@ class GitLabPolling:
     def last_labelling(self, pr: PullRef, label: str) -> Labelling | None:
         return history.current_labelling(self._api, pr, label)
 
+    def label_names(self, repo: str) -> None:
+        """GitLab says when a label was last edited."""
+
     def reviews(self, pr: PullRef) -> list[Review]:
         return [
             Review(username(each["author"]), each["body"], seconds(each["created_at"]))

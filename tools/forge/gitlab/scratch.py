@@ -145,6 +145,7 @@ class _Scratch:
             set_by = self._polling.last_labelling(self._pr, _NAME)
             if set_by is None or set_by.actor != self._forge.own_login():
                 raise BotError("GitLab does not say who set the label.")
+            _expect(not set_by.label_changed, "The label seems to have been edited since.")
             pulls = self._polling.pulls_since(self._pr.repo, set_by.at - self._polling.settles_s)
             _expect(any(_NAME in each.labels for each in pulls), "A poll does not find it.")
         finally:
