@@ -3,6 +3,7 @@
 import re
 import secrets
 from datetime import datetime
+from urllib.parse import unquote
 
 from . import payloads
 from .model import DEVELOPER, Pipeline, Status
@@ -149,6 +150,14 @@ def create_branch(call):
     return {"name": name}
 
 
+@route("GET", f"{PROJECT}/repository/branches/:branch")
+def branch(call):
+    if not call.project.tip(name := unquote(call.path["branch"])):
+        raise Refusal(404, "404 Branch Not Found")
+    can_push = call.project.role >= DEVELOPER and name not in call.project.protected
+    return {"name": name, "can_push": can_push, "developers_can_merge": False}
+
+
 @route("DELETE", f"{PROJECT}/repository/branches/:branch")
 def delete_branch(call):
     call.needs(DEVELOPER)
@@ -173,6 +182,9 @@ def statuses(call):
 def set_status(call):
     call.needs(DEVELOPER)
     project, given, pipeline = call.project, call.given, _pipeline(call)
+    # Only now, when the pipeline has been made.
+    if pipeline.ref in project.protected:
+        raise Refusal(403, "403 Forbidden")
     is_long = any(len(str(each)) > _MAX_STATUS_FIELD for each in given.values())
     if is_long or not re.match("https?://", given.get("target_url", "https://")):
         raise Refusal(400, {"target_url": ["is invalid, or a field is too long"]})
@@ -200,13 +212,13 @@ def _pipeline(call):
         raise Refusal(404, "404 Commit Not Found")
     for each in reversed(project.pipelines):
         fits = ref in (None, each.ref) and call.given.get("pipeline_id") in (None, each.id)
-        if each.sha == sha and fits:
+        if each.sha == sha and fits and each not in project.archived_pipelines:
             return each
+    if "pipeline_id" in call.given:
+        raise Refusal(404, "404 Pipeline for pipeline_id, sha and ref Not Found")
     ref = ref or project.git.text("branch", "--format=%(refname:short)", "--contains", sha)
     if not ref:
         raise Refusal(404, "404 References for commit Not Found")
-    if ref == "main":  # it is protected
-        raise Refusal(403, "403 Forbidden")
     project.pipelines.append(Pipeline(call.gitlab.next_id(), project.id, sha, ref.split()[0]))
     return project.pipelines[-1]
 

@@ -1,6 +1,7 @@
 """GitLab's requests, webhooks and checks, as far as they need no bot."""
 
 import json
+import re
 import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from tests.support.gitlab.model import Pipeline
 from tests.support.gitlab.recordings import recorded
 from tools.common.errors import BotError, TemporaryError
 from tools.common.finding import tried
+from tools.common.units import GIB
 from tools.config.sections import GitLab as Settings
 from tools.forge.base import RateLimitError
 from tools.forge.events import Closed, Commented, HeadArrived, Labeled
@@ -22,6 +24,8 @@ from tools.forge.gitlab.forge import GitLab as Forge
 from tools.forge.gitlab.platform import GitLabPlatform
 from tools.forge.gitlab.polling import GitLabPolling
 from tools.model import PullRef
+from tools.profile.mermaid import charts
+from tools.profile.model import Granted, Profile, Sample
 from tools.store.store import Store
 
 REF = PullRef("centre/hpc/stack", 1)
@@ -85,6 +89,45 @@ def test_a_forks_status_stays_off_the_branch_with_its_name(gitlab):
     assert [each.pipeline.ref for each in pr.project.statuses] == ["refs/merge-requests/1/head"]
 
 
+def test_a_protected_source_branch_is_not_left_with_an_empty_pipeline(gitlab, pr):
+    pr.project.protected.add(pr.branch)
+
+    assert set_status(forge_of(gitlab), pr)
+
+    assert [each.ref for each in pr.project.pipelines] == ["refs/merge-requests/1/head"]
+
+
+def test_a_status_outlives_the_source_branch(gitlab, pr):
+    pr.project.git.run("update-ref", "-d", f"refs/heads/{pr.branch}")
+    assert set_status(forge_of(gitlab), pr) and pr.statuses == {"bot": "success"}
+
+
+def test_an_archived_pipeline_gets_no_status_and_no_successor(gitlab, pr):
+    theirs = pr.head_pipeline = Pipeline(1, pr.project.id, pr.head_sha, pr.branch)
+    pr.project.pipelines, pr.project.archived_pipelines = [theirs], [theirs]
+
+    assert not set_status(forge_of(gitlab), pr)
+
+    assert pr.project.pipelines == [theirs]
+
+
+def test_a_label_that_is_renamed_and_back_cannot_hide_behind_its_namesake(gitlab, pr, monkeypatch):
+    pr.label("bot:deploy", by="contributor")
+    pr.label("urgent")
+    gitlab.advance(2)
+    pr.project.rename_label("urgent", "bot:deploy")
+    api = GitLabApi(lambda: config_for(gitlab).gitlab)
+
+    def after_renaming_back(query, **variables):
+        pr.project.rename_label("bot:deploy", "urgent")
+        return GitLabApi.graphql(api, query, **variables)
+
+    monkeypatch.setattr(api, "graphql", after_renaming_back)
+    set_by = GitLabPolling(api).last_labelling(REF, "bot:deploy")
+
+    assert (set_by.actor, set_by.label_changed) == ("maintainer", True)
+
+
 def test_a_lock_and_a_rate_limit_pass(gitlab, pr):
     forge = forge_of(gitlab)
     gitlab.fail_next(
@@ -98,6 +141,16 @@ def test_a_lock_and_a_rate_limit_pass(gitlab, pr):
         with pytest.raises(RateLimitError) as limit:
             forge.create_comment(REF, "Hello.")
     assert round(limit.value.retry_after_s) == 30 and pr.notes == []
+
+
+def test_the_charts_of_cpu_and_memory_are_small_enough_to_be_drawn_without_a_click():
+    """GitLab draws a note's next chart if neither it nor all before it exceed 2,000 characters."""
+    samples = (Sample(601 * n, 11.1 + n % 77, 33.3 * GIB + n % 55 * GIB) for n in range(1, 999))
+    text = charts(Profile("sampler", 0, tuple(samples)), Granted(96.5, int(99.9 * GIB)))
+
+    cpu, memory = re.findall(r"(?s)```mermaid\n(.*?)```", text)
+
+    assert max(len(cpu), len(memory)) <= 2000
 
 
 def test_the_recorded_replies_are_understood():

@@ -1,8 +1,8 @@
 """Commit statuses, which on GitLab are jobs in a pipeline."""
 
-from typing import Any
+from urllib.parse import quote
 
-from tools.forge.base import ForbiddenError, RefusedError, StatusState
+from tools.forge.base import ForbiddenError, NotFoundError, RefusedError, StatusState
 from tools.forge.gitlab.api import GitLabApi
 from tools.model import PullRef
 
@@ -20,10 +20,15 @@ def set_status(
     }
     if url and len(url) <= _MAX_LENGTH:
         status["target_url"] = url
-    place = _place(api.in_pull(pr, "GET"), sha)
+    place = _place(api, pr, sha)
     try:
         api.in_repo(pr.repo, "POST", f"/statuses/{sha}", status | place)
     except ForbiddenError:
+        return False
+    except NotFoundError as error:
+        # The pipeline is archived. A new one would hide its result.
+        if "Pipeline for pipeline_id" not in error.message:
+            raise
         return False
     except RefusedError as error:
         # It is pending already. GitLab then keeps the earlier text.
@@ -32,14 +37,25 @@ def set_status(
     return True
 
 
-def _place(merge_request: Any, sha: str) -> dict[str, object]:
+def _place(api: GitLabApi, pr: PullRef, sha: str) -> dict[str, object]:
     """A new pipeline on the source branch becomes the merge request's own. So the status joins
     the project's pipeline where there is one, and never hides its result."""
+    merge_request = api.in_pull(pr, "GET")
     project, pipeline = merge_request["target_project_id"], merge_request.get("head_pipeline") or {}
     if pipeline.get("sha") == sha and pipeline.get("project_id", project) == project:
         return {"ref": pipeline["ref"], "pipeline_id": pipeline["id"]}
     has_own_refs = pipeline.get("ref", "").startswith("refs/merge-requests/")
     # A fork's branch may have the name of one here, such as `main`.
-    if has_own_refs or merge_request["source_project_id"] != project:
-        return {"ref": f"refs/merge-requests/{merge_request['iid']}/head"}
-    return {"ref": merge_request["source_branch"]}
+    branch, is_fork = merge_request["source_branch"], merge_request["source_project_id"] != project
+    if has_own_refs or is_fork or _is_protected(api, pr.repo, branch):
+        return {"ref": f"refs/merge-requests/{pr.number}/head"}
+    return {"ref": branch}
+
+
+def _is_protected(api: GitLabApi, repo: str, branch: str) -> bool:
+    """There GitLab would make a pipeline, refuse the status, and leave the pipeline waiting."""
+    try:
+        found = api.in_repo(repo, "GET", f"/repository/branches/{quote(branch, safe='')}")
+    except (NotFoundError, ForbiddenError):
+        return False
+    return not (found["can_push"] or found["developers_can_merge"])
