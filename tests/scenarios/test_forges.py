@@ -5,15 +5,17 @@ import subprocess
 
 import pytest
 
+from tests.support.easystacks import BASE, listing, package
 from tests.support.s3 import ENVIRONMENT, s3_server
 from tests.support.site import BIN, FINISHED, WAITS_FOR_GO, next_second
 
 ARTEFACT = "eessi-2025.06-software-linux-x86_64-amd-zen4-1756113243.tar.zst"
 BOTH = "eessi-bot/x86_64/amd/zen4/default", "eessi-bot/all"
 ON_GITEA = pytest.param("gitea", marks=[pytest.mark.xdist_group("gitea"), pytest.mark.slow_start])
+FORGES = "github", ON_GITEA, "gitlab"
 
 
-@pytest.fixture(params=["github", ON_GITEA, "gitlab"])
+@pytest.fixture(params=FORGES)
 def site(request, site_on):
     return site_on(request.param)
 
@@ -165,6 +167,23 @@ def test_a_failure_outlives_a_rename_and_then_a_new_base_branch_and_reviews(site
     site.start().settle()
     assert [each.rpartition("- ")[2] for each in answers()] == ["`bot: status`", "`bot: retry`"]
     assert len(site.job_comments(pr)) == 1
+
+
+@pytest.mark.parametrize("forge", FORGES)
+def test_a_merge_starts_a_sync_in_the_name_of_the_person_who_merged(site_on, forge, tmp_path):
+    """It stays queued. How a sync is built does not depend on the forge: see test_stack.py."""
+    site = site_on(forge, BASE)
+    site.configure(easybuild={"sync_on_merge": "true", "installpath": tmp_path / "live"})
+    site.keep_jobs_queued()
+    pr = site.open_pr(package("App") | listing("App"))
+
+    pr.close(merged=True)
+
+    site.wait_for_event("kind = 'closed'")
+    (report,) = pr.bot_comments
+    assert "Sync with `main`" in report.body and "`zen4`" in report.body
+    syncs = site.query("SELECT branch, json_extract(data, '$.owner') FROM builds")
+    assert syncs == [("main", "maintainer")]
 
 
 def test_what_init_writes_satisfies_doctor(site):

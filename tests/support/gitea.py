@@ -195,8 +195,14 @@ class Pull:
         review = {"event": "COMMENT"} | ({"body": text} if self._reviews % 2 else on_a_line)
         self.repo.api("POST", f"/pulls/{self.number}/reviews", review, by)
 
-    def close(self):
-        self.repo.api("PATCH", f"/pulls/{self.number}", {"state": "closed"}, "maintainer")
+    def close(self, merged=False):
+        path = f"/pulls/{self.number}"
+        if not merged:
+            self.repo.api("PATCH", path, {"state": "closed"}, "maintainer")
+            return
+        while not self.repo.api("GET", path)["mergeable"]:  # Gitea checks that in the background
+            time.sleep(0.1)
+        self.repo.api("POST", f"{path}/merge", {"Do": "merge"}, "maintainer")
 
     @property
     def statuses(self):
