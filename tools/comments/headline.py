@@ -86,7 +86,7 @@ def next_step(records: Records, config: Config, *, is_newest: bool = True) -> st
         does = (
             "repeats them, and builds only what has changed" if build.staging else "builds it again"
         )
-        return f"The label deploys it only once its tests pass. {retry} {does}."
+        return f"The label deploys it only after its tests pass. {retry} {does}."
     if report.ended_as is Result.UP_TO_DATE:
         return "To build it again, change its easyconfig, or give its entry `rebuild: true`."
     if build.rolled_back:
