@@ -25,7 +25,7 @@ def run(stack: StagedStack, new: List[Json], scratch: str, name: str) -> Json:
     """`name` is that of its directory in `_bot_logs`."""
     # What tests print may tell as much about licensed software as its own logs do.
     logs = Logs(name, next((each["group"] for each in new if each["group"]), ""))
-    place = Workplace(stack.settings, scratch)
+    place, for_check = Workplace(stack.settings, scratch), Workplace(stack.settings, scratch)
     try:
         checkout = stack.set_up_for_tests(place, new)
         has_check = os.path.lexists(os.path.join(checkout, CHECK))
@@ -34,9 +34,15 @@ def run(stack: StagedStack, new: List[Json], scratch: str, name: str) -> Json:
         result = {"logs": name, "script": TEST, "status": status, "passed": not status}
         # The script may have put a link in the directory's place.
         if has_check and os.path.realpath(checkout) == checkout:
-            result.update(checked(place, checkout, logs, status))
+            # Also in place of those that its sandbox mounts, so that is never started again.
+            stack.show_to(for_check)
+            for_check.environment = place.environment
+            if for_check.box:
+                for_check.box.show(place.work, writable=True)
+            result.update(checked(for_check, checkout, logs, status))
         return result
     finally:
+        for_check.close()
         place.close()
 
 

@@ -67,9 +67,13 @@ def test_the_script_sees_the_staged_modules_and_cannot_change_them(bench):
 
     check = "grep -q wrong slurm-$SLURM_JOB_ID.out && printf '[TEST]\\nstatus = SUCCESS\\n"
     check += "comment_description = Known flaw' >_bot_job$SLURM_JOB_ID.test"
-    bench.push({"bot/check-test.sh": check})
+    # The directory that the sandbox shows as the home lies where the script can write.
+    (outside := bench.live.with_name("outside")).mkdir()
+    script = f"cd $TMPDIR/.. && mv home old && ln -s {outside} home; echo wrong; exit 7"
+    bench.push({"bot/test.sh": script, "bot/check-test.sh": f"touch ~/file && {check}"})
     assert bench.build("bot: retry") == {"Lib": "reused"}
     assert "Known flaw" in bench.comments[-1]
+    assert not any(outside.iterdir())
     bench.label()
     assert "prepend_path" in (bench.live / "modules/all/Lib/1.0.lua").read_text()
 
