@@ -56,6 +56,8 @@ class Modules:
         # With each toolchain, there may be another module of the same short name.
         twins = self.levels_of[own.short] - {own.level}
         found = {each.name for level in own.opens for each in self.on_level[level]}
+        # A naming scheme may have longer names without being a hierarchy.
+        found |= {each.name for each in self.loading[name] if own.level}
         for other in self.loading[own.short]:
             seen = self.seen_from(other) if twins else set()
             if own.level in seen or not twins & seen:

@@ -72,7 +72,7 @@ def at_the_failure(
     """Lines of bash. What the build has noted counts only inside the sandbox."""
     staged = Staged(stack.failed["directory"])
     record = read_json(staged.directory + ".failed")
-    stack.show_to(place)
+    stack.show_to(place, stack.failed["group"])
     place.environment.update(stack.as_for_users())
     is_kept = bool(record) and bring_back(stack, place, record["work"], afterwards)
     variables = record.get("environment") if is_kept else None
@@ -85,12 +85,14 @@ def at_the_failure(
         yield "module load " + " ".join(shlex.quote(short) for _, short in stack.failed["loads"])
     name = stack.failed["easyconfig"]
     if not is_kept:
-        why = "its build directory is no longer kept" if record else "its job left nothing to keep"
+        why = "is no longer kept" if record.get("is_whole") else "could not be kept"
+        why = "its build directory " + why
         yield told("%s has failed, but %s. Its dependencies are loaded." % (name, why))
     elif record["is_whole"]:
-        directories = map(shlex.quote, (str(record.get("directory")), record["work"] + "/build"))
+        top = record["work"] + "/build"
+        directories = map(shlex.quote, (str(record.get("directory") or top), top))
         yield "cd %s 2>/dev/null || cd %s" % tuple(directories)
-        yield told("This is the build directory of %s, as it was at the failure." % name)
+        yield told("The build directory of %s is as it was at the failure, in %s." % (name, top))
     else:
         yield told("There was no room to keep the build directory of %s." % name)
     if record.get("command"):

@@ -47,11 +47,11 @@ class StagedStack:
             self.view = View(self.directory + "/view", self.places, self.own, self.shown)
             self.view.make()
 
-    def show_to(self, place: Workplace) -> None:
+    def show_to(self, place: Workplace, group: str = "") -> None:
         if self.plan["test_only"]:
             place.environment["MODULEPATH"] = private_modulepath(self.places, self.builds)
             return
-        box = ViewSandbox(place.work, self.failed["group"] if self.failed else "")
+        box = ViewSandbox(place.work, group)
         place.confine(box, list(self.plan["roots"].values()))
         self.view.show_in(box, os.path.dirname(self.settings["staging"]))
 

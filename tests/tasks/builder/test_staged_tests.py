@@ -1,5 +1,7 @@
 """The site's tests, the checks of dependents, and the shell, with real EasyBuild and bubblewrap."""
 
+import grp
+import os
 import subprocess
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ from tasks.stack.install import install_queue
 from tasks.stack.start import add_builds, targets_named
 from tests.support.builder_bench import BuilderBench
 from tests.support.easystacks import listing, package
+from tests.support.paths import PROJECT
 from tests.support.services import LMOD, require
 from tools.model import Sync
 
@@ -135,6 +138,24 @@ def test_only_a_dependent_that_the_rebuild_breaks_counts_and_a_sync_installs_the
         "Bad": ("installed", False),
         "App": ("installed", True),
     }
+
+
+def test_easybuild_4_checks_a_licensed_dependent_in_a_hierarchy(bench):
+    eb = require(str(PROJECT / ".cache/easybuild-4/bin/eb"), "that .ci/run installs")
+    del bench.env["EB_PYTHON"]
+    options = "--module-naming-scheme=HierarchicalMNS --robot"
+    bench.configure(easybuild={"command": eb, "options": options, "max_jobs": 1})
+    group = grp.getgrgid(max(os.getegid(), *os.getgroups(), 1 - bool(os.geteuid()))).gr_name
+    more = f"group = {group!r}\nsanity_check_commands = ['cat $EBROOTLIB/old']"
+    files = package("Lib", run="touch %(installdir)s/old") | package("App", ["Lib"], more=more)
+    bench.push(files | listing("App"))
+    bench.build()
+    bench.label()
+
+    bench.change({"notes.txt": "Merged."}, package("Lib"))
+    bench.build()
+    assert bench.builds[-1].report.tested.dependents == {"Core/App/1.0": "broken"}
+    assert "No such file" not in bench.comments[-1]
 
 
 @pytest.mark.parametrize("sandbox", ["required", "off"])

@@ -48,6 +48,16 @@ def test_in_a_hierarchy_a_name_means_the_module_of_its_own_toolchain(tmp_path):
     assert needing(top, "Core/GCCcore/1") == ["Compiler/GCCcore/1/Lib/1"]
 
 
+def test_a_module_is_found_by_a_name_with_its_class(tmp_path):
+    top = installed(
+        tmp_path,
+        ["GCCcore-1", "Lib-1-GCCcore-1"],
+        "--module-naming-scheme=CategorizedModuleNamingScheme",
+    )
+
+    assert needing(top, "compiler/GCCcore/1") == ["tools/Lib/1-GCCcore-1"]
+
+
 @pytest.mark.parametrize("syntax", ["Lua", "Tcl"])
 def test_a_toolchain_is_needed_and_so_is_what_an_alias_stands_for(tmp_path, syntax):
     names = "GCCcore-1", "Lib-1-GCCcore-1", "Java-11.0", "Java-11"
