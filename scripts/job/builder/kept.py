@@ -43,7 +43,8 @@ def keep(settings: Json, staged: Staged, places: Places, work: str, output: str)
         if not is_whole:
             archive(settings, name_of(staged), least)
         record = dict(failed_command(work, output), work=work, is_whole=is_whole)
-        write_json(staged.directory + ".failed", record)
+        # The environment may have a licence's key, or a proxy's password.
+        write_json(staged.directory + ".failed", record, mode=0o600)
 
 
 def restore(settings: Json, staged: Staged, work: str, installed: str) -> bool:
@@ -65,17 +66,15 @@ def name_of(staged: Staged) -> str:
 
 
 def failed_command(work: str, output: str) -> Json:
-    """The latest that EasyBuild's error names. Without one, the environment of the very last."""
+    """The latest that EasyBuild's error names. The first is there for its environment alone."""
     path = os.path.join(work, "observer", "commands.json")
     is_small = is_regular(path) and os.path.getsize(path) < MAX_COMMANDS_BYTES
     noted = read_untrusted_json(path).get("commands") if is_small else None
     commands = [e for e in noted if isinstance(e, dict)] if isinstance(noted, list) else []
     said = tail(output, 2**16).decode(errors="replace")
     error = "".join("".join(FAILURE.split(said, maxsplit=1)[1:]).split())
-    for each in reversed(commands):
-        if "".join(str(each.get("command")).split())[:60] in error:
-            return each
-    return dict(commands[-1], command="") if commands else {}
+    named = (e for e in reversed(commands) if "".join(str(e.get("command")).split())[:60] in error)
+    return next(named, {})
 
 
 def archive(settings: Json, name: str, trees: List[Tuple[str, str]]) -> bool:

@@ -23,23 +23,26 @@ state_of = runpy.run_path(os.path.join(HERE, "live.py"))["state_of"]
 # By path, each with its state when it was first used.
 loaded: Dict[str, str] = {}
 read_by_hooks = set()
-# One of the last shell commands has made a build fail.
+# One of the last shell commands that have not succeeded has made a build fail.
 commands = collections.deque(maxlen=20)
+latest = collections.deque(maxlen=1)
 run_module, run_hook = ModulesTool.run_module, run.run_hook
 
 
 def note_command(*arguments: Any, **options: Any) -> Any:
     """EasyBuild calls this around each shell command, and a site's hook may return another."""
     changed = run_hook(*arguments, **options)
-    if options.get("pre_step_hook"):
-        command = changed or options["args"][0]
-        commands.append(
-            {
-                "command": command if isinstance(command, str) else " ".join(map(str, command)),
-                "directory": str(options.get("kwargs", {}).get("work_dir") or ""),
-                "environment": dict(os.environ),
-            }
-        )
+    is_before, facts = options.get("pre_step_hook"), options.get("kwargs", {})
+    words = (is_before and changed) or options["args"][0]
+    command = words if isinstance(words, str) else " ".join(map(str, words))
+    if is_before:
+        directory = str(facts.get("work_dir") or "")
+        latest.append({"command": command, "directory": directory, "environment": dict(os.environ)})
+        commands.append(latest[0])
+    elif facts.get("exit_code") == 0:
+        for each in [each for each in list(commands) if each["command"] == command][-1:]:
+            with contextlib.suppress(ValueError, IndexError):  # extensions are built in threads
+                commands.remove(each)
     return changed
 
 
@@ -88,7 +91,7 @@ def save_with_code(pid: int) -> None:
     if os.getpid() == pid:
         save({path: state_of(path) for path in paths})
         with open(os.path.join(HERE, "commands.json"), "w") as file:
-            json.dump({"commands": list(commands)}, file)
+            json.dump({"commands": [*(dict(e, command="") for e in latest), *commands]}, file)
 
 
 def save(read: Dict[str, str]) -> None:

@@ -63,8 +63,8 @@ def read_untrusted_json(path: str) -> Json:
     return found if isinstance(found, dict) else {}
 
 
-def write_json(path: str, content: Json) -> None:
-    with open(path + ".draft", "w") as file:
+def write_json(path: str, content: Json, mode: int = 0o666) -> None:
+    with open(path + ".draft", "w", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         json.dump(content, file)
     os.replace(path + ".draft", path)
 

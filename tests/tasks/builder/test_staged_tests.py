@@ -158,6 +158,18 @@ def test_easybuild_4_checks_a_licensed_dependent_in_a_hierarchy(bench):
     assert "No such file" not in bench.comments[-1]
 
 
+def test_the_shell_offers_the_failed_command_of_a_sanity_check_with_many(bench):
+    commands = ["test -e fixed", "App", *(f"echo {number}" for number in range(20))]
+    more = f"sanity_check_commands = {commands}\nsanity_check_paths['files'] += ['lib/App']"
+    bench.configure(easybuild={"max_jobs": 1})
+    bench.push(package("App", more=more))
+    bench.build()
+
+    assert in_shell(bench, "echo $EESSI_BOT_FAILED_COMMAND; App").stdout == "test -e fixed\nApp\n"
+    (record,) = bench.builds[-1].staging.directory.glob("*.failed")
+    assert record.stat().st_mode & 0o077 == 0
+
+
 @pytest.mark.parametrize("sandbox", ["required", "off"])
 def test_after_a_failure_the_shell_has_the_directory_and_the_environment(bench, sandbox):
     bench.configure(easybuild={"max_jobs": 1}, buildenv={"job_sandbox": sandbox})
