@@ -12,6 +12,9 @@ from files import Json, remove, say, write_json
 from staged import with_needs
 from staged_stack import StagedStack
 
+# If so many have failed on their own and no run has passed, the script itself is likely broken.
+MAX_FAILED_AT_FIRST = 50
+
 
 def mark_what_needs_tests(settings: Json, plan: Json) -> None:
     """For the first job. What is built on top of such a one has to wait for its result."""
@@ -70,7 +73,9 @@ class Tests:
         run = site_tests.run(stack, new, self.scratch, "test-%d" % len(self.runs))
         remove(stack.directory)
         say("the tests have %s" % ("passed" if run["passed"] else "failed"))
-        is_settled = run["passed"] or len(new) == 1 or not self.order["finds_the_fault"]
+        fails_all = len(self.failed) >= MAX_FAILED_AT_FIRST and not passed
+        is_settled = run["passed"] or len(new) == 1 or fails_all
+        is_settled = is_settled or not self.order["finds_the_fault"]
         names = [each["easyconfig"] for each in new]
         self.runs.append(dict(run, blames=names if is_settled and not run["passed"] else []))
         self.failed.update(self.runs[-1]["blames"])
@@ -92,11 +97,28 @@ class Tests:
             )
             say("checking the installed modules that need what is rebuilt")
             found = checks.of(self.stack_with(new), new)
+            blamed: Set[str] = set()
             for module, result in found.items():
                 say("%s: %s" % (module, result["state"]))
-                if self.dependents.get(module, {}).get("state") != "broken":
+                if "blames" in result and self.order["finds_the_fault"]:
+                    known = [name for name in result["blames"] if name in blamed]
+                    result["blames"] = known or [self.at_fault(checks, module, result["blames"])]
+                blamed.update(result.get("blames", ()))
+                if "blames" in self.dependents.get(module, {}):
+                    self.dependents[module]["blames"] += result.get("blames", [])
+                else:
                     self.dependents[module] = result
-            blamed = {name for each in found.values() for name in each.get("blames", ())}
             self.failed |= blamed
             if not (blamed and self.order["finds_the_fault"]):
                 return
+
+    def at_fault(self, checks: sanity_checks.SanityChecks, module: str, names: List[str]) -> str:
+        """The first of these with which it breaks. It works with none, and breaks with all."""
+        builds = {each["easyconfig"]: each for each in self.plan["builds"]}
+        works, breaks = 0, len(names)
+        while breaks - works > 1:
+            count = (works + breaks) // 2
+            stack = self.stack_with([builds[name] for name in names[:count]])
+            result = checks.check(module, checks.easyconfig_of(module), stack)
+            works, breaks = (count, breaks) if result["state"] == "works" else (works, count)
+        return names[works]
