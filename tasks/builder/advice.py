@@ -50,7 +50,9 @@ def advice_on_graph(config: Config, build: Build, jobs: Sequence[Job]) -> Iterat
     if ran[1:] and config.sizing.mode != "apply" and covered & {"--mem", "--time"}:
         yield "With `[sizing] mode = apply`, each easyconfig gets its own memory, time and cores."
 
-    left = [(each, [a for a in each.advice if _name_of(a) not in covered]) for each in ran]
+    # No rule applies to the tests alone.
+    building = [each for each in ran if not each.job.work.tests]
+    left = [(each, [a for a in each.advice if _name_of(a) not in covered]) for each in building]
     ranked = sorted((pair for pair in left if pair[1]), key=lambda pair: -cost(pair[0].usage))
     for each, advice in ranked[:_MAX_JOBS]:
         yield f"{names(each.job.work.easyconfigs)}: {' '.join(one.text for one in advice)}"

@@ -43,7 +43,7 @@ def report_of_graph(bot: Bot, build: Build) -> Report:
         each.stage = "cancelled"
     bot.store.installations.save(left)
     installations = bot.store.installations.of(build.id)
-    result, tested = _result(build, installations), _all_tested(jobs)
+    result, tested = _result(build, installations), _all_tested(jobs, installations)
     causes = _causes(build, installations, tested.causes if tested else ())
     is_uploaded = (
         result is Result.BUILT and has_bucket(config) and not (staging.test_only or build.sync)
@@ -97,13 +97,14 @@ def _result(build: Build, installations: Sequence[Installation]) -> Result:
     return Result.UP_TO_DATE if build.staging.installed or build.sync else Result.NOTHING_TO_BUILD
 
 
-def _all_tested(jobs: Sequence[Job]) -> Tested | None:
+def _all_tested(jobs: Sequence[Job], installations: Sequence[Installation]) -> Tested | None:
     """A sync has several rounds, and a later one knows better."""
     rounds = [job.tested for job in jobs if job.tested]
     if not rounds:
         return None
     causes = tuple(cause for each in rounds for cause in each.causes)
     has_script = any(each.has_script_passed is not None for each in rounds)
+    has_script = has_script and not any(each.tests and each.is_staged for each in installations)
     return Tested(
         all(each.kind is not Kind.TEST_STEP for each in causes) if has_script else None,
         rounds[-1].description,

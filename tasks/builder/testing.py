@@ -68,7 +68,10 @@ def take_in(bot: Bot, build: Build, job: Job) -> None:
         if is_strict and is_last:
             _fail([each for each in own if each.tests], causes)
         elif is_strict:
-            tested = replace(tested, causes=())
+            # The last round finds again what still holds then.
+            states = tested.dependents
+            unharmed = {name: states[name] for name in states if states[name] != "broken"}
+            tested = replace(tested, causes=(), dependents=unharmed)
         store.save(own)
         with bot.store.jobs.edit(job.id) as job:
             job.tested = tested

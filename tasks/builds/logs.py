@@ -29,7 +29,8 @@ def logs_of(config: Config, store: Tables, build: Build) -> Iterator[Log]:
     if build.staging and not build.staging.cause:
         failed = installations.of(build.id, "failed")
         yield from logs_of_installations(config, store, [e for e in failed if not e.digest])
-        yield from _logs_of_tests(store, build)
+        if job := store.jobs.latest_of_tests(build.id):
+            yield from logs_of_tests(job)
         rest = [
             *(each for each in failed if each.digest),
             *installations.of(build.id, "building", "cancelled"),
@@ -42,10 +43,8 @@ def logs_of(config: Config, store: Tables, build: Build) -> Iterator[Log]:
         yield from easybuild_logs(config, first, first.log_file(), has_failed=has_failed)
 
 
-def _logs_of_tests(store: Tables, build: Build) -> Iterator[Log]:
-    """Of the latest job that tests."""
-    job = store.jobs.latest_of_tests(build.id)
-    if not (job and job.times.starts):
+def logs_of_tests(job: Job) -> Iterator[Log]:
+    if not job.times.starts:
         return
     results = read_results(job) or Results()
     for module, each in results.dependents.items():

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import BinaryIO
 
 from tasks.bot import Bot
-from tasks.builds.logs import logs_of, logs_of_installations
+from tasks.builds.logs import logs_of, logs_of_installations, logs_of_tests
 from tasks.commands.choosing import builds_with_jobs, named_easyconfig
 from tasks.commands.request import NO_SUCH_BUILD, Request, command
 from tasks.jobs.logs import output_of
@@ -70,6 +70,8 @@ def _wanted_logs(bot: Bot, build: Build, easyconfig: str, arguments: Arguments) 
                 f"Only the group `{installations[0].group}` may read that log, on the cluster."
             )
         yield from logs_of_installations(config, store, installations)
+    elif later and later[0].work.tests:
+        yield from logs_of_tests(later[0])
     elif later:
         own = store.installations.of_job(later[0].id)
         own.sort(key=lambda each: (each.stage != "failed", each.stage != "building", -each.id))

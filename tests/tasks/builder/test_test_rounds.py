@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from tasks.builds.cancel import cancel_builds
 from tests.support.graph_bench import GraphBench
 from tests.tasks.stack.stack_bench import StackBench
-from tools.model import LIVE
+from tools.model import LIVE, Cancel
 
 
 class WithTests:
@@ -24,14 +25,19 @@ class WithTests:
         assert len(jobs) <= 1
         return jobs[0] if jobs else None
 
-    def end_tests(self, *failed, blocked=()):
+    def end_tests(self, *failed, blocked=(), **more):
         job, run = self.testing, {"script": "bot/test.sh", "logs": "test-0"}
         runs = [run | {"status": 3, "passed": False, "blames": [name]} for name in failed]
         passed = [name for name in job.work.tests if name not in (*failed, *blocked)]
         runs = runs or [run | {"status": 0, "passed": True, "blames": []}]
-        (job.directory / "_bot_tests.json").write_text(json.dumps({"runs": runs, "passed": passed}))
+        results = {"runs": runs, "passed": passed, **more}
+        (job.directory / "_bot_tests.json").write_text(json.dumps(results))
         self.end(job, *(["FAILED", "FAILURE"] if failed else []))
         self.go()
+
+
+def broken_by(name):
+    return {"Old/1": {"state": "broken", "easyconfig": "Old-1.eb", "logs": "old", "blames": [name]}}
 
 
 class Pull(WithTests, GraphBench):
@@ -83,6 +89,28 @@ def test_failed_tests_fail_it_if_they_are_required(pull, is_required, result):
     assert "bot/test.sh ended with exit status 3" in pull.comments[0].replace("`", "")
 
 
+def test_the_log_of_their_job_has_the_failed_sanity_checks(pull):
+    pull.finish("App")
+    job = pull.testing
+    (job.directory / "_bot_logs/old").mkdir(parents=True)
+    (job.directory / "_bot_logs/old/output.txt").write_text("undefined symbol\n")
+    pull.end_tests("Lib", dependents=broken_by("Lib"))
+    pull.submit(f"bot: log jobid:{job.name}")
+
+    assert "The sanity check of Old/1" in "".join(pull.comments)
+
+
+def test_their_job_gets_no_advice_that_nobody_could_follow(pull):
+    pull.finish("App")
+    job = pull.testing
+    (job.directory / "_bot_tests.json").write_text("{}")
+    pull.end(job, cpus=64, elapsed_s=3600, cpu_used_s=3600)
+    pull.go()
+
+    assert pull.store.jobs.get(job.id).report.advice
+    assert not any("cores" in each for each in pull.build.report.advice)
+
+
 def test_a_cancel_during_the_tests_leaves_nothing_to_install(pull):
     pull.finish("App")
     pull.comment("bot: cancel")
@@ -131,7 +159,7 @@ def test_a_sync_installs_what_has_passed_as_it_goes(sync):
 def test_what_fails_a_round_may_pass_with_the_rest_of_the_sync(sync):
     sync.sync({"Lib": [], "App": ["Lib"], "Slow": []})
     sync.finish("Lib")
-    sync.end_tests("Lib")
+    sync.end_tests("Lib", dependents=broken_by("Lib"))
     sync.finish("App")
     sync.settle()
     assert (sync.testing, sync.log) == (None, [])
@@ -141,7 +169,19 @@ def test_what_fails_a_round_may_pass_with_the_rest_of_the_sync(sync):
     sync.end_tests()
     sync.settle()
     assert (len(sync.log), sync.results) == (3, ["built"])
-    assert not sync.build.report.have_tests_failed
+    assert not (sync.build.report.have_tests_failed or sync.build.report.tested.dependents)
+
+
+def test_a_sync_that_is_cancelled_after_a_failed_round_has_not_passed_its_tests(sync):
+    sync.sync({"Lib": [], "Slow": []})
+    sync.finish("Lib")
+    sync.end_tests("Lib")
+    cancel_builds(sync.bot, [sync.build], Cancel("alice"))
+    sync.go()
+    sync.settle_cancels()
+
+    assert sync.results == ["cancelled"]
+    assert not sync.build.report.tested.has_script_passed
 
 
 def test_what_fails_the_last_round_is_not_installed_nor_what_needs_it(sync):
