@@ -1,7 +1,6 @@
 """`eessi-bot shell`: a shell on a node, in one build's view of the stack."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from tasks.builder.jobs import container_for
 from tools.builder import staged
 from tools.builder.staging import SCRIPT
 from tools.comments.easyconfigs import names, short_name
+from tools.common import process
 from tools.common.environment import job_environment
 from tools.common.errors import BotError
 from tools.config.model import Config
@@ -64,13 +64,13 @@ def job_named(store: Tables, name: str) -> Job:
 
 
 def plan_visit(config: Config, store: Tables, job: Job, easyconfig: str, on_slurm: bool) -> Visit:
-    """A build's first job stands for all of it, and any other for its own easyconfigs."""
+    """A build's first job stands for all of it, and any other for those that it has begun."""
     build = store.builds.get(job.build_id)
     staging, everything = _staging_of(build, job), store.installations.of(build.id)
     own = [each for each in everything if each.job_id == job.id]
     if easyconfig:
         own = _named(everything, easyconfig)
-    elif job.directory == build.directory or job.work.tests:
+    elif job.directory == build.directory or not any(each.job_name for each in own):
         own = everything
     failed = next((e for e in own if e.stage == "failed" and e.job_name and not e.digest), None)
     built = [each for each in own if each.digest]
@@ -95,7 +95,7 @@ def visit(slurm: Client, plan: Visit, slurm_params: str, command: Sequence[str])
     """Returns the exit status of the shell or the command."""
     words = [*plan.words, *command]
     if plan.slurm_options is None:
-        return subprocess.call(words, cwd=plan.directory, env=job_environment())
+        return process.run_attached(words, plan.directory, job_environment())
     options = merge(
         parse_options(plan.slurm_options, "the build"),
         parse_options(slurm_params, "--slurm-params"),
@@ -136,8 +136,10 @@ def _options(staging: Staging, job: Job) -> tuple[str, ...]:
     own: list[Option] = [each for each in job.options if each.source != Layer.SIZING]
     options = merge(staging.options, own)
     minutes = min(_MOST_MINUTES, (requested(staging.options).time_limit_s or 10**9) // 60)
+    # Without a number, the shell gets all cores of an exclusive node.
+    cpus = requested(options).cpus
     return (
         *(each.argument for each in options if each.name in _OF_THE_NODE),
-        *("--nodes=1", "--ntasks=1", f"--cpus-per-task={requested(options).cpus or 1}"),
+        *("--nodes=1", "--ntasks=1", *([f"--cpus-per-task={cpus}"] if cpus else [])),
         *(f"--time={max(1, minutes)}", "--job-name=eessi-bot-shell"),
     )

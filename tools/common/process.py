@@ -59,6 +59,15 @@ def run(
     return subprocess.CompletedProcess(argv, child.returncode, output, stderr)
 
 
+def run_attached(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> int:
+    """With this program's input and output, for as long as its user likes. Returns its status."""
+    child = subprocess.Popen(argv, cwd=cwd, env=env)
+    while child.returncode is None:
+        with contextlib.suppress(KeyboardInterrupt):  # it gets that too, and has to clean up
+            child.wait()
+    return child.returncode
+
+
 def _wait(
     child: "subprocess.Popen[bytes]", stdin: bytes | None, timeout_s: float, silence_s: float | None
 ) -> tuple[bytes, bytes]:

@@ -1,6 +1,5 @@
 """The one place that starts Slurm's programs, and that says what their failures mean."""
 
-import contextlib
 import getpass
 import logging
 import os
@@ -131,11 +130,7 @@ class Client:
         """A job with this program's input and output. Returns its exit status."""
         words = [self.program("srun"), *(each.argument for each in options), "--mpi=none"]
         words += ["--pty"] if has_terminal else []
-        srun = subprocess.Popen([*words, *command], cwd=directory, env=self.job_environment())
-        while srun.returncode is None:
-            with contextlib.suppress(KeyboardInterrupt):  # srun gets that too, and decides
-                srun.wait()
-        return srun.returncode
+        return process.run_attached([*words, *command], directory, self.job_environment())
 
     def release(self, job_id: str, cluster: str, options: Sequence[Option]) -> None:
         self._act([*self._scontrol(cluster, options, job_id), "release", job_id])
