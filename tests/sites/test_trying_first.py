@@ -60,7 +60,7 @@ def seqstat(source):
 
 
 def typed(centre, job, *lines):
-    """What the terminal shows. Each line is typed when there is a prompt."""
+    """What the terminal shows. Each line is typed at a new prompt, not at a redrawn one."""
     words = [*centre.as_the_bot, sys.executable, "-m", "eessi_bot", "shell", job]
     pid, terminal = pty.fork()
     if not pid:
@@ -68,7 +68,7 @@ def typed(centre, job, *lines):
         os.execvpe(words[0], words, centre.env | {"TERM": "dumb"})
     shown = b""
     for number, line in enumerate([*lines, "exit"]):
-        while shown.count(b"(build) ") <= number:
+        while shown.count(b"\n(build) ") <= number:
             assert select.select([terminal], [], [], 200)[0], shown.decode()
             try:
                 shown += os.read(terminal, 4096)
