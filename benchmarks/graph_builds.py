@@ -204,14 +204,16 @@ def size(slurm):
             assert f": {count:,} built." in comment.body
             own_s, children_s = cpu_of(site)
             peak_kib = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{site.pid}/status").read_text())
-            # This counts the children too.
-            written = int(Path(f"/proc/{site.pid}/io").read_text().split()[3])
+            # These count the children too, and the first also pipes and sockets.
+            io = dict(re.findall(r"(\w+): (\d+)", Path(f"/proc/{site.pid}/io").read_text()))
+            written, to_disk = int(io["wchar"]), int(io["write_bytes"])
             calls = Counter((site.directory / "calls").read_text().split())
             edits = sum(each.method == "PATCH" for each in site.github.requests)
         print(
-            f"{count} builds in {took_s:.0f} s: the bot used {own_s:.0f} s of CPU, its children "
-            f"{children_s:.0f} s, and {int(peak_kib[1]) / 1000:.0f} MB. "
-            f"It wrote {written / 1e6:.0f} MB. {calls['squeue']} polls "
+            f"{count} builds in {took_s:.0f} s: the bot used {own_s:.1f} s of CPU, its children "
+            f"{children_s:.1f} s, and {int(peak_kib[1]) / 1000:.0f} MB. "
+            f"It wrote {written / 1e6:.0f} MB, and {to_disk / 1e6:.0f} MB to the disk. "
+            f"{calls['squeue']} polls "
             f"made {calls.total() / calls['squeue']:.2f} calls each. {edits} edits.",
             flush=True,
         )
