@@ -11,7 +11,6 @@ import pwd
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -20,7 +19,8 @@ import pytest
 from tests.support import ordinary_user
 from tests.support.github import GitHub
 from tests.support.services import LMOD, NO_DOWNLOADS, require
-from tests.support.site import BIN, Site
+from tests.support.site import Site
+from tests.support.site_easybuild import install_easybuild
 from tools.common import trees
 
 
@@ -33,7 +33,7 @@ class Centre(Site):
         self.settings = {}
         self.jobs_dir = self.own(top / "scratch") / "jobs"
         self.env = {
-            "PATH": f"{_install_easybuild(top / 'easybuild')}:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{install_easybuild(top / 'easybuild')}:/usr/local/bin:/usr/bin:/bin",
             "SLURM_CONF": slurm.env["SLURM_CONF"],
             "GITHUB_APP_SECRET_TOKEN": github.webhook_secret,
             "EASYBUILD_PREFIX": str(self.apps),
@@ -88,16 +88,6 @@ class Centre(Site):
             self._processes.append(
                 subprocess.Popen(command, cwd=self.directory, env=self.env, stdout=log, stderr=log)
             )
-
-
-def _install_easybuild(prefix):
-    """With the system's Python, since a job's account may not reach that of the tests."""
-    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", prefix], check=True)
-    (packages,) = prefix.glob("lib/python3*/site-packages")
-    shutil.copytree(Path(sysconfig.get_path("purelib"), "easybuild"), packages / "easybuild")
-    shutil.copytree(BIN.parent / "easybuild/scripts", prefix / "easybuild/scripts")
-    shutil.copy(BIN / "eb", prefix / "bin")
-    return prefix / "bin"
 
 
 @pytest.fixture
