@@ -97,14 +97,14 @@ class EasyBuild(Section):
     """The site's EasyBuild, on the compute nodes. `site_config_script` and `load_modules` come
     first. This and the next three keys can use `{arch}`, `{accelerator}` and `{repo_id}`."""
     installpath: _InstallPath | None = None
-    """The live stack. By default a directory for each target in `stack` in `jobs_base_dir`. Node
-    types with different CPUs or accelerators cannot share one."""
+    """The stack. By default a directory for each target in `stack` in `jobs_base_dir`. Node types
+    with different CPUs or accelerators cannot share one."""
     options: _Options = ()
     """More options for `eb`. A relative path lies in the checkout."""
     robot_paths: _RobotPaths = ""
     """Directories of easyconfigs, separated by colons. A relative one lies in the checkout.
-    EasyBuild's own fill an empty entry, and come last if none is absolute. By default
-    `easyconfigs`, or all of a repository that has no easystack."""
+    EasyBuild's own fill an empty part, and come last if none is absolute. By default `easyconfigs`,
+    or all of a repository that has no easystack."""
     max_jobs: Annotated[int, Field(ge=1, le=1000)] = 50
     """The most Slurm jobs of one build at a time. With 1, it builds in parallel in one job."""
     failed_builds_size: Size = 20 * GIB

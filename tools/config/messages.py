@@ -18,7 +18,7 @@ class SubmittedJobComments(Section):
     # Other instances find and read job comments by the first three lines, so the defaults keep
     # the format that they expect.
     new_job_instance_repo: Header = "New job on instance `{app_name}` for repository `{repo_id}`"
-    """Line 1 of a job comment."""
+    """Line 1 of a build's comment."""
     build_on_arch: Header = "Building on: `{on_arch}`{on_accelerator}"
     """Line 2: the node."""
     build_for_arch: Header = "Building for: `{for_arch}`{for_accelerator}"
@@ -66,25 +66,25 @@ class FinishedJobComments(Section):
 
 class DownloadPrComments(Section):
     git_clone_failure: str = "The repository could not be fetched."
-    """Posted below git's message when fetching fails."""
+    """When fetching fails."""
     git_clone_tip: str = (
         "Try again in a while; if it lasts, ask an admin to run `eessi-bot doctor`."
     )
     """Follows `git_clone_failure`."""
     git_checkout_failure: str = "The base branch could not be checked out."
-    """Posted when the base branch is missing or cannot be checked out."""
+    """When the base branch is missing or broken."""
     git_checkout_tip: str = "If it was renamed or deleted, give the pull request another base."
     """Follows `git_checkout_failure`."""
     pr_diff_failure: str = "The changes of this pull request could not be worked out."
-    """Posted when the pull request has no history in common with its base."""
+    """When it shares no history with its base."""
     pr_diff_tip: str = "Rebase it on its base branch, push, and send the command again."
     """Follows `pr_diff_failure`."""
     git_apply_failure: str = "This pull request conflicts with its base branch."
-    """Posted when the changes conflict with the tip of the base branch."""
+    """After a conflict."""
     git_apply_tip: str = "Merge or rebase, push, and send the command again."
     """Follows `git_apply_failure`."""
     make_dirs_failure: str = "The job directory could not be made."
-    """Posted when the job directory cannot be created."""
+    """When creating it fails."""
     make_dirs_tip: str = "Ask an admin to run `eessi-bot doctor`."
     """Follows `make_dirs_failure`."""
     curl_failure: str = ""

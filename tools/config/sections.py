@@ -64,34 +64,34 @@ class GitHub(ForgeSection):
     private_key: HostPath | None = None
     """The App's private key, a PEM file."""
     installation_id: int | None = None
-    """The App's installation id. By default the bot looks it up for each repository."""
+    """By default the bot looks it up for each repository."""
     app_name: str = ""
     """Used if `[bot_control] instance_name` is not set."""
     api_url: Url = "https://api.github.com"
-    """The API's URL. For Enterprise Server, use `https://HOST/api/v3`."""
+    """For Enterprise Server, use `https://HOST/api/v3`."""
     api_timeout: Seconds = 15
-    """The timeout for one API request, in seconds."""
+    """Seconds for one API request."""
     limit_writes: bool = True
-    """Stay within github.com's rate limits for writes. Turn off for a server without limits."""
+    """Stay within github.com's rate limits for writes."""
 
 
 class TokenForgeSection(ForgeSection):
     """For a forge on which the bot is an ordinary account."""
 
     token_file: HostPath | None = None
-    """A file with the bot's access token. By default the token comes from `GITEA_TOKEN` or
+    """A file with the access token. By default it is in `GITEA_TOKEN` or
     `GITLAB_PROJECT_ACCESS_TOKEN`."""
     other_bots: Words = ()
-    """The logins of other bot instances. `bot: status` also lists their jobs."""
+    """Logins of other instances, for `bot: status`."""
     api_timeout: Seconds = 15
-    """The timeout for one API request, in seconds."""
+    """Seconds for one API request."""
 
 
 class Gitea(TokenForgeSection):
     required_keys = ("url",)
 
     url: Url = ""
-    """The URL of the Gitea or Forgejo server, such as `https://git.example.org`."""
+    """The Gitea or Forgejo server, such as `https://git.example.org`."""
     app_name: str = ""
     """Used if `[bot_control] instance_name` is not set."""
 
@@ -108,11 +108,11 @@ class GitLab(TokenForgeSection):
     name_key = "bot_name"
 
     instance_url: Annotated[Url, AfterValidator(_server_url)] = ""
-    """The URL of the GitLab server, such as `https://gitlab.example.org`."""
+    """The server, such as `https://gitlab.example.org`."""
     bot_name: str = ""
     """Used if `[bot_control] instance_name` is not set."""
     commit_statuses: bool = True
-    """Set commit statuses. They become jobs in the commit's pipeline, and so change its result."""
+    """Set commit statuses, which change the pipeline's result."""
 
 
 DEFAULT_FORGE: Final = "github"
@@ -129,15 +129,15 @@ class BotControl(Section):
     command_permission: Words = ()
     """Logins that may send commands. Empty means nobody."""
     chatlevel: Annotated[ChatLevel, from_text(ChatLevel.named)] = ChatLevel.BASIC
-    """How much the bot writes: `incognito`, `minimal`, `basic` or `chatty`."""
+    """`incognito`, `minimal`, `basic` or `chatty`."""
     command_response_fmt: Annotated[
         str, placeholders("app_name", "comment_response", "comment_result")
     ] = "`{app_name}` received:\n{comment_response}\n\n{comment_result}"
-    """At `chatty`, the reply that lists the received commands and their results."""
+    """At `chatty`, the confirmation of a comment."""
     max_jobs_per_comment: Annotated[int, Field(ge=1)] = 50
-    """The maximum number of unfinished jobs for one comment. More builds than that are refused."""
+    """The most unfinished jobs for one comment. More builds are refused."""
     max_jobs_per_pr: Annotated[int, Field(ge=1)] = 200
-    """The maximum number of unfinished jobs for one pull request."""
+    """The most unfinished jobs for one pull request."""
 
 
 class AllowedVariable(Section):
@@ -151,9 +151,9 @@ class AllowedOption(Section):
 
 class BuildEnv(Section):
     jobs_base_dir: HostPath
-    """Where job directories are created. It must have the same path on the compute nodes."""
+    """For job directories. It needs the same path on the nodes."""
     state_dir: HostPath | None = None
-    """Where the store and the git mirrors are kept. By default `.state` in `jobs_base_dir`."""
+    """For the store and the git mirrors. By default `.state` in `jobs_base_dir`."""
     build_permission: Words | None = None
     """Logins that may build and cancel. The default is `command_permission`."""
     no_build_permission_comment: Annotated[str, placeholders("build_labeler")] = (
@@ -165,32 +165,32 @@ class BuildEnv(Section):
     build_job_script: str = ""
     """The batch script: a path, or `path@git-url`. By default the bot's `bot-build.slurm`."""
     submit_command: Command = ("sbatch",)
-    """The command that submits a job."""
+    """Submits a job."""
     cancel_command: Command = ("scancel",)
-    """The command that cancels a job."""
+    """Cancels a job."""
     slurm_params: SlurmParams = ""
     """sbatch options for every job."""
     job_name: Annotated[str, Field(min_length=3)] = ""
-    """The job name in Slurm. By default the name in the batch script, or else `eessi-bot`."""
+    """By default the batch script's, or else `eessi-bot`."""
     job_handover_protocol: Annotated[Literal["hold_release", "delayed_begin"], AnyCase] = (
         "hold_release"
     )
     """`hold_release`, or `delayed_begin` if the account cannot release held jobs."""
     job_delay_begin_factor: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2
-    """With `delayed_begin`, the job's start is delayed by this many poll intervals."""
+    """The delay of `delayed_begin`, in poll intervals."""
     allow_update_submit_opts: bool = False
     """Let the hook `det_submit_opts.py` change Slurm options. Read the Security page first."""
     submit_opts_source: Annotated[Literal["pr", "base"], AnyCase] = "pr"
     """Take the hook from the `pr`, or from the `base` branch so that a PR cannot change it."""
     submit_opts_timeout: Seconds = 30
-    """The timeout for the hook, in seconds."""
+    """Seconds for the hook."""
     submit_opts_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "auto"
     """Only `off` runs a repository's hook without bubblewrap. Where bubblewrap fails, `auto` still
     runs a hook that the site has installed, and `required` runs none."""
     job_sandbox: Annotated[Literal["auto", "required", "off"], AnyCase] = "required"
     """Only `off` runs a build without bubblewrap. `auto` means the same as `required`."""
     easystacks: Words = ()
-    """Globs for the easystack files. By default they are detected by content and location."""
+    """Globs for the easystack files. By default they are detected."""
     allowed_exportvars: Annotated[tuple[str, ...], Json] = ()
     """JSON list of the exact `NAME=value` settings that `exportvariable:` accepts."""
     allowed_job_env_vars: Annotated[tuple[AllowedVariable, ...] | None, Json] = None
@@ -200,24 +200,23 @@ class BuildEnv(Section):
     clone_git_repo_via: Annotated[Literal["https", "ssh"], AnyCase] = "https"
     """Fetch over `https` or `ssh`."""
     clone_depth: Annotated[int, Field(ge=0)] = 1
-    """The number of commits of history in a job directory. 0 means all."""
+    """Commits of history in a job directory. 0 means all."""
     cancel_on_push: bool = False
     """After a push, cancel the pull request's unfinished builds of other commits."""
     min_free_space: Size = GIB
     """Reject builds while `jobs_base_dir` has less free space than this, such as `20G`."""
     shared_fs_path: JobPath = ""
-    """A directory that jobs share. Written to job.cfg."""
+    """A directory that jobs share."""
     build_logs_dir: JobPath = ""
-    """A directory for the logs of failed builds. Each job has `jobs/<ID>` there. Written to
-    job.cfg."""
+    """For the logs of failed builds, in `jobs/<ID>`."""
     container_cachedir: JobPath = ""
-    """The image cache, by default `.containers` in `jobs_base_dir`. Written to job.cfg if set."""
+    """The image cache, by default `.containers` in `jobs_base_dir`."""
     local_tmp: JobPath = ""
-    """Scratch space on the node. Its variables are expanded in the job. Written to job.cfg."""
+    """Scratch space on the node. Its variables are expanded in the job."""
     site_config_script: JobPath = ""
-    """A script that the batch script sources. Written to job.cfg."""
+    """A script that each build sources first."""
     load_modules: str = ""
-    """Modules to load, separated by commas. Written to job.cfg."""
+    """Modules to load, separated by commas."""
     http_proxy: str = ""
     """Written to job.cfg."""
     https_proxy: str = ""
@@ -263,23 +262,23 @@ class DeployCfg(Section):
     )
     """The reply to someone without `deploy_permission`."""
     upload_policy: Annotated[Literal["all", "latest", "once", "none"], AnyCase] = "latest"
-    """Which artefacts are uploaded: `all`, `latest`, `once` or `none`."""
+    """`all`, `latest`, `once` or `none`."""
     require_all_targets: bool = False
     """Deploy only when every target that the pull request concerns is built."""
     require_tests: bool = True
     """A failed test makes the commit status red, and holds the label back."""
     artefact_upload_script: Command = ()
-    """Your own upload script. If unset or `eessi-upload-to-staging`, the built-in one is used."""
+    """Your own upload script, instead of the built-in one."""
     endpoint_url: Url | None = None
     """The S3 server. By default AWS."""
     bucket_name: PerRepository = ""
     """The bucket, or a JSON map from repository id to bucket. By default `eessi-staging`."""
     artefact_prefix: PerRepository = ""
-    """The prefix for artefacts in the bucket: one value, or a JSON map by repository id."""
+    """For artefacts: one value, or a JSON map by repository id."""
     metadata_prefix: PerRepository = ""
-    """The prefix for metadata files in the bucket: one value, or a JSON map by repository id."""
+    """The same for metadata files."""
     signing: Annotated[dict[str, Signing], Json] = Field(default_factory=dict)
-    """JSON map from repository id to `script`, `key` and optionally `container_runtime`."""
+    """JSON map by repository id."""
 
 
 # These become directory names, and values in job.cfg.
@@ -303,9 +302,9 @@ class NodeType(Section):
     container_binds: tuple[Annotated[str, from_text(parse_bind)], ...] = ()
     """More paths to bind into `container`, each as `SOURCE[:DESTINATION[:ro]]`."""
     pack: bool = False
-    """Put the builds that one comment starts on these nodes into one allocation."""
+    """Put one comment's builds into one allocation."""
     easybuild: NodeEasyBuild = Field(default_factory=NodeEasyBuild)
-    """What these nodes have instead of the keys in `[easybuild]`."""
+    """Their own keys of `[easybuild]`."""
 
     @model_validator(mode="after")
     def _binds_have_a_container(self) -> Self:
@@ -316,7 +315,7 @@ class NodeType(Section):
 
 class ArchitectureTargets(Section):
     node_type_map: Annotated[dict[str, NodeType], Json] = Field(default_factory=dict)
-    """JSON map from the name of each node type to its settings."""
+    """JSON map from name to node type."""
     arch_target_map: Annotated[
         dict[
             Annotated[str, shaped(r"\w+(/\w[\w.+-]*)+", "like `linux/x86_64/generic`")], SlurmParams
@@ -343,7 +342,7 @@ class RepoTargets(Section):
 
 class EventHandler(Section):
     source: Annotated[Literal["webhook", "poll"], AnyCase] = "webhook"
-    """How events arrive: by `webhook` (with a poll every ten minutes), or only by `poll`."""
+    """How events arrive: `webhook` or `poll`."""
     repositories: Annotated[
         tuple[Annotated[str, shaped(REPOSITORY_NAME, "like `owner/name`")], ...],
         from_text(lambda text: text.replace(",", " ").split()),
@@ -400,7 +399,7 @@ def _duration(text: str) -> float:
 
 class Reports(Section):
     log_excerpts: bool = True
-    """Show the relevant lines of a failed build's log. Turn off if logs must stay private."""
+    """Show lines of logs on the pull request."""
     summary: Annotated[Literal["auto", "always", "off"], AnyCase] = "auto"
     """One comment that sums up a pull request: `auto` (from two targets on), `always` or `off`."""
     stall_after: Annotated[Seconds, from_text(_duration)] = 3600
@@ -410,9 +409,9 @@ class Reports(Section):
 
 class Dashboard(Section):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
-    """If set, `serve` also runs the dashboard and `/metrics` on this port. Needs a restart."""
+    """If set, `serve` also runs the dashboard and `/metrics` on this port."""
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    """The address that the dashboard listens on."""
+    """Its address."""
     require_token: bool = True
     """Show pages only after the link that `eessi-bot dashboard` prints. Turn off only behind the
     site's own login."""
@@ -429,10 +428,10 @@ class History(Section):
 
 class Sizing(Section):
     mode: Annotated[Literal["off", "suggest", "apply"], AnyCase] = "suggest"
-    """`suggest` shows the resources that earlier builds needed. `apply` requests them. Or `off`."""
+    """`suggest`, `apply` or `off`."""
     max_mem: Size | None = None
     """The most memory for sizing and retries, such as `256G`. By default the partition's limit."""
     max_time: Annotated[int | None, from_text(parse_time_limit)] = None
     """The most time for sizing and retries, in sbatch format. By default the partition's limit."""
     max_retries: Annotated[int, Field(ge=0, le=10)] = 2
-    """With `apply`, how often to retry after running out of memory or time, or a node failure."""
+    """With `apply`, how often a job is retried."""
