@@ -20,7 +20,7 @@ from tests.support.site import ForgeSite
 
 BOT, OWNER = "eessi-bot", "centre"
 PASSWORD = "not-a-secret-1"
-# Those that docs/install.md asks for.
+# Those that docs/walk.md asks for.
 BOT_SCOPES = ["write:repository", "write:issue", "read:user"]
 _WRITERS = (BOT, "other-bot", "maintainer", "contributor")
 _APP_INI = """\
