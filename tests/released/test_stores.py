@@ -68,9 +68,11 @@ def test_every_build_still_makes_its_comment(kept, tmp_path):
     assert "Attempt 2 of 3" in retried
     assert "undeclared" in broken
     assert "one of 2 builds" in packed
-    assert len(graphs) == (kept.name != "1.0.0")
-    for graph in graphs:
+    assert len(graphs) == {"1.0.0": 0, "1.1.0": 1}.get(kept.name, 4)
+    for graph in graphs[:1]:
         assert "2 built" in graph and "|installed|" in graph and "installs it" not in graph
+    for graph in graphs[1:2]:
+        assert "it breaks the installed `App/1.0`" in graph
 
 
 def test_the_stacks_log_has_what_was_installed(kept, tmp_path):
@@ -80,12 +82,15 @@ def test_the_stacks_log_has_what_was_installed(kept, tmp_path):
     installed = [
         (one.module, build.source.head_sha, build.pr, build.owner, one.live.by, one.live.at)
         for build in builds
-        if build.is_deployed("install")
+        if build.is_deployed("install") and not build.sync
         for one in store.installations.of(build.id)
     ]
 
-    log = list(entries(bot, "", ["zen4"], "", ""))
+    whole = list(entries(bot, "", ["zen4"], "", ""))
 
+    log = [each for each in whole if each.pull]
+    of_syncs = [(each.action, each.module) for each in whole if not each.pull]
+    assert of_syncs == [("rollback", "Tool/1.0"), ("install", "Tool/1.0")] * (kept.name >= "1.3")
     found = [(e.module, e.commit, e.pull, e.requested_by, e.approved_by, e.at) for e in log]
     assert found == installed[::-1] and len(log) == (0 if kept.name == "1.0.0" else 2)
     for each in log:

@@ -16,6 +16,7 @@ import json
 import os
 import shlex
 import shutil
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -150,6 +151,7 @@ def make(
         "is_to_be_installed": bool(config.deploycfg.deploy_permission or build.sync)
         and easybuild.install,
         "only_reads": not easybuild.install,
+        "bot_programs": Path(sysconfig.get_path("scripts")).resolve(),
         "bot_uid": os.geteuid(),
         "staging": staging.directory,
         "shared_sources": config.sources_dir,

@@ -37,9 +37,8 @@ class Workplace:
         self.environment["TMPDIR"] = self.directory("tmp")
         # Empty if the site's `eb` is not found.
         self.program = shutil.which(settings["command"][0]) or ""
-        # `eb` takes the first Python on PATH, which need not be that of its own environment.
-        python = os.path.join(os.path.dirname(os.path.realpath(self.program)), "python")
-        if self.program and os.path.exists(python):
+        python = python_for(self.program, settings["bot_programs"])
+        if python:
             self.environment.setdefault("EB_PYTHON", python)
         names = ("checkout", "installpath", "staging")
         named = [*self.environment.values(), self.program, *settings["command"][1:]]
@@ -113,6 +112,19 @@ class Workplace:
     def close(self) -> None:
         self.stop()
         remove(self.work)
+
+
+def python_for(eb: str, bot_programs: str) -> Optional[str]:
+    """`eb` takes the first Python on PATH that has any EasyBuild. That need not be the one of its
+    own environment, and may be the bot's, whose EasyBuild is another version."""
+    beside = os.path.join(os.path.dirname(os.path.realpath(eb)), "python")
+    if eb and os.path.exists(beside):
+        return beside
+    directories = os.environ.get("PATH", "").split(":")
+    others = [each for each in directories if os.path.realpath(each) != bot_programs]
+    if others == directories or "EB_INSTALLPYTHON" in os.environ:
+        return None
+    return shutil.which("python3", path=":".join(others))
 
 
 def family_of(pid: int) -> List[int]:

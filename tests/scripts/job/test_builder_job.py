@@ -1,6 +1,7 @@
 """What a job of the bot's own builder refuses, and what it gives EasyBuild."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from tests.support import builder_job
 from tests.support.builder_job import run_job, written
 from tests.support.easystacks import package
+from tests.support.paths import PROJECT
 from tests.support.services import LMOD, require
 from tools.builder import staged
 from tools.common.bundled import JOB_SCRIPTS
@@ -181,3 +183,20 @@ def test_the_sites_easyblocks_and_configuration_belong_to_the_key(tmp_path):
 
     assert keys[0] == keys[1]
     assert len(set(keys)) == 3
+
+
+def test_the_sites_easybuild_does_not_get_the_bots_python_from_path(tmp_path):
+    old = Path(require(str(PROJECT / ".cache/easybuild-4/bin/eb"), "that .ci/run installs"))
+    (packages,) = old.parents[1].glob("lib/python3*/site-packages")
+    eb = shutil.copy(old, tmp_path)
+    variables = f"PATH={builder_job.EB.parent}:/usr/bin:/bin", f"PYTHONPATH={packages}"
+    names = written(
+        tmp_path, package("A", more=f"assert __import__('sys').prefix != {sys.prefix!r}")
+    )
+
+    build = run_job(tmp_path, names, before=["env", "-u", "EB_PYTHON", *variables], command=eb)
+
+    assert (build.staging.cause, [each.stage for each in build.installations]) == (
+        None,
+        ["waiting"],
+    )
