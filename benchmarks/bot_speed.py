@@ -181,6 +181,7 @@ def neighbours(slurm):
             tell(f"beside {name}: comment to sbatch", jobs)
             tell(f"beside {name}: memory", megabytes(site), "MB")
             if files:
+                time.sleep(10)  # the rounds have used up the writes that the bot may make at once
                 waited = time_to_reply(site, troubled, "bot: cancel", "ancelled|earlier command")
                 tell(f"in spite of {name}: cancel to reply", waited)
 
