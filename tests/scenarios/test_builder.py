@@ -141,17 +141,22 @@ def test_a_graphs_totals_are_those_of_sacct(site):
         (totals,) = store.totals(0, time.time(), Filter())
         waste = {each.name: each for each in waste_by_software(store, 0, Filter())}
 
-    held, used, failed = {}, 0, []
+    held, used, failed = {}, {}, []
     for job in listed["jobs"]:
         fields = ["sacct", "-nP", "-o", "CPUTimeRAW,TotalCPU,State", "-j", job]
         core_s, cpu, state = site.slurm.run(*fields).splitlines()[0].split("|")
         *_, minutes, seconds = cpu.split(":")
-        held[job], used = int(core_s), used + int(minutes) * 60 + float(seconds)
+        held[job], used[job] = int(core_s), int(minutes) * 60 + float(seconds)
         failed += [job] * (state == "FAILED")
-    assert (listed["state"], totals.builds, totals.passed, len(held)) == ("failed", 1, 0, 3)
+    # The job of App is withdrawn before it holds anything.
+    ran = sum(map(bool, held.values()))
+    assert (listed["state"], totals.builds, totals.passed, ran) == ("failed", 1, 0, 3)
     assert totals.amounts.core_s == sum(held.values())
     assert totals.amounts.byte_s == sum(held.values()) / 2 * 2**30
-    assert totals.amounts.used_core_s == pytest.approx(used, abs=0.01)
+    # The first job may be too brief to be measured.
+    measured = listed["jobs"][totals.amounts.measured_core_s < totals.amounts.core_s :]
+    assert totals.amounts.measured_core_s == sum(held[each] for each in measured)
+    assert totals.amounts.used_core_s == pytest.approx(sum(map(used.get, measured)), abs=0.01)
     assert [totals.amounts.lost_core_s, waste["Bad"].lost_core_s] == [held[e] for e in failed] * 2
     assert waste["Good"].lost_core_s == 0 and "App" not in waste
 

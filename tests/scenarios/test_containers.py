@@ -65,6 +65,6 @@ def test_the_comment_says_why_the_container_did_not_start(site, tmp_path):
 
     comment = site.build(site.open_pr())
 
-    assert "exit status 125" in comment.body
+    assert "the container did not start" in comment.body
     assert "cannot read the image /absent.sif" in comment.body
     assert "an admin must fix" in comment.body

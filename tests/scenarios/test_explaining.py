@@ -44,7 +44,7 @@ def test_a_running_job_tells_where_it_is_and_gives_its_profile_so_far(site):
     so_far = site.reply_to(pr, "bot: profile")
 
     assert re.search(r"has run for \d+ s, used up to .*, and is now building `Slow-1.0`", so_far)
-    assert "<td>🔨 building" in so_far
+    assert "<br>🔨 building" in so_far
     assert "```mermaid" in so_far
     assert comment.edits == edits
     gate.touch()

@@ -182,7 +182,7 @@ def test_an_event_that_is_handled_again_starts_one_rebuild(two, installs):
     two.label()
 
     for _ in range(2):
-        assert "builds again" in install(two.bot, two.store.inbox.find("2"), as_it_was)
+        assert "rebuilds what is affected" in install(two.bot, two.store.inbox.find("2"), as_it_was)
 
     assert two.results == ["failed", "waiting"]
     finish_rebuild(two)

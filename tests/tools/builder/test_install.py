@@ -146,7 +146,7 @@ def test_a_crash_at_any_step_is_undone_or_finished(tmp_path, monkeypatch, before
         (lambda s: (s.staging.directory / "App").rename(s.top / "away"), "`App/1` are gone"),
         (
             lambda s: (s.live / "software/Base/1/b").touch(),
-            "against has changed since: `Base/1`\\.",
+            "changed since the build: `Base/1`\\.",
         ),
         (lambda s: shutil.rmtree(s.live / "modules/all/Base"), "dependencies have changed"),
         (lambda s: write(s.live, "Lib", "other"), "`Lib/1` was installed"),

@@ -23,8 +23,8 @@ def test_each_accelerator_of_a_list_counts():
     ("arch", "option", "said"),
     [
         ("aarch64/generic", "--rebuild", "can't build for"),
-        ("x86_64/generic", "--optarch=march=native", "Only the site may"),
-        ("x86_64/intel/haswell", "--opta=GENERIC", "Only the site may"),
+        ("x86_64/generic", "--optarch=march=native", "only the site may"),
+        ("x86_64/intel/haswell", "--opta=GENERIC", "only the site may"),
     ],
 )
 def test_what_would_give_the_wrong_code_is_refused(arch, option, said):
