@@ -41,7 +41,11 @@ def retry(bot: Bot, request: Request) -> Outcome | Commit:
 
 
 def _has_failed(build: Build, require_tests: bool) -> bool:
-    return bool(build.cancel) if build.is_open else build.result(require_tests) not in PASSED
+    if build.is_open:
+        return bool(build.cancel)
+    # Repeating only the tests is cheap, so that is offered also where they are not required.
+    is_cheap = build.staging is not None and not build.is_deployed("install", "pack")
+    return build.result(require_tests or is_cheap) not in PASSED
 
 
 def _with(earlier: Overrides, added: Overrides) -> Overrides:

@@ -115,7 +115,7 @@ def test_nothing_broken_reaches_users_and_a_compile_error_is_fixed_by_hand(centr
     assert (done.stdout, done.returncode) == ("5 bases, 3 GC\n", 0), done.stderr
 
     pr.push(seqstat(SEQSTAT))
-    assert "The site's tests have passed" in visible_text(centre.build(pr, "bot: retry"))
+    assert "The repository's own tests have passed" in visible_text(centre.build(pr, "bot: retry"))
     assert centre.deploy(pr) == ""
     centre.repo.commit(seqlib(SEQ + GC) | seqstat(SEQSTAT) | {"bot/test.sh": "true\n"})
 

@@ -18,7 +18,7 @@ _WHY_UNCHECKED = " The bot checks the nearest 50 that EasyBuild has installed."
 
 def lines_of(tested: Tested) -> Iterator[str]:
     if tested.has_script_passed:
-        yield "The site's tests have passed."
+        yield "The repository's own tests have passed."
     if tested.dependents:
         total = len(tested.dependents) + tested.more_dependents
         need = f"{units.count(total, 'installed module')} {'need' if total > 1 else 'needs'}"

@@ -69,7 +69,7 @@ def test_a_pull_request_is_tested_once_after_its_last_easyconfig(pull):
     assert "2 built; the tests are under way" in pull.comments[0]
     pull.end_tests()
     assert pull.results == ["built"]
-    assert "The site's tests have passed." in pull.comments[0]
+    assert "The repository's own tests have passed." in pull.comments[0]
 
 
 def test_a_failed_build_is_not_tested(pull):
@@ -87,6 +87,9 @@ def test_failed_tests_fail_it_if_they_are_required(pull, is_required, result):
     assert pull.results == [result]
     assert "Built, but the tests failed" in pull.comments[0]
     assert "bot/test.sh ended with exit status 3" in pull.comments[0].replace("`", "")
+    pull.comment("bot: retry")
+    pull.go()
+    assert len(pull.builds) == 2
 
 
 def test_the_log_of_their_job_has_the_failed_sanity_checks(pull):
