@@ -67,6 +67,8 @@ class Slurm:
         for program, package in _LAB_PROGRAMS.items():
             require(program, package)
         self._lab("up", str(free_ports(_LAB_PORTS)))
+        # A temporary directory is private, and some tests use Slurm from another account.
+        self.directory.chmod(0o755)
 
     def remove(self) -> None:
         if (self.directory / "lock").exists():
