@@ -57,7 +57,10 @@ def analyse(
         return Measured(record)
     note = "The job was too short to be sampled." if profile else without_profile
     if profile and (record.elapsed_s or 0) < _BRIEF_S:
-        record = replace(record, cpu_used_s=None, peak_memory_bytes=None, max_rss_bytes=None)
+        record = replace(record, cpu_used_s=None)
+        # A figure at the limit is what the job was killed for, however soon that came.
+        if not (met_limit and record.is_near_memory_limit):
+            record = replace(record, peak_memory_bytes=None, max_rss_bytes=None)
     elif lost_cpu and record.cpu_used_s is not None:
         record = replace(record, cpu_used_s=None)
         note += " Its CPU time is left out, since accounting loses that of a killed job."

@@ -203,7 +203,7 @@ def _memory_reached(usage: JobRecord) -> str:
     if not usage.memory_bytes:
         return ""
     # A sudden rise falls between two samples, and a peak far below the limit would only puzzle.
-    if (usage.peak_memory_bytes or 0) < 0.9 * usage.memory_bytes:
+    if not usage.is_near_memory_limit:
         return f"; the limit was {units.size(usage.memory_bytes)}"
     peak = (usage.peak_memory_bytes or 0) / units.size_unit(usage.memory_bytes)[1]
     return f", at {units.number(peak)} of {units.size(usage.memory_bytes)}"

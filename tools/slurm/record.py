@@ -87,6 +87,12 @@ class JobRecord:
         return self.peak_memory_bytes / self.memory_bytes
 
     @property
+    def is_near_memory_limit(self) -> bool:
+        if not self.peak_memory_bytes or not self.memory_bytes:
+            return False
+        return self.peak_memory_bytes >= 0.9 * self.memory_bytes
+
+    @property
     def time_efficiency(self) -> float | None:
         if self.elapsed_s is None or not self.time_limit_s:
             return None

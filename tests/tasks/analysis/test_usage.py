@@ -55,6 +55,18 @@ def test_without_a_profile_the_note_says_how_far_to_trust_slurm(gathering, state
     )
 
 
+@pytest.mark.parametrize(
+    ("ending", "accounted", "expected"),
+    [(Ending.OUT_OF_MEMORY, 3100, 3100 * MIB), (Ending.OUT_OF_MEMORY, 2, None), (None, 2900, None)],
+)
+def test_a_brief_job_keeps_only_the_peak_that_it_was_killed_for(ending, accounted, expected):
+    one_sample = Profile("sampler", 0, (Sample(1, 1, rss_bytes=2 * MIB),))
+
+    usage = analyse(job(accounted, elapsed_s=3), ending, one_sample, SUMS).usage
+
+    assert usage.peak_memory_bytes == expected
+
+
 def test_a_kill_that_the_job_survived_is_its_peak():
     record = job(295, step_out_of_memory=True)
 
