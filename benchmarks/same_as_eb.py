@@ -163,7 +163,7 @@ def start():
                 one = build.installations[0]
                 started = float(said.partition("STARTED")[2].split()[0])
                 eb = partial(plain_eb, top, top / "repo/easyconfigs/App-1.0.eb")
-                times.append((started - one.start, one.usage.duration_s, timed(eb)))
+                times.append((started - one.usage.start, one.usage.duration_s, timed(eb)))
         first_s, whole_s, plain_s = map(statistics.median, zip(*times, strict=True))
         print(f"{names} names: `eb` runs after {first_s:.2f} s.", end=" ")
         print(f"The whole build takes {whole_s:.2f} s, and with plain `eb` {plain_s:.2f} s")
