@@ -74,7 +74,9 @@ def test_a_success_a_compile_error_and_a_memory_kill_are_reported_and_render(sit
         assert body.locator("sub").first.inner_text() == "Profiled by the bot's sampler."
         picture = body.locator("img").evaluate("picture => picture.src")
         page.set_viewport_size({"width": 360, "height": 800})
-        memory = body.locator("tr", has_text="✅ built").first.locator("td").nth(1)
+        # The other easyconfig can end between two samples, and then it has no memory to show.
+        row = body.locator("tr", has_text="✅ built").filter(has_text="KmerIndex")
+        memory = row.locator("td").nth(1)
         assert "MiB" in memory.inner_text()
         assert memory.evaluate("cell => cell.getBoundingClientRect().right") < 360
         page.set_viewport_size({"width": 1280, "height": 900})
