@@ -66,7 +66,9 @@ def run_job(top, names, *, builds=False, arch="x86_64/native", before=(), **easy
                 Cause(each.easyconfig, None, story=outcome.problem) if outcome.problem else None
             )
             took_s = outcome.end - outcome.start
-            each.usage = EasyconfigUsage(each.easyconfig, took_s, None, None, "completed", "")
+            each.usage = EasyconfigUsage(
+                each.easyconfig, took_s, None, None, "completed", "", start=outcome.start
+            )
     return StagedBuild(1, *found)
 
 
